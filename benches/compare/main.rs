@@ -1,0 +1,3 @@
+//! keyway beside its peers.
+
+fn main() {}

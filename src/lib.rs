@@ -1,0 +1,1 @@
+//! keyway mirrors service registries and serves their healthy instances over DNS and HTTP.

@@ -1,0 +1,1 @@
+//! The `keyway` binary over loopback. Needs nothing but Rust.

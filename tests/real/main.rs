@@ -1,0 +1,1 @@
+//! keyway against real registries, resolvers and load balancers.

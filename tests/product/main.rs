@@ -1,1 +1,15 @@
-//! The `keyway` binary over loopback. Needs nothing but Rust.
+//! Drives the keyway binary over loopback. These tests need nothing but Rust.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod cli;
+mod config;
+mod dns;
+mod docs;
+mod feed;
+mod file;
+mod forward;
+mod http;
+mod operation;
+mod state;

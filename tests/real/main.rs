@@ -1,1 +1,16 @@
-//! keyway against real registries, resolvers and load balancers.
+//! Runs keyway with real registries and clients: `cargo test --test real`.
+//! `.ci/install` installs the programs. A missing one fails its tests.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod clients;
+mod consul;
+mod deploy;
+mod http;
+#[cfg(feature = "kubernetes")]
+mod kubernetes;
+#[cfg(feature = "nomad")]
+mod nomad;
+mod outage;
+mod parity;

@@ -1,0 +1,1 @@
+//! Settings, flags, the environment and `keyway check`.

@@ -1,0 +1,1 @@
+//! Names, records, policy and the DNS protocol.

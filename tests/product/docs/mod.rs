@@ -1,0 +1,1 @@
+//! The examples and links in the documentation.

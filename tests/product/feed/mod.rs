@@ -1,0 +1,1 @@
+//! One keyway as the source of another.

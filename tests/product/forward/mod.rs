@@ -1,0 +1,1 @@
+//! Forwarding of names outside keyway's zones.

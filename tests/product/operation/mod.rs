@@ -1,0 +1,1 @@
+//! Start-up, readiness, reload and shutdown.

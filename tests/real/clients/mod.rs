@@ -1,0 +1,1 @@
+//! Real resolvers and load balancers as keyway's clients.

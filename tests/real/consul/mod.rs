@@ -1,0 +1,1 @@
+//! A real Consul as the source.

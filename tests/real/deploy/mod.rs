@@ -1,0 +1,1 @@
+//! The files under deploy/, with the programs that read them.

@@ -1,0 +1,1 @@
+//! A real Nomad as the source.

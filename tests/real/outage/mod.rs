@@ -1,0 +1,1 @@
+//! What clients see while a real registry is down.

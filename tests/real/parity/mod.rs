@@ -1,0 +1,1 @@
+//! The same questions to Consul's DNS and to keyway.

@@ -1,0 +1,34 @@
+//! Loopback ports that no other test takes, even one in another process.
+
+use std::net::{Ipv4Addr, SocketAddr, TcpListener, UdpSocket};
+use std::sync::Mutex;
+
+/// Below the ephemeral range, so that no outgoing connection lands on a port while it is idle.
+const FIRST: u16 = 11_000;
+const COUNT: u16 = 4_000;
+
+/// A port is claimed by holding its twin, `COUNT` higher, until this process ends.
+static CLAIMS: Mutex<Vec<UdpSocket>> = Mutex::new(Vec::new());
+
+/// A port that is free for both TCP and UDP.
+pub fn free_port() -> u16 {
+    let start = fastrand::u16(..COUNT);
+    for port in (0..COUNT).map(|step| FIRST + (start + step) % COUNT) {
+        let Ok(claim) = UdpSocket::bind(loopback(port + COUNT)) else {
+            continue;
+        };
+        if TcpListener::bind(loopback(port)).is_ok() && UdpSocket::bind(loopback(port)).is_ok() {
+            CLAIMS.lock().unwrap().push(claim);
+            return port;
+        }
+    }
+    panic!("none of the {COUNT} ports from {FIRST} is free");
+}
+
+pub fn free_addr() -> SocketAddr {
+    loopback(free_port())
+}
+
+pub fn loopback(port: u16) -> SocketAddr {
+    (Ipv4Addr::LOCALHOST, port).into()
+}

@@ -212,7 +212,7 @@ impl Consul {
             if nodes.insert(name.to_string()) {
                 // A transaction has its own name for this field.
                 let mut node = instance.node.clone();
-                node["Meta"] = instance.node["NodeMeta"].clone();
+                node["Meta"] = node.as_object_mut().unwrap().remove("NodeMeta").into();
                 operations.push(json!({"Node": {"Verb": "set", "Node": node}}));
             }
             let service = json!({"Verb": "set", "Node": name, "Service": instance.service});

@@ -1,0 +1,55 @@
+//! Sends questions about other zones to upstream resolvers, through a cache that outlasts them.
+
+mod answer;
+mod cache;
+mod exchange;
+mod forwarder;
+mod peer;
+mod probe;
+mod question;
+mod route;
+mod servers;
+mod settings;
+mod stats;
+#[cfg(test)]
+mod tests;
+
+use std::net::SocketAddr;
+
+pub use answer::Answer;
+pub use forwarder::Forwarder;
+pub use question::Question;
+pub use settings::{Settings, Upstream};
+pub use stats::Stats;
+
+/// Why a question has no answer.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum Error {
+    #[error("no upstream is set for this name")]
+    NoUpstream,
+    #[error("too many forwarded questions are in flight")]
+    Busy,
+    #[error("upstream {0} forwards back to this server")]
+    Loop(SocketAddr),
+    #[error("upstream {0} {1}")]
+    Upstream(SocketAddr, exchange::Failure),
+    #[error("not a valid DNS name")]
+    InvalidName,
+    #[error("the upstream knows no address for {0}")]
+    NoAddress(String),
+    #[error("the server is shutting down")]
+    Stopped,
+}
+
+/// A number that an observer of earlier ones cannot guess, unlike `fastrand`'s: SipHash under a
+/// new key that derives from the system's random source.
+fn unpredictable() -> u64 {
+    std::hash::BuildHasher::hash_one(&std::hash::RandomState::new(), ())
+}
+
+/// No update under these locks can be left half done, so poisoning means nothing.
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex
+        .lock()
+        .unwrap_or_else(std::sync::PoisonError::into_inner)
+}

@@ -1,0 +1,59 @@
+//! Names that are not mirrored: what lookup asks for, and what a source gives back.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Instance, Node, Text};
+
+/// All names are lower-cased. `None` means the source's own.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Deserialize, Serialize)]
+pub struct Demand {
+    pub wanted: Wanted,
+    pub name: Text,
+    pub datacenter: Option<Text>,
+    pub namespace: Option<Text>,
+    pub partition: Option<Text>,
+    pub peer: Option<Text>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Deserialize, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Wanted {
+    Service,
+    Query,
+    Connect,
+    Ingress,
+    Node,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Supply {
+    /// The registry said that there is no such name. A failure is never this.
+    Absent,
+    /// Unhealthy ones included.
+    Instances(Vec<Arc<Instance>>),
+    /// A prepared query's result, which the registry has already filtered.
+    Query {
+        service: Text,
+        /// The one that answered, after any failover.
+        datacenter: Text,
+        instances: Vec<Arc<Instance>>,
+        #[serde(with = "humantime_serde")]
+        ttl: Option<Duration>,
+        /// The query sorts by nearness, so its order must be kept.
+        ordered: bool,
+    },
+    Node(Arc<Node>),
+}
+
+/// The current answer to a [`Demand`].
+#[derive(Clone, Debug)]
+pub struct Delivery {
+    /// The same allocation for as long as nothing changes.
+    pub supply: Arc<Supply>,
+    /// The last attempt to refresh it failed.
+    pub stale: bool,
+}

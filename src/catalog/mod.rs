@@ -1,0 +1,38 @@
+//! What the sources have said, merged into immutable snapshots by one writer.
+
+mod cluster;
+mod contents;
+mod demand;
+mod handle;
+mod instance;
+mod merge;
+mod nodes;
+mod service;
+mod snapshot;
+mod source;
+#[cfg(test)]
+mod tests;
+mod writer;
+
+pub use cluster::{ClusterHost, ClusterPort, ClusterService, Route};
+pub use contents::{Contents, Coverage, Registration, Supplies, Topology, Update};
+pub use demand::{Delivery, Demand, Supply, Wanted};
+pub use handle::{Catalog, Layout, Sink};
+pub use instance::{Address, Check, Instance, Meta, Node, Status, TaggedAddress, Weights};
+pub use merge::carry_agent_losses;
+pub use service::{Compiled, Member, Service, ServiceId};
+pub use snapshot::{Datacenter, Snapshot};
+pub use source::{Source, SourceId, SourceSet, SourceSpec, State};
+
+/// A string that is stored inline up to 24 bytes, which covers most names and tags.
+pub type Text = compact_str::CompactString;
+
+/// A persistent map: a clone shares everything, and a change copies only its own path.
+pub type Map<K, V> = imbl::GenericHashMap<K, V, foldhash::fast::RandomState, imbl::shared_ptr::DefaultSharedPtr>;
+
+/// Names match in any case, so everything is filed under this spelling.
+pub fn fold(name: &str) -> Text {
+    let mut folded = Text::from(name);
+    folded.make_ascii_lowercase();
+    folded
+}

@@ -1,0 +1,98 @@
+//! A service's policy: `[defaults]`, under what the service says of itself, under `[services]`.
+
+mod declared;
+mod rules;
+
+use std::num::NonZeroU16;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+pub use declared::priority;
+pub use rules::{Explained, Origin, Pattern, Rules, Tables};
+
+use crate::catalog::{Address, Text, fold};
+
+/// The worst state that is served.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Deserialize, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Health {
+    Passing,
+    Warning,
+    Any,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Prefer {
+    None,
+    /// Only this host's instances, while one of them is healthy.
+    Node,
+}
+
+/// Declares each key once for both the resolved and the partial form.
+macro_rules! policy_keys {
+    ($($(#[$attribute:meta])* $key:ident: $kind:ty = $default:expr,)*) => {
+        #[derive(Clone, Debug, PartialEq, Serialize)]
+        pub struct Policy {
+            $($(#[$attribute])* pub $key: $kind,)*
+        }
+
+        /// The keys that one place sets: `[defaults]`, a `[services]` table, or a service itself.
+        #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+        #[serde(default, deny_unknown_fields)]
+        pub struct Overrides {
+            $($(#[$attribute])* #[serde(skip_serializing_if = "Option::is_none")] pub $key: Option<$kind>,)*
+        }
+
+        impl Default for Policy {
+            fn default() -> Self {
+                Self { $($key: $default,)* }
+            }
+        }
+
+        impl Overrides {
+            /// Fills the keys that are not set from `weaker`.
+            pub fn or(self, weaker: &Self) -> Self {
+                Self { $($key: self.$key.or_else(|| weaker.$key.clone()),)* }
+            }
+
+            fn fill(self) -> Policy {
+                Policy { $($key: self.$key.unwrap_or_else(|| $default),)* }
+            }
+        }
+    };
+}
+
+policy_keys! {
+    #[serde(with = "humantime_serde")]
+    ttl: Duration = Duration::ZERO,
+    health: Health = Health::Warning,
+    /// The cap on A and AAAA answers; 0 is none.
+    max_addresses: u16 = 0,
+    weighted: bool = false,
+    weight_scale: NonZeroU16 = NonZeroU16::MIN,
+    prefer: Prefer = Prefer::None,
+    failover: Vec<Text> = Vec::new(),
+    fail_open: bool = false,
+    #[serde(with = "humantime_serde")]
+    grace: Duration = Duration::ZERO,
+    external: bool = false,
+    external_addresses: Vec<Address> = Vec::new(),
+}
+
+impl Overrides {
+    /// The policy that these keys give, with the built-in default for the others.
+    pub fn resolve(self) -> Policy {
+        let mut policy = self.fill();
+        policy.failover.iter_mut().for_each(|datacenter| *datacenter = fold(datacenter));
+        policy
+    }
+}
+
+impl Policy {
+    /// A prepared query has its own idea of health and nearness, which Consul has applied.
+    pub(super) fn for_prepared_query(&self, ttl: Option<Duration>) -> Self {
+        Self { ttl: ttl.unwrap_or(self.ttl), health: Health::Any, prefer: Prefer::None, ..self.clone() }
+    }
+}

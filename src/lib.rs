@@ -1,1 +1,23 @@
 //! keyway mirrors service registries and serves their healthy instances over DNS and HTTP.
+//!
+//! This is a program, not a library: [`main`] is its only public item.
+
+mod app;
+mod catalog;
+mod cli;
+mod config;
+mod directory;
+mod dns;
+mod forward;
+mod http;
+mod key;
+mod lookup;
+mod misses;
+mod net;
+mod secret;
+#[cfg(test)]
+mod seeded;
+mod source;
+mod state;
+
+pub use cli::main;

@@ -1,0 +1,5 @@
+//! DNS.
+
+mod settings;
+
+pub use settings::{External, Settings};

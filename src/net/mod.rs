@@ -1,0 +1,8 @@
+//! What the DNS and HTTP listeners share: who may connect, how many, and with which certificate.
+
+mod allow;
+mod connections;
+pub mod tls;
+
+pub use allow::AllowList;
+pub use connections::{Busy, Connections, Ticket, accept};

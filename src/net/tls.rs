@@ -1,0 +1,1 @@
+//! A server certificate that is re-read when its files change.

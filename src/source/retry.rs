@@ -1,0 +1,126 @@
+//! The one retry loop: every watch, poll and stream of every source runs in [`repeat`].
+
+use std::fmt;
+use std::ops::ControlFlow;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep, sleep_until};
+
+const FIRST_DELAY: Duration = Duration::from_millis(100);
+/// Short, because the time to notice a recovery is time spent serving stale data.
+const LONGEST_DELAY: Duration = Duration::from_secs(5);
+const LONGEST_RETRY_AFTER: Duration = Duration::from_mins(1);
+/// An attempt that lasted this long had been working, as a stream that breaks after an hour has.
+const HEALTHY_RUN: Duration = Duration::from_secs(30);
+/// Attempts that succeed at once may come in a burst, and after that only at this interval.
+const BURST: u32 = 20;
+const INTERVAL: Duration = Duration::from_millis(10);
+
+/// Why an attempt failed: the cause and the remedy, as the log and `/status` will show them.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Fault {
+    message: Arc<str>,
+    retry_after: Duration,
+}
+
+pub trait Attempt: Send {
+    /// One read, or one connection for as long as it lasts. `Break` ends the loop.
+    fn attempt(&mut self) -> impl Future<Output = Result<ControlFlow<()>, Fault>> + Send;
+
+    /// Called before the loop backs off.
+    fn failed(&mut self, fault: Fault) -> impl Future<Output = ()> + Send;
+}
+
+pub async fn repeat(mut work: impl Attempt) {
+    let mut failures = 0;
+    let mut due = Instant::now();
+    loop {
+        let started = Instant::now();
+        due = due.max(started) + INTERVAL;
+        match work.attempt().await {
+            Ok(ControlFlow::Break(())) => return,
+            Ok(ControlFlow::Continue(())) => {
+                failures = 0;
+                if let Some(earliest) = due.checked_sub(INTERVAL * BURST).filter(|at| *at > Instant::now()) {
+                    sleep_until(earliest).await;
+                }
+            }
+            Err(fault) => {
+                failures = if started.elapsed() >= HEALTHY_RUN { 1 } else { failures + 1 };
+                let delay = backoff(failures) + fault.retry_after;
+                work.failed(fault).await;
+                sleep(delay).await;
+            }
+        }
+    }
+}
+
+/// Doubles with each failure. The jitter keeps a fleet from returning in step.
+fn backoff(failures: u64) -> Duration {
+    let ceiling = FIRST_DELAY.saturating_mul(1 << failures.saturating_sub(1).min(16)).min(LONGEST_DELAY);
+    ceiling.mul_f64(0.5 + fastrand::f64() / 2.0)
+}
+
+impl Fault {
+    pub fn new(message: impl fmt::Display) -> Self {
+        Self { message: format!("{message:#}").into(), retry_after: Duration::ZERO }
+    }
+
+    /// Adds a pause that the registry asked for, as with a 429.
+    pub fn retry_after(self, pause: Duration) -> Self {
+        Self { retry_after: pause.min(LONGEST_RETRY_AFTER), ..self }
+    }
+}
+
+impl fmt::Display for Fault {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Plays a list of results, and notes when each was asked for.
+    struct Script<'a>(std::vec::IntoIter<Result<(), Fault>>, &'a mut Vec<Instant>);
+
+    impl Attempt for Script<'_> {
+        async fn attempt(&mut self) -> Result<ControlFlow<()>, Fault> {
+            self.1.push(Instant::now());
+            self.0.next().map_or(Ok(ControlFlow::Break(())), |result| result.map(ControlFlow::Continue))
+        }
+
+        async fn failed(&mut self, _: Fault) {}
+    }
+
+    async fn gaps(results: Vec<Result<(), Fault>>) -> Vec<Duration> {
+        let mut times = Vec::new();
+        repeat(Script(results.into_iter(), &mut times)).await;
+        times.windows(2).map(|pair| pair[1] - pair[0]).collect()
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn failures_back_off_up_to_a_limit_and_success_resets() {
+        let down = || Err(Fault::new("down"));
+        let gaps = gaps(std::iter::repeat_with(down).take(80).chain([Ok(()), down()]).collect()).await;
+        assert!((FIRST_DELAY / 2..=FIRST_DELAY).contains(&gaps[0]));
+        assert!(gaps[7..80].iter().all(|gap| (LONGEST_DELAY / 2..=LONGEST_DELAY).contains(gap)));
+        assert!(gaps[8..80].iter().any(|gap| *gap != gaps[7]), "no jitter");
+        assert!(gaps[81] <= FIRST_DELAY);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_pause_that_was_asked_for_is_kept() {
+        let gaps = gaps(vec![Err(Fault::new("busy").retry_after(Duration::from_secs(7)))]).await;
+        assert!(gaps[0] >= Duration::from_secs(7));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn instant_successes_do_not_spin() {
+        let gaps = gaps(vec![Ok(()); 100]).await;
+        assert_eq!(gaps[0], Duration::ZERO);
+        assert_eq!(gaps[99], INTERVAL);
+    }
+}

@@ -33,10 +33,7 @@ struct Ports {
 
 impl Builder {
     pub fn datacenter(self, name: &str) -> Self {
-        Self {
-            datacenter: name.to_owned(),
-            ..self
-        }
+        Self { datacenter: name.to_owned(), ..self }
     }
 
     /// More agent settings. They are merged with the earlier ones, and win.
@@ -47,9 +44,7 @@ impl Builder {
 
     /// Joins another datacenter over the WAN. See [`Consul::wait_for_datacenter`].
     pub fn federated_with(self, primary: &Consul) -> Self {
-        let Builder {
-            datacenter, ports, ..
-        } = &primary.settings;
+        let Builder { datacenter, ports, .. } = &primary.settings;
         self.hcl(format!(
             r#"primary_datacenter="{datacenter}" retry_join_wan=["127.0.0.1:{}"] retry_interval_wan="1s""#,
             ports.wan
@@ -68,32 +63,20 @@ impl Builder {
         if self.acls {
             api = api.header("X-Consul-Token", ROOT_TOKEN);
         }
-        Consul {
-            process: self.launch(&api),
-            api,
-            settings: self,
-        }
+        Consul { process: self.launch(&api), api, settings: self }
     }
 
     #[track_caller]
     fn launch(&self, api: &Http) -> Process {
         let datacenter = &self.datacenter;
-        let Ports {
-            http,
-            dns,
-            server,
-            lan,
-            wan,
-        } = self.ports;
+        let Ports { http, dns, server, lan, wan } = self.ports;
         let mut command = program("consul");
         command
             .args(["agent", "-dev", "-bind", "127.0.0.1", "-client", "127.0.0.1"])
             .args(["-log-level", "warn", "-datacenter", datacenter])
             .args(["-node", &format!("server-{datacenter}")])
             .args(["-hcl", "disable_update_check=true", "-hcl"])
-            .arg(format!(
-                "ports{{http={http} dns={dns} server={server} serf_lan={lan} serf_wan={wan} grpc=-1}}"
-            ));
+            .arg(format!("ports{{http={http} dns={dns} server={server} serf_lan={lan} serf_wan={wan} grpc=-1}}"));
         if self.acls {
             let tokens = format!(r#"tokens{{master="{ROOT_TOKEN}" agent="{ROOT_TOKEN}"}}"#);
             command.arg("-hcl").arg(format!(
@@ -123,19 +106,8 @@ pub struct Consul {
 impl Consul {
     pub fn builder() -> Builder {
         let [http, dns, server, lan, wan] = [(); 5].map(|()| free_port());
-        let ports = Ports {
-            http,
-            dns,
-            server,
-            lan,
-            wan,
-        };
-        Builder {
-            datacenter: "dc1".to_owned(),
-            hcl: Vec::new(),
-            acls: false,
-            ports,
-        }
+        let ports = Ports { http, dns, server, lan, wan };
+        Builder { datacenter: "dc1".to_owned(), hcl: Vec::new(), acls: false, ports }
     }
 
     #[track_caller]
@@ -147,11 +119,7 @@ impl Consul {
     #[track_caller]
     pub fn federation(hcl: &str) -> (Self, Self) {
         let dc1 = Self::builder().hcl(hcl).start();
-        let dc2 = Self::builder()
-            .datacenter("dc2")
-            .hcl(hcl)
-            .federated_with(&dc1)
-            .start();
+        let dc2 = Self::builder().datacenter("dc2").hcl(hcl).federated_with(&dc1).start();
         dc1.wait_for_datacenter("dc2");
         dc2.wait_for_datacenter("dc1");
         (dc1, dc2)
@@ -254,12 +222,8 @@ impl Consul {
         let name = format!("policy-{}", fastrand::u32(..));
         let policy = json!({"Name": name, "Rules": rules});
         // A new server starts in the legacy ACL mode, which has no policies.
-        eventually("a new ACL policy", || {
-            self.api.put("/v1/acl/policy", &policy).status == 200
-        });
-        let token = self
-            .api
-            .put("/v1/acl/token", &json!({"Policies": [{"Name": name}]}));
+        eventually("a new ACL policy", || self.api.put("/v1/acl/policy", &policy).status == 200);
+        let token = self.api.put("/v1/acl/token", &json!({"Policies": [{"Name": name}]}));
         token.ok().json()["SecretID"].as_str().unwrap().to_owned()
     }
 }
@@ -294,10 +258,7 @@ impl Instance {
     }
 
     pub fn status(self, status: &str) -> Self {
-        Self {
-            status: status.to_owned(),
-            ..self
-        }
+        Self { status: status.to_owned(), ..self }
     }
 
     /// Sets a field of the service, such as `ID`, `Address`, `Meta` or `Weights`.

@@ -25,13 +25,7 @@ pub struct Dns {
 impl Dns {
     pub fn new(server: SocketAddr) -> Self {
         let timeout = Duration::from_secs(15);
-        Self {
-            server,
-            tcp: false,
-            edns: None,
-            source: None,
-            timeout,
-        }
+        Self { server, tcp: false, edns: None, source: None, timeout }
     }
 
     pub fn tcp(self) -> Self {
@@ -39,18 +33,12 @@ impl Dns {
     }
 
     pub fn edns(self, size: u16) -> Self {
-        Self {
-            edns: Some(size),
-            ..self
-        }
+        Self { edns: Some(size), ..self }
     }
 
     /// Sends from this address. On Linux all of 127.0.0.0/8 is available.
     pub fn source(self, address: &str) -> Self {
-        Self {
-            source: Some(address.parse().unwrap()),
-            ..self
-        }
+        Self { source: Some(address.parse().unwrap()), ..self }
     }
 
     pub fn timeout(self, timeout: Duration) -> Self {
@@ -188,9 +176,7 @@ impl Reply {
     }
 
     fn has_soa(&self) -> bool {
-        self.authorities
-            .iter()
-            .any(|record| record.record_type() == RecordType::SOA)
+        self.authorities.iter().any(|record| record.record_type() == RecordType::SOA)
     }
 
     /// The A and AAAA answers, in numeric order.
@@ -202,10 +188,7 @@ impl Reply {
 
     /// The address that a client which takes the first would use.
     pub fn first_address(&self) -> Option<String> {
-        self.answers
-            .iter()
-            .find_map(address)
-            .map(|ip| ip.to_string())
+        self.answers.iter().find_map(address).map(|ip| ip.to_string())
     }
 
     /// The SRV answers as (priority, weight, port, target), sorted.
@@ -241,9 +224,7 @@ impl Reply {
 
     /// The code of the Extended DNS Error (RFC 8914), if there is one.
     pub fn extended_error(&self) -> Option<u16> {
-        Some(u16::from_be_bytes(
-            *self.extended_error_data()?.first_chunk()?,
-        ))
+        Some(u16::from_be_bytes(*self.extended_error_data()?.first_chunk()?))
     }
 
     pub fn extended_error_text(&self) -> Option<String> {
@@ -269,17 +250,10 @@ impl Deref for Reply {
 impl fmt::Debug for Reply {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let truncated = if self.truncated() { ", truncated" } else { "" };
-        writeln!(
-            f,
-            "{:?}, {} bytes{truncated}",
-            self.code(),
-            self.bytes.len()
-        )?;
-        for (section, records) in [
-            ("answer", &self.answers),
-            ("authority", &self.authorities),
-            ("additional", &self.additionals),
-        ] {
+        writeln!(f, "{:?}, {} bytes{truncated}", self.code(), self.bytes.len())?;
+        for (section, records) in
+            [("answer", &self.answers), ("authority", &self.authorities), ("additional", &self.additionals)]
+        {
             for record in records {
                 writeln!(f, "  {section}: {}", line(record))?;
             }
@@ -300,25 +274,13 @@ pub fn address(record: &Record) -> Option<IpAddr> {
 pub fn line(record: &Record) -> String {
     let data = match &record.data {
         RData::TXT(txt) => {
-            let quoted = txt
-                .txt_data
-                .iter()
-                .map(|text| format!("{:?}", String::from_utf8_lossy(text)));
+            let quoted = txt.txt_data.iter().map(|text| format!("{:?}", String::from_utf8_lossy(text)));
             quoted.collect::<Vec<_>>().join(" ")
         }
         other => other.to_string(),
     };
-    let Record {
-        name,
-        ttl,
-        dns_class,
-        ..
-    } = record;
-    format!(
-        "{} {ttl} {dns_class} {} {data}",
-        name.to_ascii(),
-        record.record_type()
-    )
+    let Record { name, ttl, dns_class, .. } = record;
+    format!("{} {ttl} {dns_class} {} {data}", name.to_ascii(), record.record_type())
 }
 
 fn sorted_lines(records: &[Record]) -> Vec<String> {

@@ -37,11 +37,7 @@ impl Http {
             None => (base, builder),
         };
         let client = adjust(builder).build().unwrap();
-        Self {
-            base: base.to_owned(),
-            client,
-            headers: Vec::new(),
-        }
+        Self { base: base.to_owned(), client, headers: Vec::new() }
     }
 
     /// A copy of this client that sends one more header.
@@ -62,8 +58,7 @@ impl Http {
 
     /// Whether the server is up and gives 200.
     pub fn is_ok(&self, path: &str) -> bool {
-        self.try_get(path)
-            .is_ok_and(|response| response.status == 200)
+        self.try_get(path).is_ok_and(|response| response.status == 200)
     }
 
     /// The body of a GET that must give 200.
@@ -90,9 +85,7 @@ impl Http {
     /// For anything else, such as a raw body or a streamed response.
     pub fn request(&self, method: Method, path: &str) -> RequestBuilder {
         let request = self.client.request(method, format!("{}{path}", self.base));
-        self.headers.iter().fold(request, |request, (name, value)| {
-            request.header(name, value)
-        })
+        self.headers.iter().fold(request, |request, (name, value)| request.header(name, value))
     }
 }
 
@@ -107,22 +100,13 @@ impl Response {
     pub fn fetch(request: RequestBuilder) -> reqwest::Result<Self> {
         let response = request.send()?;
         let (status, headers) = (response.status().as_u16(), response.headers().clone());
-        Ok(Self {
-            status,
-            headers,
-            body: response.text()?,
-        })
+        Ok(Self { status, headers, body: response.text()? })
     }
 
     /// Asserts a 2xx status.
     #[track_caller]
     pub fn ok(self) -> Self {
-        assert!(
-            (200..300).contains(&self.status),
-            "status {}: {}",
-            self.status,
-            self.body
-        );
+        assert!((200..300).contains(&self.status), "status {}: {}", self.status, self.body);
         self
     }
 

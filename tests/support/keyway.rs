@@ -34,14 +34,12 @@ pub struct Builder {
 impl Builder {
     /// Writes [`SETTINGS_FILE`] and passes it as `--config`.
     pub fn settings(self, toml: impl AsRef<[u8]>) -> Self {
-        self.file(SETTINGS_FILE, toml)
-            .args(["--config", SETTINGS_FILE])
+        self.file(SETTINGS_FILE, toml).args(["--config", SETTINGS_FILE])
     }
 
     /// Writes [`CATALOG_FILE`], from a `json!` value or text, and passes it as `--file`.
     pub fn catalog(self, json: impl Display) -> Self {
-        self.file(CATALOG_FILE, json.to_string())
-            .args(["--file", CATALOG_FILE])
+        self.file(CATALOG_FILE, json.to_string()).args(["--file", CATALOG_FILE])
     }
 
     /// Writes any other file. Flags and settings can name it by this relative path.
@@ -59,8 +57,7 @@ impl Builder {
     }
 
     pub fn args(mut self, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
-        self.args
-            .extend(args.into_iter().map(|arg| arg.as_ref().to_owned()));
+        self.args.extend(args.into_iter().map(|arg| arg.as_ref().to_owned()));
         self
     }
 
@@ -71,27 +68,17 @@ impl Builder {
 
     /// Replaces `--dns 127.0.0.1:0`.
     pub fn dns(self, address: impl Display) -> Self {
-        Self {
-            dns: Some(address.to_string()),
-            ..self
-        }
+        Self { dns: Some(address.to_string()), ..self }
     }
 
     /// Replaces `--http 127.0.0.1:0`.
     pub fn http(self, address: impl Display) -> Self {
-        Self {
-            http: Some(address.to_string()),
-            ..self
-        }
+        Self { http: Some(address.to_string()), ..self }
     }
 
     /// Passes neither `--dns` nor `--http`, so that the settings or the defaults decide.
     pub fn no_listen_flags(self) -> Self {
-        Self {
-            dns: None,
-            http: None,
-            ..self
-        }
+        Self { dns: None, http: None, ..self }
     }
 
     /// Runs `keyway serve` and waits for `/readyz`.
@@ -105,10 +92,7 @@ impl Builder {
     /// Runs `keyway serve` and waits only until it listens.
     #[track_caller]
     pub fn start_unready(self) -> Keyway {
-        Keyway {
-            process: self.listen(),
-            builder: self,
-        }
+        Keyway { process: self.listen(), builder: self }
     }
 
     /// Runs a subcommand with these arguments to its end, such as `check` or a `serve` that must fail.
@@ -135,13 +119,8 @@ impl Builder {
 
     fn names_a_source(&self) -> bool {
         let by_flag = SOURCE_FLAGS.iter().any(|flag| {
-            let (option, variable) = (
-                format!("--{flag}"),
-                format!("KEYWAY_{}", flag.to_uppercase()),
-            );
-            self.args
-                .iter()
-                .any(|arg| arg.to_string_lossy().split('=').next() == Some(&option))
+            let (option, variable) = (format!("--{flag}"), format!("KEYWAY_{}", flag.to_uppercase()));
+            self.args.iter().any(|arg| arg.to_string_lossy().split('=').next() == Some(&option))
                 || self.env.iter().any(|(name, _)| *name == *variable)
         });
         let values = self.env.iter().map(|(_, value)| value);
@@ -190,10 +169,7 @@ impl Keyway {
     /// Runs any command line to its end, such as `["get", "web", "--json"]`.
     #[track_caller]
     pub fn run<S: AsRef<str>>(args: impl IntoIterator<Item = S>) -> Output {
-        let args: Vec<_> = args
-            .into_iter()
-            .map(|arg| arg.as_ref().to_owned())
-            .collect();
+        let args: Vec<_> = args.into_iter().map(|arg| arg.as_ref().to_owned()).collect();
         Self::builder().args(&args[1..]).run(&args[0])
     }
 
@@ -261,9 +237,7 @@ impl Keyway {
 
     #[track_caller]
     pub fn wait_ready(&self) {
-        let http = Http::with(&self.url(), |client| {
-            client.tls_danger_accept_invalid_certs(true)
-        });
+        let http = Http::with(&self.url(), |client| client.tls_danger_accept_invalid_certs(true));
         eventually("keyway to be ready", || http.is_ok("/readyz"));
     }
 
@@ -274,9 +248,7 @@ impl Keyway {
 
     #[track_caller]
     pub fn wait_for_log(&self, text: &str) {
-        eventually(&format!("{text:?} in keyway's log"), || {
-            self.log().contains(text)
-        });
+        eventually(&format!("{text:?} in keyway's log"), || self.log().contains(text));
     }
 
     pub fn folder(&self) -> &Path {
@@ -336,12 +308,7 @@ impl Keyway {
         if self.builder.dns.is_some() {
             self.builder.dns = Some(self.addr("dns").to_string());
         }
-        if self
-            .builder
-            .http
-            .as_ref()
-            .is_some_and(|flag| flag.ends_with(":0"))
-        {
+        if self.builder.http.as_ref().is_some_and(|flag| flag.ends_with(":0")) {
             self.builder.http = Some(self.addr("http").to_string());
         }
         self.process = self.builder.listen();

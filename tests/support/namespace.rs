@@ -15,10 +15,7 @@ const RECEIPT: &str = "TEST_NAMESPACE_RECEIPT";
 /// Starts the test binary again under `unshare`, for the calling test alone, and runs `body` there.
 /// Call it from the test's own thread, as the test's only statement.
 pub fn in_namespace(body: impl FnOnce()) {
-    let test = thread::current()
-        .name()
-        .expect("the test's own thread")
-        .to_owned();
+    let test = thread::current().name().expect("the test's own thread").to_owned();
     if let Some(receipt) = env::var_os(RECEIPT) {
         run(program("ip").args(["link", "set", "lo", "up"])).success();
         body();
@@ -38,40 +35,20 @@ pub fn in_namespace(body: impl FnOnce()) {
         .unwrap();
     print!("{}", String::from_utf8_lossy(&output.stdout));
     eprint!("{}", String::from_utf8_lossy(&output.stderr));
-    assert!(
-        output.status.success(),
-        "{test} failed in its namespace, or none could be made"
-    );
-    assert_eq!(
-        fs::read_to_string(receipt.path()).unwrap(),
-        test,
-        "the inner test did not run"
-    );
+    assert!(output.status.success(), "{test} failed in its namespace, or none could be made");
+    assert_eq!(fs::read_to_string(receipt.path()).unwrap(), test, "the inner test did not run");
 }
 
 /// Covers an existing file with other content, for this namespace only.
 pub fn cover_file(path: impl AsRef<Path>, content: &str) {
-    assert!(
-        env::var_os(RECEIPT).is_some(),
-        "only for use inside in_namespace"
-    );
+    assert!(env::var_os(RECEIPT).is_some(), "only for use inside in_namespace");
     let cover = NamedTempFile::new().unwrap();
     fs::write(cover.path(), content).unwrap();
-    run(program("mount")
-        .arg("--bind")
-        .arg(cover.path())
-        .arg(path.as_ref()))
-    .success();
+    run(program("mount").arg("--bind").arg(cover.path()).arg(path.as_ref())).success();
 }
 
 /// Covers an existing folder with an empty one, for this namespace only.
 pub fn cover_folder(path: impl AsRef<Path>) {
-    assert!(
-        env::var_os(RECEIPT).is_some(),
-        "only for use inside in_namespace"
-    );
-    run(program("mount")
-        .args(["-t", "tmpfs", "tmpfs"])
-        .arg(path.as_ref()))
-    .success();
+    assert!(env::var_os(RECEIPT).is_some(), "only for use inside in_namespace");
+    run(program("mount").args(["-t", "tmpfs", "tmpfs"]).arg(path.as_ref())).success();
 }

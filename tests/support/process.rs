@@ -101,12 +101,7 @@ impl Process {
             .stderr(stderr.as_file().try_clone().unwrap())
             .spawn()
             .unwrap_or_else(|error| panic!("cannot start {name}: {error}; see .ci/install"));
-        Self {
-            name,
-            child,
-            stdout,
-            stderr,
-        }
+        Self { name, child, stdout, stderr }
     }
 
     pub fn pid(&self) -> u32 {
@@ -132,32 +127,21 @@ impl Process {
     /// Waits for a condition, and fails at once if the process exits first.
     #[track_caller]
     pub fn wait_until(&mut self, what: &str, mut holds: impl FnMut(&Self) -> bool) {
-        let reached = eventually_some(what, || {
-            if holds(self) {
-                Some(true)
-            } else {
-                (!self.is_running()).then_some(false)
-            }
-        });
+        let reached =
+            eventually_some(what, || if holds(self) { Some(true) } else { (!self.is_running()).then_some(false) });
         assert!(reached, "{} exited while waiting for: {what}", self.name);
     }
 
     /// Waits for the process to exit by itself.
     #[track_caller]
     pub fn wait(&mut self) -> ExitStatus {
-        eventually_some(&format!("{} to exit", self.name), || {
-            self.child.try_wait().unwrap()
-        })
+        eventually_some(&format!("{} to exit", self.name), || self.child.try_wait().unwrap())
     }
 
     #[track_caller]
     pub fn finish(mut self) -> Output {
         let code = self.wait().code();
-        Output {
-            code,
-            stdout: self.stdout(),
-            stderr: self.stderr(),
-        }
+        Output { code, stdout: self.stdout(), stderr: self.stderr() }
     }
 
     /// Sends SIGTERM and waits.

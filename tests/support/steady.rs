@@ -40,10 +40,7 @@ impl Steady {
             }
             results
         });
-        let steady = Self {
-            progress,
-            thread: Some(thread),
-        };
+        let steady = Self { progress, thread: Some(thread) };
         steady.wait_for_more(1);
         steady
     }
@@ -51,9 +48,7 @@ impl Steady {
     /// Waits until this many more questions have been asked.
     pub fn wait_for_more(&self, count: usize) {
         let goal = self.progress.asked.load(Relaxed) + count;
-        eventually("more steady queries", || {
-            self.progress.asked.load(Relaxed) >= goal
-        });
+        eventually("more steady queries", || self.progress.asked.load(Relaxed) >= goal);
     }
 
     /// Every result in order, including one to a question asked after this call.

@@ -4,10 +4,7 @@ use std::fs;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use rcgen::{
-    BasicConstraints, CertificateParams, CertifiedIssuer, DnType, ExtendedKeyUsagePurpose, IsCa,
-    KeyPair,
-};
+use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, ExtendedKeyUsagePurpose, IsCa, KeyPair};
 use reqwest::blocking::ClientBuilder;
 use tempfile::TempDir;
 
@@ -45,21 +42,13 @@ impl Ca {
         let folder = TempDir::new().unwrap();
         let mut params = CertificateParams::default();
         params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
-        params
-            .distinguished_name
-            .push(DnType::CommonName, "keyway test CA");
+        params.distinguished_name.push(DnType::CommonName, "keyway test CA");
         let issuer = CertifiedIssuer::self_signed(params, KeyPair::generate().unwrap()).unwrap();
         let cert = folder.path().join("ca.pem");
         fs::write(&cert, issuer.pem()).unwrap();
         let server = issue(&issuer, &folder, "server", &SERVER_NAMES);
         let client = issue(&issuer, &folder, "client", &["client"]);
-        Self {
-            cert,
-            server,
-            client,
-            issuer,
-            folder,
-        }
+        Self { cert, server, client, issuer, folder }
     }
 
     /// Writes `<file>.pem` and `<file>-key.pem`, valid for these host names and addresses.
@@ -75,8 +64,7 @@ impl Ca {
     /// Makes an HTTP client trust this authority and present the client certificate.
     pub fn mutual(&self, client: ClientBuilder) -> ClientBuilder {
         let pem = [&self.client.cert, &self.client.key].map(|path| fs::read(path).unwrap());
-        self.trusted_by(client)
-            .identity(reqwest::Identity::from_pem(&pem.concat()).unwrap())
+        self.trusted_by(client).identity(reqwest::Identity::from_pem(&pem.concat()).unwrap())
     }
 
     /// For a `rustls::ClientConnection` that trusts this authority.
@@ -93,29 +81,17 @@ impl Ca {
     }
 }
 
-fn issue(
-    issuer: &CertifiedIssuer<KeyPair>,
-    folder: &TempDir,
-    file: &str,
-    names: &[&str],
-) -> Identity {
+fn issue(issuer: &CertifiedIssuer<KeyPair>, folder: &TempDir, file: &str, names: &[&str]) -> Identity {
     let names: Vec<_> = names.iter().map(|name| name.to_string()).collect();
     let mut params = CertificateParams::new(names).unwrap();
     params.distinguished_name.push(DnType::CommonName, file);
-    params.extended_key_usages = vec![
-        ExtendedKeyUsagePurpose::ServerAuth,
-        ExtendedKeyUsagePurpose::ClientAuth,
-    ];
+    params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth, ExtendedKeyUsagePurpose::ClientAuth];
     let key = KeyPair::generate().unwrap();
     let identity = Identity {
         cert: folder.path().join(format!("{file}.pem")),
         key: folder.path().join(format!("{file}-key.pem")),
     };
-    fs::write(
-        &identity.cert,
-        params.signed_by(&key, issuer).unwrap().pem(),
-    )
-    .unwrap();
+    fs::write(&identity.cert, params.signed_by(&key, issuer).unwrap().pem()).unwrap();
     fs::write(&identity.key, key.serialize_pem()).unwrap();
     identity
 }

@@ -39,18 +39,11 @@ impl Backend {
 fn respond(mut stream: &TcpStream, healthy: &AtomicBool) -> io::Result<()> {
     let lines = BufReader::new(stream).lines().map_while(Result::ok);
     let head: Vec<_> = lines.take_while(|line| !line.is_empty()).collect();
-    let is_check = head
-        .first()
-        .is_some_and(|line| line.starts_with("GET /health "));
-    let status = if is_check && !healthy.load(Relaxed) {
-        "503 Unhealthy"
-    } else {
-        "200 OK"
-    };
+    let is_check = head.first().is_some_and(|line| line.starts_with("GET /health "));
+    let status = if is_check && !healthy.load(Relaxed) { "503 Unhealthy" } else { "200 OK" };
     let body = stream.local_addr()?.to_string();
     let length = body.len();
-    let response =
-        format!("HTTP/1.1 {status}\r\nContent-Length: {length}\r\nConnection: close\r\n\r\n{body}");
+    let response = format!("HTTP/1.1 {status}\r\nContent-Length: {length}\r\nConnection: close\r\n\r\n{body}");
     stream.write_all(response.as_bytes())
 }
 
@@ -58,9 +51,7 @@ fn respond(mut stream: &TcpStream, healthy: &AtomicBool) -> io::Result<()> {
 pub fn tally(frontend: &Http, requests: usize) -> BTreeMap<SocketAddr, usize> {
     let mut counts = BTreeMap::new();
     for _ in 0..requests {
-        *counts
-            .entry(frontend.get("/").ok().body.parse().unwrap())
-            .or_default() += 1;
+        *counts.entry(frontend.get("/").ok().body.parse().unwrap()).or_default() += 1;
     }
     counts
 }

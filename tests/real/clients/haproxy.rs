@@ -22,21 +22,13 @@ fn running_servers(admin_socket: &Path) -> Weights {
     // The first line is the format's version.
     let mut rows = state.lines().skip(1).filter(|line| !line.is_empty());
     let columns = rows.next().unwrap().trim_start_matches("# ").split(' ');
-    rows.map(|row| {
-        columns
-            .clone()
-            .zip(row.split(' '))
-            .collect::<BTreeMap<_, _>>()
-    })
-    .filter(|server| server["srv_op_state"] == "2" && server["srv_addr"] != "-")
-    .map(|server| {
-        let address = format!("{}:{}", server["srv_addr"], server["srv_port"]);
-        (
-            address.parse().unwrap(),
-            server["srv_uweight"].parse().unwrap(),
-        )
-    })
-    .collect()
+    rows.map(|row| columns.clone().zip(row.split(' ')).collect::<BTreeMap<_, _>>())
+        .filter(|server| server["srv_op_state"] == "2" && server["srv_addr"] != "-")
+        .map(|server| {
+            let address = format!("{}:{}", server["srv_addr"], server["srv_port"]);
+            (address.parse().unwrap(), server["srv_uweight"].parse().unwrap())
+        })
+        .collect()
 }
 
 /// Round robin may be one request off for each backend, as a run starts in mid-round.
@@ -45,10 +37,7 @@ fn assert_traffic_follows(weights: &Weights, frontend: &Http) {
     let counts = tally(frontend, ROUNDS * weights.values().sum::<usize>());
     assert!(counts.keys().eq(weights.keys()), "{counts:?}");
     for (address, weight) in weights {
-        assert!(
-            counts[address].abs_diff(ROUNDS * weight) <= *weight,
-            "{address} in {counts:?}"
-        );
+        assert!(counts[address].abs_diff(ROUNDS * weight) <= *weight, "{address} in {counts:?}");
     }
 }
 
@@ -56,22 +45,15 @@ fn assert_traffic_follows(weights: &Weights, frontend: &Http) {
 fn balances_over_sixty_weighted_backends_and_drops_a_failing_one() {
     in_namespace(|| {
         // Three to an address, as on hosts that run several copies of a service.
-        let backends: Vec<_> = (0..60)
-            .map(|n| Backend::start(&format!("127.0.1.{}", 1 + n / 3), 9000 + n))
-            .collect();
-        let weights: Weights = backends
-            .iter()
-            .map(|backend| backend.address)
-            .zip([1, 1, 1, 4].into_iter().cycle())
-            .collect();
+        let backends: Vec<_> = (0..60).map(|n| Backend::start(&format!("127.0.1.{}", 1 + n / 3), 9000 + n)).collect();
+        let weights: Weights =
+            backends.iter().map(|backend| backend.address).zip([1, 1, 1, 4].into_iter().cycle()).collect();
         let (fragile, others) = backends.split_first().unwrap();
 
         let consul = Consul::start();
         consul.seed(others.iter().map(|Backend { address, .. }| {
-            Instance::new("web", &address.ip().to_string(), address.port()).field(
-                "Weights",
-                json!({"Passing": weights[address], "Warning": 1}),
-            )
+            Instance::new("web", &address.ip().to_string(), address.port())
+                .field("Weights", json!({"Passing": weights[address], "Warning": 1}))
         }));
         let checked = json!({
             "Name": "web",
@@ -87,13 +69,7 @@ fn balances_over_sixty_weighted_backends_and_drops_a_failing_one() {
             .arg(shipped("haproxy/keyway.toml"))
             .start();
         let admin_socket = keyway.path("admin.sock");
-        keyway.write(
-            "main.cfg",
-            format!(
-                "global\n maxconn 100\n stats socket {}\n",
-                admin_socket.display()
-            ),
-        );
+        keyway.write("main.cfg", format!("global\n maxconn 100\n stats socket {}\n", admin_socket.display()));
         let mut haproxy = Process::spawn(
             program("haproxy")
                 .args(["-db", "-dW", "-f"])
@@ -102,9 +78,7 @@ fn balances_over_sixty_weighted_backends_and_drops_a_failing_one() {
                 .arg(shipped("haproxy/keyway.cfg")),
         );
         let frontend = frontend(&mut haproxy);
-        haproxy.wait_until("the admin socket", |_| {
-            UnixStream::connect(&admin_socket).is_ok()
-        });
+        haproxy.wait_until("the admin socket", |_| UnixStream::connect(&admin_socket).is_ok());
         let servers = || running_servers(&admin_socket);
 
         eventually_eq("all 60 backends", servers, weights.clone());

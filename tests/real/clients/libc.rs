@@ -19,24 +19,14 @@ fn only_nameserver() -> (Keyway, Process) {
     let address = free_addr();
     let mut upstream = Process::spawn(
         program("dnsmasq")
-            .args([
-                "--no-daemon",
-                "--conf-file=/dev/null",
-                "--no-resolv",
-                "--no-hosts",
-            ])
+            .args(["--no-daemon", "--conf-file=/dev/null", "--no-resolv", "--no-hosts"])
             .args(["--local=/#/", "--host-record=wiki.corp.example,192.0.2.7"])
             .arg(format!("--port={}", address.port())),
     );
-    upstream.wait_until("the upstream", |_| {
-        Dns::new(address).try_ask("wiki.corp.example", A).is_ok()
-    });
+    upstream.wait_until("the upstream", |_| Dns::new(address).try_ask("wiki.corp.example", A).is_ok());
     cover_file("/etc/resolv.conf", RESOLV_CONF);
     let keyway = Keyway::builder().catalog(catalog()).dns("127.0.0.1:53");
-    (
-        keyway.args(["--forward", &address.to_string()]).start(),
-        upstream,
-    )
+    (keyway.args(["--forward", &address.to_string()]).start(), upstream)
 }
 
 /// The distinct addresses that start the lines of a successful lookup, in numeric order.
@@ -47,12 +37,7 @@ fn found(output: Output) -> Vec<String> {
 }
 
 fn assert_resolves(lookup: impl Fn(&str) -> Output) {
-    for name in [
-        "web",
-        "v1.web",
-        "web.service.consul",
-        "WEB.service.dc1.consul.",
-    ] {
+    for name in ["web", "v1.web", "web.service.consul", "WEB.service.dc1.consul."] {
         assert_eq!(found(lookup(name)), addresses("10.0.1", 20), "{name}");
     }
     assert_eq!(found(lookup("six")), ["fd00::6"]);
@@ -78,18 +63,12 @@ fn musl_sees_every_instance_through_the_search_list() {
         let (keyway, _upstream) = only_nameserver();
         keyway.write("resolve.c", include_str!("resolve.c"));
         let compile = ["-static", "-o", "resolve", "resolve.c"];
-        run(program("musl-gcc")
-            .current_dir(keyway.folder())
-            .args(compile))
-        .success();
+        run(program("musl-gcc").current_dir(keyway.folder()).args(compile)).success();
         let resolve = |name: &str| run(process::isolated(keyway.path("resolve")).arg(name));
         assert_resolves(resolve);
 
         // Before 1.2.4 musl has no TCP fallback, and lives on what the truncated packet holds.
         let (some, all) = (found(resolve("big")), addresses("10.0.2", 100));
-        assert!(
-            some.len() >= 29 && some.iter().all(|address| all.contains(address)),
-            "{some:?}"
-        );
+        assert!(some.len() >= 29 && some.iter().all(|address| all.contains(address)), "{some:?}");
     });
 }

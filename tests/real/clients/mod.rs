@@ -18,9 +18,7 @@ use crate::support::{Http, Process, Value, json};
 const FRONTEND_PORT: u16 = 8000;
 
 fn shipped(file: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR"))
-        .join("deploy")
-        .join(file)
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("deploy").join(file)
 }
 
 /// A client for a load balancer that has just been started.
@@ -32,9 +30,7 @@ fn frontend(balancer: &mut Process) -> Http {
 
 /// `<network>.1` to `<network>.<count>`.
 fn addresses(network: &str, count: u8) -> Vec<String> {
-    (1..=count)
-        .map(|host| format!("{network}.{host}"))
-        .collect()
+    (1..=count).map(|host| format!("{network}.{host}")).collect()
 }
 
 /// Catalog-file entries for a service with one instance at each address, on port 8080 and tagged `v1`.
@@ -52,7 +48,6 @@ fn catalog() -> Value {
     let mut services = instances("web", &addresses("10.0.1", 20));
     services.extend(instances("big", &addresses("10.0.2", 100)));
     services.push(json!({"name": "six", "address": "fd00::6", "port": 8080}));
-    services
-        .push(json!({"name": "down", "address": "10.0.3.1", "port": 8080, "status": "critical"}));
+    services.push(json!({"name": "down", "address": "10.0.3.1", "port": 8080, "status": "critical"}));
     json!({"services": services})
 }

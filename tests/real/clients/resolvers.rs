@@ -50,25 +50,14 @@ fn unbound() -> Process {
 
 fn assert_serves_the_catalog(keyway: &Keyway) {
     let dns = resolver();
-    for name in [
-        "web.service.consul",
-        "v1.web.service.dc1.consul",
-        "WeB.service.consul",
-    ] {
+    for name in ["web.service.consul", "v1.web.service.dc1.consul", "WeB.service.consul"] {
         assert_eq!(dns.addresses(name), addresses("10.0.1", 20), "{name}");
     }
     assert_eq!(dns.ask("six.service.consul", AAAA).addresses(), ["fd00::6"]);
 
-    for name in [
-        "_web._tcp.service.consul",
-        "_web._v1.service.dc1.consul",
-        "_web._tcp.consul",
-    ] {
+    for name in ["_web._tcp.service.consul", "_web._v1.service.dc1.consul", "_web._tcp.consul"] {
         let records = dns.ask(name, SRV).srv();
-        let targets: Vec<_> = records
-            .iter()
-            .flat_map(|srv| dns.addresses(&srv.3))
-            .collect();
+        let targets: Vec<_> = records.iter().flat_map(|srv| dns.addresses(&srv.3)).collect();
         assert_eq!(targets, addresses("10.0.1", 20), "{name}");
     }
     assert!(dns.ask("big.service.consul", SRV).truncated());
@@ -80,31 +69,19 @@ fn assert_serves_the_catalog(keyway: &Keyway) {
 
     // Neither an answer nor a miss stays in the resolver's cache.
     keyway.write_catalog(json!({"services": instances("down", &addresses("10.0.3", 1))}));
-    eventually_eq(
-        "the recovered service",
-        || dns.addresses("down.service.consul"),
-        ["10.0.3.1"],
-    );
-    eventually("the removed service to go", || {
-        dns.ask("web.service.consul", A).is_nxdomain()
-    });
+    eventually_eq("the recovered service", || dns.addresses("down.service.consul"), ["10.0.3.1"]);
+    eventually("the removed service to go", || dns.ask("web.service.consul", A).is_nxdomain());
 }
 
 #[test]
 fn unbound_resolves_with_strict_minimisation_and_mixed_case() {
     in_namespace(|| {
-        let keyway = Keyway::builder()
-            .no_listen_flags()
-            .catalog(catalog())
-            .start();
+        let keyway = Keyway::builder().no_listen_flags().catalog(catalog()).start();
         let unbound = unbound();
         assert_serves_the_catalog(&keyway);
 
         let log = unbound.stderr().to_lowercase();
-        assert!(
-            log.contains("sending query: service.consul. a in"),
-            "Unbound did not minimise"
-        );
+        assert!(log.contains("sending query: service.consul. a in"), "Unbound did not minimise");
         // Unbound would hide a reply in the wrong case by asking again.
         assert!(!log.contains("capsforid") && !log.contains("wrong 0x20"));
     });
@@ -125,22 +102,11 @@ fn the_same_unbound_cannot_resolve_through_consul() {
 #[test]
 fn dnsmasq_resolves_with_rebinding_protection_on() {
     in_namespace(|| {
-        let keyway = Keyway::builder()
-            .no_listen_flags()
-            .catalog(catalog())
-            .start();
+        let keyway = Keyway::builder().no_listen_flags().catalog(catalog()).start();
         let _dnsmasq = start_resolver(
             program("dnsmasq")
-                .args([
-                    "--no-daemon",
-                    "--no-resolv",
-                    "--no-hosts",
-                    "--stop-dns-rebind",
-                ])
-                .arg(format!(
-                    "--conf-file={}",
-                    shipped("dnsmasq/keyway.conf").display()
-                )),
+                .args(["--no-daemon", "--no-resolv", "--no-hosts", "--stop-dns-rebind"])
+                .arg(format!("--conf-file={}", shipped("dnsmasq/keyway.conf").display())),
         );
         assert_serves_the_catalog(&keyway);
     });

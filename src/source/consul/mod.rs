@@ -1,28 +1,14 @@
-//! The consul source.
+//! The Consul source.
 
-use serde::{Deserialize, Serialize};
+mod settings;
+
+pub use settings::Settings;
 
 use super::{Built, Context};
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct Settings {
-    pub addresses: Vec<super::Origin>,
-    pub token: Option<crate::secret::Secret>,
-    pub token_file: Option<std::path::PathBuf>,
-}
-
 impl Settings {
-    /// Lays the registry's usual variables over the file's values.
-    pub fn apply_environment(&mut self, _variable: &dyn Fn(&str) -> Option<String>) -> anyhow::Result<()> {
-        Ok(())
-    }
-
-    pub fn describe(&self) -> String {
-        format!("{self:?}")
-    }
-
-    pub fn build(&self, _context: Context) -> anyhow::Result<Built> {
+    pub fn build(&self, context: Context) -> anyhow::Result<Built> {
+        self.remote(context.resolver)?;
         anyhow::bail!("the consul source is not built yet")
     }
 }

@@ -1,15 +1,21 @@
-//! Reaching a registry: its addresses, credentials and failover.
+//! Reaching a registry over HTTP: its addresses, credentials and failover.
+//!
+//! A [`Remote`] talks to one server at a time. When that one dies or freezes, every request to it
+//! fails, and the next request picks another.
 
-use serde::{Deserialize, Serialize};
+mod client;
+mod credentials;
+mod environment;
+mod link;
+mod origin;
+mod reply;
+mod request;
+mod tls;
 
-/// A registry's address.
-#[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
-pub struct Origin(String);
-
-impl std::str::FromStr for Origin {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        Ok(Self(text.to_owned()))
-    }
-}
+pub use client::{Remote, Target};
+pub use credentials::{Credentials, Token};
+pub use environment::Environment;
+pub use origin::{Origin, Scheme};
+pub use reply::Reply;
+pub use request::{Request, segment};
+pub use tls::Tls;

@@ -1,0 +1,69 @@
+//! One GET, described without the server that it will go to.
+
+use std::fmt::{Display, Write};
+use std::time::Duration;
+
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+
+use super::credentials::Sender;
+use crate::secret::Secret;
+
+const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
+/// How long a server that is alive may take over a reply, beyond any wait that was asked of it.
+const PATIENCE: Duration = Duration::from_secs(30);
+const DEFAULT_LIMIT: u64 = 64 << 20;
+
+#[derive(Clone, Debug)]
+pub struct Request {
+    /// The path and the query.
+    pub(super) target: String,
+    pub(super) sender: Sender,
+    pub(super) timeout: Duration,
+    pub(super) limit: u64,
+}
+
+/// Encodes a name for use in a path, slashes included.
+pub fn segment(name: &str) -> impl Display {
+    utf8_percent_encode(name, RESERVED)
+}
+
+impl Request {
+    /// Any name in `path` must have gone through [`segment`].
+    pub fn get(path: impl Into<String>) -> Self {
+        Self { target: path.into(), sender: Sender::Source, timeout: PATIENCE, limit: DEFAULT_LIMIT }
+    }
+
+    pub fn query(mut self, name: &str, value: impl Display) -> Self {
+        let separator = if self.target.contains('?') { '&' } else { '?' };
+        write!(self.target, "{separator}{}={}", segment(name), segment(&value.to_string())).ok();
+        self
+    }
+
+    /// The server may stay silent for this long: before a blocking query's reply, or between the
+    /// parts of a stream. It does not add a parameter.
+    pub fn silent_for(self, wait: Duration) -> Self {
+        Self { timeout: wait.saturating_add(wait / 16).saturating_add(PATIENCE), ..self }
+    }
+
+    /// Makes it a blocking query of Consul's or Nomad's kind. Index 0 does not block.
+    pub fn blocking(self, index: u64, wait: Duration) -> Self {
+        match index {
+            0 => self,
+            _ => self.query("index", index).query("wait", format!("{}ms", wait.as_millis().max(1))).silent_for(wait),
+        }
+    }
+
+    /// The most bytes that the reply may have, in place of 64 MiB. An endless stream needs `u64::MAX`.
+    pub fn limit(self, limit: u64) -> Self {
+        Self { limit, ..self }
+    }
+
+    /// Sends this token, or none, in place of the source's token and password.
+    pub fn on_behalf_of(self, token: Option<Secret>) -> Self {
+        Self { sender: Sender::Caller(token), ..self }
+    }
+
+    pub(super) fn path(&self) -> &str {
+        self.target.split_once('?').map_or(&self.target, |(path, _)| path)
+    }
+}

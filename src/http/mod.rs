@@ -1,74 +1,55 @@
-//! The HTTP face.
+//! The HTTP face: the tree of keys, Consul's read API over it, and the operator's routes.
 
-use std::net::SocketAddr;
-use std::path::PathBuf;
+mod failure;
+mod operations;
+mod routes;
+mod server;
+mod settings;
+
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
-use tokio_util::sync::CancellationToken;
+use arc_swap::ArcSwap;
+use prometheus_client::registry::Registry;
+
+pub use failure::{ErrorBody, Failure};
+pub use operations::{SourceStatus, Status};
+pub use server::{Listener, Permit, Streams};
+pub use settings::{Checked, Listen, Settings};
 
 use crate::directory::Directory;
 use crate::misses::Misses;
+use crate::net::Connections;
 use crate::source::Kv;
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct Settings {
-    pub listen: Vec<Listen>,
-    pub token_file: Option<PathBuf>,
+/// What all listeners and handlers share.
+pub struct Server {
+    directory: Arc<Directory>,
+    misses: Arc<Misses>,
+    registry: Registry,
+    settings: ArcSwap<Checked>,
+    connections: Arc<Connections>,
+    metrics: server::Metrics,
 }
-
-#[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
-#[serde(untagged)]
-pub enum Listen {
-    Tcp(SocketAddr),
-    Unix(PathBuf),
-}
-
-impl std::str::FromStr for Listen {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        text.parse().map(Self::Tcp).map_err(|error| error.to_string())
-    }
-}
-
-/// Bound by the caller, or inherited from systemd.
-pub enum Listener {
-    Tcp(tokio::net::TcpListener),
-    Unix(tokio::net::UnixListener),
-}
-
-/// Settings whose files have been read, so that putting them in force cannot fail.
-pub struct Checked;
-
-impl Settings {
-    pub fn check(&self) -> anyhow::Result<Checked> {
-        Ok(Checked)
-    }
-
-    /// `http` or `https`, for TCP listeners.
-    pub fn scheme(&self) -> &'static str {
-        "http"
-    }
-}
-
-pub struct Server;
 
 impl Server {
     /// `/metrics` encodes the registry, after the server has added its own metrics to it.
-    pub fn new(_: Arc<Directory>, _: Arc<Misses>, _: prometheus_client::registry::Registry, _: Checked) -> Arc<Self> {
-        Arc::new(Self)
+    pub fn new(directory: Arc<Directory>, misses: Arc<Misses>, mut registry: Registry, settings: Checked) -> Arc<Self> {
+        let connections = Arc::default();
+        Arc::new(Self {
+            metrics: server::Metrics::register(&mut registry, &connections),
+            settings: ArcSwap::from_pointee(settings),
+            directory,
+            misses,
+            registry,
+            connections,
+        })
     }
 
     /// Called at start and on every reload.
     pub fn set_kv(&self, _: Option<Arc<dyn Kv>>) {}
 
-    /// Called on every reload.
-    pub fn configure(&self, _: Checked) {}
-
-    /// Once `stop` fires: stops accepting, ends watches, and returns when requests in flight are done.
-    pub async fn serve(self: Arc<Self>, _: Listener, stop: CancellationToken) {
-        stop.cancelled().await;
+    /// Called on every reload. Open connections keep their certificate and time limits.
+    pub fn configure(&self, settings: Checked) {
+        self.settings.store(Arc::new(settings));
     }
 }

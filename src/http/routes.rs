@@ -1,0 +1,45 @@
+//! Every route, and the OpenAPI document that is made from them.
+
+use std::sync::Arc;
+
+use axum::http::{Method, StatusCode, Uri};
+use axum::routing::get;
+use axum::{Json, Router};
+use utoipa::openapi::{InfoBuilder, OpenApi};
+use utoipa_axum::router::OpenApiRouter;
+
+use super::{Failure, Server, operations};
+
+pub fn router(server: Arc<Server>) -> Router {
+    let (router, api) = OpenApiRouter::default().merge(operations::router()).split_for_parts();
+    let api = Arc::new(finish(api));
+    router
+        .route("/openapi.json", get(async move || Json(api)))
+        .fallback(unknown)
+        .method_not_allowed_fallback(read_only)
+        .with_state(server)
+}
+
+fn finish(mut api: OpenApi) -> OpenApi {
+    api.info = InfoBuilder::new()
+        .title(env!("CARGO_PKG_NAME"))
+        .version(env!("CARGO_PKG_VERSION"))
+        .description(Some(env!("CARGO_PKG_DESCRIPTION")))
+        .build();
+    // OpenAPI has no spelling for a parameter that spans segments.
+    let paths = std::mem::take(&mut api.paths.paths);
+    api.paths.paths = paths.into_iter().map(|(path, item)| (path.replace("{*", "{"), item)).collect();
+    api
+}
+
+async fn unknown(uri: Uri) -> Failure {
+    Failure::not_found(format_args!(
+        "there is no route {}; keys start with /_consul, and /openapi.json lists the routes",
+        uri.path()
+    ))
+}
+
+async fn read_only(method: Method) -> Failure {
+    let message = format!("keyway is read-only and does not take {method}; send writes to the registry itself");
+    Failure::new(StatusCode::METHOD_NOT_ALLOWED, message)
+}

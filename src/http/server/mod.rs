@@ -1,0 +1,124 @@
+//! Listeners: who is let in, and how they are wound down.
+
+mod access;
+mod connection;
+mod metrics;
+mod streams;
+mod write_timeout;
+
+use std::net::IpAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Router;
+use axum::http::StatusCode;
+use socket2::{SockRef, TcpKeepalive};
+use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
+use tokio::time::timeout;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+pub use access::is_own_token;
+pub use connection::Missed;
+pub use metrics::Metrics;
+pub use streams::{Permit, Streams};
+
+use self::connection::Connection;
+use super::{ErrorBody, Failure, Server, routes};
+use crate::net::accept;
+
+/// How long requests in flight may hold up a shutdown.
+const DRAIN: Duration = Duration::from_secs(5);
+/// Refused connections that are told why at one time; any more are just closed.
+const REFUSALS: usize = 64;
+const REFUSAL_TIME: Duration = Duration::from_secs(1);
+/// Finds the watchers whose host has gone, since nothing else is sent while they wait.
+const KEEPALIVE: TcpKeepalive = TcpKeepalive::new().with_time(Duration::from_mins(1));
+
+/// Bound by the caller, or inherited from systemd.
+pub enum Listener {
+    Tcp(tokio::net::TcpListener),
+    Unix(tokio::net::UnixListener),
+}
+
+trait Socket: AsyncRead + AsyncWrite + Send + Unpin + 'static {}
+
+impl<T: AsyncRead + AsyncWrite + Send + Unpin + 'static> Socket for T {}
+
+/// One listener's share of the server.
+struct Door {
+    server: Arc<Server>,
+    router: Router,
+    stop: CancellationToken,
+    admitted: TaskTracker,
+    refused: TaskTracker,
+}
+
+impl Server {
+    /// Once `stop` fires: stops accepting, ends watches, and returns when requests in flight are done.
+    pub async fn serve(self: Arc<Self>, listener: Listener, stop: CancellationToken) {
+        let router = routes::router(Arc::clone(&self));
+        let door = Door { server: self, router, stop, admitted: TaskTracker::new(), refused: TaskTracker::new() };
+        door.stop.run_until_cancelled(door.accept_all(listener)).await;
+        door.admitted.close();
+        if timeout(DRAIN, door.admitted.wait()).await.is_err() {
+            tracing::warn!(connections = door.admitted.len(), "not waiting any longer for slow HTTP clients");
+        }
+    }
+}
+
+impl Door {
+    async fn accept_all(&self, listener: Listener) {
+        loop {
+            match &listener {
+                Listener::Unix(listener) => self.admit(accept(|| listener.accept()).await.0, None),
+                Listener::Tcp(listener) => {
+                    let (socket, client) = accept(|| listener.accept()).await;
+                    // These fail only on a connection that is already gone.
+                    socket.set_nodelay(true).ok();
+                    SockRef::from(&socket).set_tcp_keepalive(&KEEPALIVE).ok();
+                    self.admit(socket, Some(client.ip().to_canonical()));
+                }
+            }
+        }
+    }
+
+    /// `client` is `None` on a unix socket, which its file's permissions guard.
+    fn admit(&self, socket: impl Socket, client: Option<IpAddr>) {
+        let settings = self.server.settings.load();
+        let tls = client.and(settings.tls.clone());
+        // The allow-list comes first, so that a stranger cannot push out a client's connection.
+        let ticket = access::check_client(&settings, client).and_then(|()| {
+            self.server.connections.admit(settings.plain.max_connections.get()).ok_or_else(|| {
+                let message = "every connection is in use; ask again, or raise http.max_connections";
+                Failure::new(StatusCode::SERVICE_UNAVAILABLE, message)
+            })
+        });
+        match ticket {
+            Ok(ticket) => {
+                let (server, router) = (Arc::clone(&self.server), self.router.clone());
+                // A token of its own keeps connections from contending for the listener's lock.
+                let connection = Connection { server, router, client, ticket, stop: self.stop.child_token() };
+                self.admitted.spawn(connection.run(socket, tls));
+            }
+            Err(failure) => {
+                self.server.metrics.count(metrics::NO_ROUTE, failure.status);
+                if tls.is_none() && self.refused.len() < REFUSALS {
+                    self.refused.spawn(timeout(REFUSAL_TIME, refuse(socket, failure)));
+                }
+            }
+        }
+    }
+}
+
+/// Replies without parsing the request.
+async fn refuse(mut socket: impl Socket, Failure { status, message }: Failure) -> std::io::Result<()> {
+    // Clients take a reply that precedes their request for a broken connection.
+    tokio::io::AsyncReadExt::read_u8(&mut socket).await?;
+    let body = serde_json::to_string(&ErrorBody { error: message, status: None })?;
+    let head = format!("HTTP/1.1 {status}\r\ncontent-type: application/json\r\nconnection: close");
+    socket.write_all(format!("{head}\r\ncontent-length: {}\r\n\r\n{body}", body.len()).as_bytes()).await?;
+    socket.shutdown().await?;
+    // Closing with the request unread would reset the connection, and the reply could be lost.
+    tokio::io::copy(&mut socket, &mut tokio::io::sink()).await.map(drop)
+}

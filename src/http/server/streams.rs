@@ -1,0 +1,77 @@
+//! The bound on requests that last: blocking queries, watches, feeds and streamed replies.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+
+use axum::body::Body;
+use axum::extract::FromRequestParts;
+use axum::http::StatusCode;
+use axum::http::request::Parts;
+use bytes::Bytes;
+use futures_util::{Stream, StreamExt};
+use prometheus_client::metrics::gauge::Gauge;
+use tokio_util::sync::CancellationToken;
+
+use crate::http::{Failure, Server};
+
+/// An extractor, for a handler whose request may last.
+pub struct Streams {
+    server: Arc<Server>,
+    stop: CancellationToken,
+}
+
+/// One lasting request's place, which is given up on drop.
+pub struct Permit {
+    watchers: Gauge,
+    stop: CancellationToken,
+}
+
+impl FromRequestParts<Arc<Server>> for Streams {
+    type Rejection = Infallible;
+
+    async fn from_request_parts(parts: &mut Parts, server: &Arc<Server>) -> Result<Self, Infallible> {
+        Ok(Self { server: Arc::clone(server), stop: parts.extensions.remove().unwrap_or_default() })
+    }
+}
+
+impl Streams {
+    /// Fails at once, with 429, when every place is taken.
+    pub fn permit(&self) -> Result<Permit, Failure> {
+        let limit = self.server.settings.load().plain.watcher_limit();
+        let permit = Permit { watchers: self.server.metrics.watchers.clone(), stop: self.stop.clone() };
+        if usize::try_from(permit.watchers.inc()).is_ok_and(|others| others >= limit) {
+            let message = format!(
+                "{limit} watches and streams are open, which is the limit; ask again, or raise http.max_watchers"
+            );
+            return Err(Failure::new(StatusCode::TOO_MANY_REQUESTS, message));
+        }
+        Ok(permit)
+    }
+}
+
+impl Permit {
+    /// Completes when the server shuts down, and waiting must end.
+    pub fn stopping(&self) -> impl Future<Output = ()> + Send + use<> {
+        self.stop.clone().cancelled_owned()
+    }
+
+    /// A body that holds this place. A chunk is made only when the client has room for it.
+    pub fn body(self, chunks: impl Stream<Item = Bytes> + Send + 'static) -> Body {
+        Body::from_stream(chunks.map(move |chunk| {
+            let _held = &self;
+            Ok::<_, Infallible>(chunk)
+        }))
+    }
+
+    /// As [`Permit::body`], for a stream without an end of its own: it ends at shutdown.
+    pub fn endless_body(self, chunks: impl Stream<Item = Bytes> + Send + 'static) -> Body {
+        let chunks = chunks.take_until(self.stopping());
+        self.body(chunks)
+    }
+}
+
+impl Drop for Permit {
+    fn drop(&mut self) {
+        self.watchers.dec();
+    }
+}

@@ -1,0 +1,150 @@
+//! The `[http]` table.
+
+use std::fmt;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::str::FromStr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::ensure;
+use serde::{Deserialize, Serialize};
+use tokio_rustls::TlsAcceptor;
+
+use crate::net::AllowList;
+use crate::net::tls::{Certificate, provider};
+use crate::secret::SecretFile;
+
+const LONGEST_TIMEOUT: Duration = Duration::from_hours(24);
+
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Settings {
+    pub listen: Vec<Listen>,
+    pub allow: AllowList,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub token_file: Option<PathBuf>,
+    pub max_connections: NonZeroUsize,
+    /// Blocking queries, watches, feeds and streamed replies together.
+    pub max_watchers: NonZeroUsize,
+    /// For the next request's headers to arrive in full.
+    #[serde(with = "humantime_serde")]
+    pub idle_timeout: Duration,
+    /// For a client to take any more of a reply.
+    #[serde(with = "humantime_serde")]
+    pub write_timeout: Duration,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tls: Option<Tls>,
+}
+
+/// Applies to every TCP listener.
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+#[serde(deny_unknown_fields)]
+pub struct Tls {
+    pub cert_file: PathBuf,
+    pub key_file: PathBuf,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(try_from = "String", into = "String")]
+pub enum Listen {
+    Tcp(SocketAddr),
+    Unix(PathBuf),
+}
+
+/// Settings whose files have been read, so that putting them in force cannot fail.
+pub struct Checked {
+    pub(super) plain: Settings,
+    pub(super) token: Option<SecretFile>,
+    pub(super) tls: Option<TlsAcceptor>,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            listen: vec![Listen::Tcp((Ipv4Addr::LOCALHOST, 8680).into())],
+            allow: AllowList::default(),
+            token_file: None,
+            max_connections: const { NonZeroUsize::new(16_384).unwrap() },
+            max_watchers: const { NonZeroUsize::new(10_000).unwrap() },
+            idle_timeout: Duration::from_secs(75),
+            write_timeout: Duration::from_secs(30),
+            tls: None,
+        }
+    }
+}
+
+impl Settings {
+    pub fn check(&self) -> anyhow::Result<Checked> {
+        for (key, timeout) in [("idle_timeout", self.idle_timeout), ("write_timeout", self.write_timeout)] {
+            let is_usable = !timeout.is_zero() && timeout <= LONGEST_TIMEOUT;
+            ensure!(is_usable, "http.{key} must be above zero and at most 24h, such as \"30s\"");
+        }
+        Ok(Checked {
+            plain: self.clone(),
+            token: self.token_file.as_deref().map(SecretFile::open).transpose()?,
+            tls: self.tls.as_ref().map(Tls::acceptor).transpose()?,
+        })
+    }
+
+    /// `http` or `https`, for TCP listeners.
+    pub fn scheme(&self) -> &'static str {
+        if self.tls.is_some() { "https" } else { "http" }
+    }
+
+    /// Watchers never get the last eighth of the connections, so plain requests always have room.
+    pub(super) fn watcher_limit(&self) -> usize {
+        let connections = self.max_connections.get();
+        self.max_watchers.get().min(connections - connections / 8)
+    }
+}
+
+impl Tls {
+    fn acceptor(&self) -> anyhow::Result<TlsAcceptor> {
+        let mut config = rustls::ServerConfig::builder_with_provider(provider().into())
+            .with_safe_default_protocol_versions()?
+            .with_no_client_auth()
+            .with_cert_resolver(Certificate::load(&self.cert_file, &self.key_file)?);
+        config.alpn_protocols = vec![b"http/1.1".to_vec()];
+        Ok(Arc::new(config).into())
+    }
+}
+
+impl FromStr for Listen {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        match text.trim().strip_prefix("unix://") {
+            Some(path) if !path.is_empty() => Ok(Self::Unix(path.into())),
+            _ => text.trim().parse().map(Self::Tcp).map_err(|_| {
+                format!(
+                    "{text:?} is not an address to listen on: write \"127.0.0.1:8680\", \"[::1]:8680\" or \"unix:///path\""
+                )
+            }),
+        }
+    }
+}
+
+impl TryFrom<String> for Listen {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        text.parse()
+    }
+}
+
+impl From<Listen> for String {
+    fn from(listen: Listen) -> Self {
+        listen.to_string()
+    }
+}
+
+impl fmt::Display for Listen {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Tcp(address) => address.fmt(f),
+            Self::Unix(path) => write!(f, "unix://{}", path.display()),
+        }
+    }
+}

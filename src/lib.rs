@@ -12,6 +12,7 @@ mod forward;
 mod http;
 mod key;
 mod lookup;
+mod metrics;
 mod misses;
 mod net;
 mod secret;

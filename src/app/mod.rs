@@ -1,6 +1,209 @@
-//! Wiring, reload and shutdown.
+//! `keyway serve`: wiring, reload and shutdown.
+
+mod banner;
+mod bind;
+mod listeners;
+mod logging;
+mod observe;
+mod resolver;
+mod sources;
+mod systemd;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Context;
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use prometheus_client::registry::Registry;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use self::bind::Inherited;
+use self::listeners::Listeners;
+use self::logging::Logging;
+use self::resolver::OwnResolver;
+use self::sources::Sources;
+use crate::catalog::Layout;
+use crate::config::{self, Flags, Settings};
+use crate::directory::Directory;
+use crate::forward::{self, Forwarder};
+use crate::lookup::policy::Tables;
+use crate::lookup::{Catalog, Prepared, Rules};
+use crate::misses::Misses;
+use crate::net::tls::{self, Certificate};
+use crate::{dns, http, state};
+
+/// How long requests in flight get at shutdown.
+const DRAIN: Duration = Duration::from_secs(10);
+
+struct App {
+    settings: Settings,
+    directory: Arc<Directory>,
+    resolver: Arc<OwnResolver>,
+    forward_stats: Arc<forward::Stats>,
+    sources: Sources,
+    listeners: Listeners,
+    tasks: TaskTracker,
+    stop: CancellationToken,
+}
+
+/// What the settings describe, built but not yet in force. Building it is all that can fail.
+struct Faces {
+    dns: dns::Config,
+    upstreams: dns::Upstreams,
+    certificate: Option<Arc<Certificate>>,
+    http: http::Checked,
+}
 
 /// Runs until SIGTERM or SIGINT, on a runtime of its own.
-pub fn serve(_: &crate::config::Flags) -> anyhow::Result<()> {
-    anyhow::bail!("serving is not built yet")
+pub fn serve(flags: &Flags) -> anyhow::Result<()> {
+    // This edits the environment, so it must come before any thread.
+    let inherited = Inherited::take()?;
+    let loaded = config::load(flags)?;
+    let logging = Logging::start(&loaded.settings.log);
+    loaded.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+    tls::provider().install_default().ok();
+    if let Ok((_, hard)) = getrlimit(Resource::RLIMIT_NOFILE) {
+        setrlimit(Resource::RLIMIT_NOFILE, hard, hard).ok();
+    }
+
+    // Two at least, so that a large sync cannot hold up TCP and HTTP.
+    let threads = std::thread::available_parallelism().map_or(2, usize::from).clamp(2, 8);
+    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(threads).enable_all().build()?;
+    let result = runtime.block_on(run(flags, loaded.settings, inherited, &logging));
+    runtime.shutdown_background();
+    result
+}
+
+async fn run(flags: &Flags, settings: Settings, inherited: Inherited, logging: &Logging) -> anyhow::Result<()> {
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let mut hangup = signal(SignalKind::hangup())?;
+    let mut app = App::start(settings, inherited).await?;
+    systemd::ready();
+    tokio::spawn(systemd::feed_watchdog());
+    loop {
+        tokio::select! {
+            _ = terminate.recv() => break,
+            _ = interrupt.recv() => break,
+            _ = hangup.recv() => {
+                systemd::reloading();
+                match app.reload(flags, logging).await {
+                    Ok(()) => tracing::info!("reloaded the settings"),
+                    Err(error) => tracing::error!(error = format!("{error:#}"), "cannot reload; the old settings stay"),
+                }
+                systemd::ready();
+            }
+        }
+    }
+    systemd::stopping();
+    app.stop.cancel();
+    app.tasks.close();
+    if tokio::time::timeout(DRAIN, app.tasks.wait()).await.is_err() {
+        tracing::warn!("stopping with requests still in flight");
+    }
+    Ok(())
+}
+
+impl App {
+    async fn start(settings: Settings, inherited: Inherited) -> anyhow::Result<Self> {
+        let (tasks, stop) = (TaskTracker::new(), CancellationToken::new());
+        let directory = Arc::new(Directory::new(Catalog::start(layout(&settings))));
+        let bound = listeners::bind_first(&settings, inherited)?;
+        let forward_stats = Arc::default();
+        let faces = Faces::build(&settings, &bound.dns_addresses(), &forward_stats)?;
+        if let Some(folder) = &settings.state_dir {
+            state::restore(folder, &directory).await?;
+        }
+        let resolver = Arc::new(OwnResolver::new(Arc::clone(&directory), faces.upstreams.clone()));
+        let mut sources = Sources::new(Arc::clone(&directory), Arc::clone(&resolver));
+        let built = sources.build(&settings)?;
+
+        let misses = Arc::new(Misses::default());
+        let dns = dns::Server::new(Arc::clone(&directory), Arc::clone(&misses), faces.dns, tasks.clone());
+        let mut registry = Registry::with_prefix("keyway");
+        for collector in [dns.collector(), forward_stats.collector(), sources.collector()] {
+            registry.register_collector(collector);
+        }
+        let http = http::Server::new(Arc::clone(&directory), misses, registry, faces.http);
+        let mut listeners = Listeners::new(dns, http, tasks.clone(), stop.clone());
+        listeners.certificate.set(faces.certificate);
+
+        tokio::spawn(observe::log_source_states(Arc::clone(&directory)));
+        sources.run(built, &settings);
+        listeners.http.set_kv(sources.kv());
+        sources.wait_for_files().await;
+        listeners.open(bound).context("cannot start a listener")?;
+        faces.upstreams.resolver.start_loop_probes();
+        if let Some(folder) = &settings.state_dir {
+            tasks.spawn(state::keep_saving(folder.clone(), Arc::clone(&directory), stop.clone()));
+        }
+        banner::print(&settings, &listeners, &faces.upstreams.resolver, &directory.catalog.snapshot());
+        Ok(Self { settings, directory, resolver, forward_stats, sources, listeners, tasks, stop })
+    }
+
+    /// Changes nothing unless all of it can be done.
+    async fn reload(&mut self, flags: &Flags, logging: &Logging) -> anyhow::Result<()> {
+        let config::Loaded { mut settings, mut warnings } = config::load(flags)?;
+        let bound = self.listeners.bind_new(&settings)?;
+        let faces = Faces::build(&settings, &bound.dns_addresses(), &self.forward_stats)?;
+        let built = self.sources.build(&settings)?;
+
+        if settings.state_dir != self.settings.state_dir {
+            warnings.push("state_dir has changed, which takes a restart".into());
+            settings.state_dir.clone_from(&self.settings.state_dir);
+        }
+        logging.configure(&settings.log);
+        warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+        self.sources.stop_outdated(&settings).await;
+        self.directory.catalog.configure(layout(&settings)).await;
+        self.resolver.set_upstreams(faces.upstreams.clone());
+        self.sources.run(built, &settings);
+        self.listeners.dns.configure(faces.dns);
+        self.listeners.certificate.set(faces.certificate);
+        self.listeners.http.configure(faces.http);
+        self.listeners.http.set_kv(self.sources.kv());
+        if let Err(error) = self.listeners.open(bound) {
+            tracing::error!(%error, "cannot start a new listener");
+        }
+        faces.upstreams.resolver.start_loop_probes();
+        self.settings = settings;
+        Ok(())
+    }
+}
+
+impl Faces {
+    fn build(settings: &Settings, own: &[std::net::SocketAddr], stats: &Arc<forward::Stats>) -> anyhow::Result<Self> {
+        let consul_dns = forward::Settings {
+            upstreams: settings.dns.consul_dns.iter().copied().map(forward::Upstream::Address).collect(),
+            ..forward::Settings::default()
+        };
+        let upstreams = dns::Upstreams {
+            resolver: Forwarder::new(&settings.forward, own, Arc::clone(stats))?,
+            consul_dns: Forwarder::new(&consul_dns, own, Arc::clone(stats)).context("[dns] consul_dns")?,
+        };
+        let encrypted = settings.dns.tls.as_ref();
+        Ok(Self {
+            dns: dns::Config::new(&settings.dns, settings.external.as_ref(), settings.log.queries, upstreams.clone()),
+            upstreams,
+            certificate: encrypted.map(|tls| Certificate::load(&tls.cert_file, &tls.key_file)).transpose()?,
+            http: settings.http.check()?,
+        })
+    }
+}
+
+fn layout(settings: &Settings) -> Layout<Prepared> {
+    Layout {
+        sources: settings.sources.iter().map(|source| source.spec()).collect(),
+        datacenter: settings.datacenter.clone(),
+        rules: Rules {
+            domains: std::iter::once(&settings.domain).chain(&settings.alt_domains).cloned().collect(),
+            external_domain: settings.external.as_ref().map(|external| external.domain.clone()),
+            cluster_domain: Some(settings.cluster_domain.clone()),
+            node: settings.host.node.to_string(),
+            translate_wan_addrs: settings.translate_wan_addrs,
+            tables: Tables::new(&settings.defaults, &settings.services),
+        },
+    }
 }

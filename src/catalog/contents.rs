@@ -56,6 +56,10 @@ pub struct Topology {
     pub supplies: Supplies,
     /// Whether it speaks for Kubernetes, which makes `cluster.local` one of our zones.
     pub cluster: bool,
+    /// Why it holds only part of what it should, as a feed from a half-synced gateway does.
+    /// Misses then prove nothing.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub incomplete: Option<Text>,
 }
 
 /// Ordered so that where sources differ, the greatest holds.

@@ -20,7 +20,8 @@ pub struct Snapshot<S: Compiled> {
     pub unavailable: SourceSet,
     /// The source that fetches names on demand, and how much it can fetch.
     pub supplier: (SourceId, Supplies),
-    pub has_cluster: bool,
+    /// The sources that speak for Kubernetes.
+    pub cluster_sources: SourceSet,
     pub local: Datacenter<S>,
     /// Sorted by name.
     pub remote: Vec<Datacenter<S>>,
@@ -48,7 +49,7 @@ impl<S: Compiled> Snapshot<S> {
             stale: SourceSet::default(),
             unavailable: SourceSet::default(),
             supplier: Default::default(),
-            has_cluster: false,
+            cluster_sources: SourceSet::default(),
             local: Datacenter::new(None),
             remote: Vec::new(),
             by_address: imbl::OrdSet::new(),

@@ -24,6 +24,8 @@ pub struct SourceSpec {
     pub max_stale: Option<Duration>,
     /// Whether it will say which datacenter is local.
     pub names_datacenter: bool,
+    /// Whether `cluster.local` is our zone even before it has synced.
+    pub is_cluster: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]

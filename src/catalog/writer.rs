@@ -157,9 +157,10 @@ impl<S: Compiled> Writer<S> {
             sources().filter(|(_, source)| test(source)).map(|(id, _)| id).collect()
         };
         self.next.stale = those(|source| source.state == State::Stale);
-        self.next.unavailable = those(|source| source.served().is_none());
-        self.next.has_cluster =
-            sources().any(|(_, source)| source.contents.as_ref().is_some_and(|held| held.topology.cluster));
+        self.next.unavailable = those(|source| source.served().is_none_or(|held| held.topology.incomplete.is_some()));
+        self.next.cluster_sources = those(|source| {
+            source.spec.is_cluster || source.contents.as_ref().is_some_and(|held| held.topology.cluster)
+        });
         self.next.supplier = sources()
             .filter_map(|(id, source)| Some((id, source.served()?.topology.supplies)))
             .find(|(_, supplies)| *supplies != Supplies::Nothing)

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::policy::{Prefer, priority};
 use super::{Located, Location, Policy, Rules, Target};
-use crate::catalog::{Address, Instance, Member, Node, ServiceId, SourceId, Status, TaggedAddress, Text};
+use crate::catalog::{Address, Instance, Member, Meta, Node, ServiceId, SourceId, Status, TaggedAddress, Text};
 use crate::key::{Addresses, Key, Kind, Scope};
 
 pub struct Endpoint {
@@ -18,8 +18,8 @@ pub struct Endpoint {
     pub(super) status_in_grace: Option<Status>,
     /// On this host, under `prefer = "node"`.
     pub(super) is_preferred: bool,
-    /// Saves SRV answers a look at every node.
-    has_node_meta: bool,
+    /// Its node's name, if the node has meta to give as TXT records.
+    meta_owner: Option<Box<Target>>,
     host: Option<Box<str>>,
 }
 
@@ -56,12 +56,10 @@ impl Endpoint {
         let is_at_node =
             instance.address.is_none() && own.is_empty() && addresses.iter().any(|ip| Some(ip) == plain_node_ip);
         let datacenter = setting.id.datacenter.as_deref();
+        let node_name = || Target::in_zone(&instance.node.name, Kind::Node, datacenter).filter(|_| setting.names_nodes);
         let target = match host {
             Some(host) => Target::host(host),
-            None => (is_at_node && setting.names_nodes)
-                .then(|| Target::in_zone(&instance.node.name, Kind::Node, datacenter))
-                .flatten()
-                .unwrap_or_else(|| Target::addr(addresses, datacenter)),
+            None => is_at_node.then(node_name).flatten().unwrap_or_else(|| Target::addr(addresses, datacenter)),
         };
 
         let status = instance.status();
@@ -87,7 +85,7 @@ impl Endpoint {
             is_preferred: setting.policy.prefer == Prefer::Node
                 && setting.is_local
                 && instance.node.name.eq_ignore_ascii_case(&setting.rules.node),
-            has_node_meta: !instance.node.meta.is_empty(),
+            meta_owner: (!instance.node.meta.is_empty()).then(node_name).flatten().map(Box::new),
             host: host.map(Box::from),
         }
     }
@@ -105,8 +103,8 @@ impl Located for Arc<Endpoint> {
         &self.location
     }
 
-    fn node_with_meta(&self) -> Option<(&Node, Option<&str>)> {
-        self.has_node_meta.then(|| (&*self.instance.node, self.datacenter.as_deref()))
+    fn node_meta(&self) -> Option<(&Target, &Meta)> {
+        Some((self.meta_owner.as_deref()?, &self.instance.node.meta))
     }
 }
 

@@ -1,25 +1,32 @@
 //! The one lookup behind DNS and HTTP: a pure function from a snapshot and a key to an outcome.
 
+mod cluster;
 mod endpoint;
+mod external;
 mod fetched;
 mod filter;
+#[cfg(test)]
+pub mod fixture;
 mod instances;
 mod outcome;
 mod parents;
 pub mod policy;
 mod prepared;
 mod records;
+mod reverse;
 #[cfg(test)]
 mod tests;
 
 pub use endpoint::Endpoint;
+pub use external::is_public;
 pub use fetched::{Fetch, Fetched};
 pub use filter::{Filter, Verdict};
-pub use outcome::{Doubt, Found, FoundNode, Miss, Outcome};
+pub use outcome::{Doubt, Found, FoundNode, Miss, Named, Outcome};
 pub use parents::is_parent;
 pub use policy::{Health, Policy, Rules};
 pub use prepared::Prepared;
 pub use records::{Family, Located, Location, Records, Target};
+pub use reverse::Pointer;
 
 use crate::catalog::{self, Coverage, Demand, Supplies, Text, Wanted};
 use crate::key::{ALL_DATACENTERS, ANY_DATACENTER, DEFAULT_NAMESPACE, Key, Qualifier, Scope, Subject};

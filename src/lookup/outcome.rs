@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 
 use super::endpoint::node_place;
 use super::prepared::Selection;
-use super::{Datacenter, Endpoint, Policy, Prepared, Reach, Records, Snapshot};
+use super::{Datacenter, Endpoint, Location, Policy, Prepared, Reach, Records, Snapshot};
 use crate::catalog::{Demand, Node};
 use crate::key::Addresses;
 
@@ -25,6 +25,20 @@ pub enum Outcome<'a> {
     NeedsFetch(Vec<Demand>),
     /// Only Consul's own DNS knows: virtual addresses, sameness groups and named ports.
     NeedsRelay,
+}
+
+/// The outcome in a zone whose names are not keys: `cluster.local` and the external domain.
+pub enum Named<'a> {
+    Records {
+        records: &'a Records<Location>,
+        policy: &'a Policy,
+        stale: bool,
+    },
+    Addr(Addresses),
+    /// It exists only because of the names beneath it.
+    Parent,
+    Unknown,
+    CannotTell(Doubt<'a>),
 }
 
 /// The part of the key that does not exist.
@@ -106,6 +120,10 @@ impl fmt::Display for Doubt<'_> {
         };
         for (position, source) in snapshot.sources_in(snapshot.unavailable).enumerate() {
             let separator = if position == 0 { "" } else { "; " };
+            if let Some(cause) = source.served().and_then(|held| held.topology.incomplete.as_ref()) {
+                write!(f, "{separator}source {} is incomplete: {cause}", source.spec.name)?;
+                continue;
+            }
             let state = if source.contents.is_some() { "is past max_stale" } else { "has not synced yet" };
             write!(f, "{separator}source {} {state}", source.spec.name)?;
             if let Some(error) = &source.error {

@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, LazyLock};
 use std::time::Instant;
 
+use super::cluster::ClusterNames;
 use super::endpoint::Setting;
 use super::filter::judge;
 use super::records::Order;
-use super::{Endpoint, Health, Policy, Records, Rules, Snapshot, Verdict};
+use super::{Endpoint, Health, Location, Policy, Records, Rules, Snapshot, Verdict, external};
 use crate::catalog::{Compiled, Demand, Member, Service, ServiceId, Supply, Text, carry_agent_losses, fold};
 use crate::key::DEFAULT_NAMESPACE;
 
@@ -21,6 +22,9 @@ pub struct Prepared {
     untagged: Selection,
     /// Sorted by lower-cased tag. `None` where every instance has the tag, as is usual.
     by_tag: Box<[(Text, Option<Box<Selection>>)]>,
+    pub(super) cluster: Option<Box<ClusterNames>>,
+    /// What the external domain gives, if the service is exposed.
+    pub(super) external: Option<Box<Records<Location>>>,
     keeps_order: bool,
     expires: Option<Instant>,
 }
@@ -120,9 +124,12 @@ impl Prepared {
             (tag, selection)
         });
 
+        let untagged = Selection::new(judge(endpoints.iter(), &[], None, &policy), order);
         Self {
             by_tag: by_tag.collect(),
-            untagged: Selection::new(judge(endpoints.iter(), &[], None, &policy), order),
+            cluster: service.cluster.as_deref().map(|cluster| Box::new(ClusterNames::new(&service.id, cluster))),
+            external: policy.external.then(|| Box::new(external::records(&endpoints, &policy, order))),
+            untagged,
             expires: service.members.iter().filter_map(grace_end).min(),
             service,
             index,

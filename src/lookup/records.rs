@@ -6,7 +6,7 @@ use foldhash::HashSet;
 use smallvec::SmallVec;
 
 use super::Policy;
-use crate::catalog::Node;
+use crate::catalog::Meta;
 use crate::key::{Addresses, DEFAULT_NAMESPACE, Domain, Kind, Scope, is_host_name, wire_labels};
 
 pub struct Records<T> {
@@ -54,8 +54,8 @@ pub enum Target {
 pub trait Located {
     fn location(&self) -> &Location;
 
-    /// Its node and that node's datacenter, if the node has meta for TXT records.
-    fn node_with_meta(&self) -> Option<(&Node, Option<&str>)> {
+    /// Its node's name and meta, if there is any to give as TXT records.
+    fn node_meta(&self) -> Option<(&Target, &Meta)> {
         None
     }
 }
@@ -105,6 +105,17 @@ impl<T: Located> Records<T> {
             shares_targets,
             keeps_order: order == Order::AsGiven,
         }
+    }
+
+    /// Keeps their addresses, but not their SRV records. All must have one priority.
+    pub(super) fn drop_portless(&mut self) {
+        let all = std::mem::take(&mut self.srv).into_iter();
+        self.srv = all.filter(|one| one.location().port != 0).collect();
+        self.best = self.srv.len();
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.v4.addresses.is_empty() && self.v6.addresses.is_empty() && self.srv.is_empty()
     }
 
     /// Without any IP the name is a CNAME, since that may not stand beside other records.
@@ -167,7 +178,7 @@ impl Target {
     }
 
     /// `<subject>.<kind>.<datacenter>`, if DNS can spell that.
-    pub fn in_zone(subject: &str, kind: Kind, datacenter: Option<&str>) -> Option<Self> {
+    pub(super) fn in_zone(subject: &str, kind: Kind, datacenter: Option<&str>) -> Option<Self> {
         if datacenter.is_some_and(|name| name.contains('.')) {
             return None;
         }

@@ -35,19 +35,16 @@ pub struct MaxStale(pub Option<Duration>);
 
 impl Settings {
     pub fn spec(&self) -> SourceSpec {
-        SourceSpec {
-            name: self.name.clone(),
-            required: self.required,
-            max_stale: self.max_stale.0,
-            names_datacenter: match self.kind {
-                Kind::Consul(_) | Kind::Feed(_) => true,
-                #[cfg(feature = "nomad")]
-                Kind::Nomad(_) => true,
-                #[cfg(feature = "kubernetes")]
-                Kind::Kubernetes(_) => false,
-                Kind::File(_) => false,
-            },
-        }
+        let (names_datacenter, is_cluster) = match self.kind {
+            Kind::Consul(_) | Kind::Feed(_) => (true, false),
+            #[cfg(feature = "nomad")]
+            Kind::Nomad(_) => (true, false),
+            #[cfg(feature = "kubernetes")]
+            Kind::Kubernetes(_) => (false, true),
+            Kind::File(_) => (false, false),
+        };
+        let (name, required, max_stale) = (self.name.clone(), self.required, self.max_stale.0);
+        SourceSpec { name, required, max_stale, names_datacenter, is_cluster }
     }
 }
 

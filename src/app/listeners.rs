@@ -1,0 +1,188 @@
+//! The listeners that the settings ask for. A reload opens the new ones and closes the dropped
+//! ones; the others are never touched.
+
+use std::io;
+use std::net::{SocketAddr, TcpListener, UdpSocket};
+use std::os::unix::net::UnixListener;
+use std::sync::Arc;
+
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use super::bind::{Inherited, Port};
+use crate::config::Settings;
+use crate::dns::{self, Face, Protocol, ServerCertificate};
+use crate::http::{self, Listen};
+
+const MAX_AUTOMATIC_THREADS: usize = 4;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    Dns(Face),
+    Encrypted(Protocol),
+    Http,
+}
+
+#[derive(Clone)]
+pub struct Place {
+    pub role: Role,
+    /// As the settings give it; `None` for an inherited socket that they do not mention.
+    asked: Option<Listen>,
+    /// With the real port, if port 0 was asked for.
+    pub actual: Listen,
+}
+
+enum Sockets {
+    Dns(Face, TcpListener, Vec<UdpSocket>),
+    Encrypted(Protocol, TcpListener),
+    Http(TcpListener),
+    HttpUnix(UnixListener),
+}
+
+/// Every place to listen on, with sockets for those that are not open yet.
+pub struct Bound(Vec<(Place, Option<Sockets>)>);
+
+pub struct Listeners {
+    pub dns: Arc<dns::Server>,
+    pub http: Arc<http::Server>,
+    pub certificate: Arc<ServerCertificate>,
+    open: Vec<(Place, CancellationToken)>,
+    tasks: TaskTracker,
+    stop: CancellationToken,
+}
+
+/// Inherited sockets stand in for the settings' addresses; any others among them serve DNS.
+pub fn bind_first(settings: &Settings, mut inherited: Inherited) -> anyhow::Result<Bound> {
+    let mut bound = bind_missing(settings, &[], &mut inherited)?;
+    while let Some(&address) = inherited.addresses().first() {
+        let (place, sockets) = bind(Role::Dns(Face::Internal), &Listen::Tcp(address), settings, &mut inherited)?;
+        bound.0.push((Place { asked: None, ..place }, Some(sockets)));
+    }
+    Ok(bound)
+}
+
+fn wanted(settings: &Settings) -> Vec<(Role, Listen)> {
+    let external = settings.external.iter().map(|external| (Role::Dns(Face::External), &external.listen));
+    let encrypted = settings.dns.tls.iter().flat_map(|tls| {
+        [(Role::Encrypted(Protocol::Tls), &tls.listen), (Role::Encrypted(Protocol::Https), &tls.https_listen)]
+    });
+    let dns = [(Role::Dns(Face::Internal), &settings.dns.listen)].into_iter().chain(encrypted).chain(external);
+    let dns = dns.flat_map(|(role, addresses)| addresses.iter().map(move |address| (role, Listen::Tcp(*address))));
+    dns.chain(settings.http.listen.iter().map(|listen| (Role::Http, listen.clone()))).collect()
+}
+
+fn bind_missing(settings: &Settings, open: &[Place], inherited: &mut Inherited) -> anyhow::Result<Bound> {
+    let mut bound: Vec<_> =
+        open.iter().filter(|place| place.asked.is_none()).map(|place| (place.clone(), None)).collect();
+    for (role, listen) in wanted(settings) {
+        let is_it = |place: &Place| place.role == role && place.asked.as_ref().unwrap_or(&place.actual) == &listen;
+        if bound.iter().any(|(place, _)| is_it(place)) {
+            continue;
+        }
+        bound.push(match open.iter().find(|place| is_it(place)) {
+            Some(place) => (place.clone(), None),
+            None => bind(role, &listen, settings, inherited).map(|(place, sockets)| (place, Some(sockets)))?,
+        });
+    }
+    Ok(Bound(bound))
+}
+
+fn bind(
+    role: Role,
+    listen: &Listen,
+    settings: &Settings,
+    inherited: &mut Inherited,
+) -> anyhow::Result<(Place, Sockets)> {
+    let place = |actual| Place { role, asked: Some(listen.clone()), actual };
+    let address = match listen {
+        Listen::Tcp(address) => *address,
+        Listen::Unix(path) => return Ok((place(listen.clone()), Sockets::HttpUnix(inherited.unix(path)?))),
+    };
+    let shares_port = |other: &Listen| matches!(other, Listen::Tcp(v4) if v4.is_ipv4() && v4.port() == address.port());
+    let port = Port {
+        address,
+        is_v6_only: address.port() != 0 && wanted(settings).iter().any(|(_, other)| shares_port(other)),
+    };
+    let (listener, udp) = match role {
+        Role::Dns(_) => inherited.dns(port, udp_threads(settings))?,
+        Role::Encrypted(_) | Role::Http => (inherited.tcp(port)?, Vec::new()),
+    };
+    let place = place(Listen::Tcp(listener.local_addr()?));
+    Ok(match role {
+        Role::Dns(face) => (place, Sockets::Dns(face, listener, udp)),
+        Role::Encrypted(protocol) => (place, Sockets::Encrypted(protocol, listener)),
+        Role::Http => (place, Sockets::Http(listener)),
+    })
+}
+
+fn udp_threads(settings: &Settings) -> usize {
+    match settings.dns.threads {
+        0 => std::thread::available_parallelism().map_or(1, usize::from).min(MAX_AUTOMATIC_THREADS),
+        threads => threads.into(),
+    }
+}
+
+impl Bound {
+    pub fn dns_addresses(&self) -> Vec<SocketAddr> {
+        let places = self.0.iter().map(|(place, _)| place);
+        places.filter(|place| matches!(place.role, Role::Dns(_))).filter_map(Place::address).collect()
+    }
+}
+
+impl Place {
+    pub fn address(&self) -> Option<SocketAddr> {
+        match self.actual {
+            Listen::Tcp(address) => Some(address),
+            Listen::Unix(_) => None,
+        }
+    }
+}
+
+impl Listeners {
+    pub fn new(dns: Arc<dns::Server>, http: Arc<http::Server>, tasks: TaskTracker, stop: CancellationToken) -> Self {
+        Self { dns, http, certificate: Arc::default(), open: Vec::new(), tasks, stop }
+    }
+
+    pub fn places(&self) -> impl Iterator<Item = &Place> {
+        self.open.iter().map(|(place, _)| place)
+    }
+
+    pub fn bind_new(&self, settings: &Settings) -> anyhow::Result<Bound> {
+        bind_missing(settings, &self.places().cloned().collect::<Vec<_>>(), &mut Inherited::default())
+    }
+
+    /// Serves the new sockets, and closes the listeners that `bound` leaves out.
+    pub fn open(&mut self, bound: Bound) -> io::Result<()> {
+        let is_kept =
+            |old: &Place| bound.0.iter().any(|(place, _)| place.role == old.role && place.actual == old.actual);
+        self.open.extract_if(.., |(place, _)| !is_kept(place)).for_each(|(_, stop)| stop.cancel());
+        for (place, sockets) in bound.0 {
+            let Some(sockets) = sockets else { continue };
+            let stop = self.stop.child_token();
+            self.serve(sockets, &stop)?;
+            self.open.push((place, stop));
+        }
+        Ok(())
+    }
+
+    fn serve(&self, sockets: Sockets, stop: &CancellationToken) -> io::Result<()> {
+        let listener = match sockets {
+            Sockets::Dns(face, listener, udp) => {
+                self.dns.serve_tcp(listener.try_into()?, face, stop.clone());
+                return udp.into_iter().try_for_each(|socket| self.dns.serve_udp(socket, face, stop.clone()));
+            }
+            Sockets::Encrypted(protocol, listener) => {
+                return self.dns.serve_encrypted(
+                    listener.try_into()?,
+                    protocol,
+                    Arc::clone(&self.certificate),
+                    stop.clone(),
+                );
+            }
+            Sockets::Http(listener) => http::Listener::Tcp(listener.try_into()?),
+            Sockets::HttpUnix(listener) => http::Listener::Unix(listener.try_into()?),
+        };
+        self.tasks.spawn(Arc::clone(&self.http).serve(listener, stop.clone()));
+        Ok(())
+    }
+}

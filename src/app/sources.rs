@@ -1,0 +1,123 @@
+//! The running sources. A reload restarts only those whose settings changed, and each keeps its
+//! data meanwhile.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Context as _;
+use prometheus_client::collector::Collector;
+use tokio::task::JoinHandle;
+
+use super::observe::SourceMetrics;
+use super::resolver::OwnResolver;
+use crate::catalog::State;
+use crate::config::Settings;
+use crate::directory::Directory;
+use crate::source::{self, Built, Context, Fault, Host, Kind, Kv, Supplier};
+
+const FILES_FIRST: Duration = Duration::from_millis(200);
+
+pub struct Sources {
+    directory: Arc<Directory>,
+    resolver: Arc<OwnResolver>,
+    metrics: Arc<SourceMetrics>,
+    /// In the order of the settings.
+    running: Vec<Running>,
+}
+
+pub struct New {
+    settings: source::Settings,
+    context: Context,
+    built: Built,
+}
+
+struct Running {
+    settings: source::Settings,
+    host: Host,
+    task: JoinHandle<()>,
+    supplier: Option<Arc<dyn Supplier>>,
+    kv: Option<Arc<dyn Kv>>,
+}
+
+impl Sources {
+    pub fn new(directory: Arc<Directory>, resolver: Arc<OwnResolver>) -> Self {
+        let metrics = Arc::new(SourceMetrics::new(Arc::clone(&directory)));
+        Self { directory, resolver, metrics, running: Vec::new() }
+    }
+
+    pub fn collector(&self) -> Box<dyn Collector> {
+        Box::new(Arc::clone(&self.metrics))
+    }
+
+    /// Builds the sources that are new or changed, without starting them.
+    pub fn build(&self, settings: &Settings) -> anyhow::Result<Vec<New>> {
+        let snapshot = self.directory.catalog.snapshot();
+        let is_new =
+            |source: &&source::Settings| !self.running.iter().any(|running| running.is(source, &settings.host));
+        let build = |source: &source::Settings| {
+            let held = snapshot.sources.iter().find(|held| held.spec.name == source.name);
+            let context = Context {
+                sink: self.directory.catalog.sink(&source.name),
+                stats: self.metrics.stats(&source.name),
+                held: held.and_then(|held| held.contents.clone()),
+                host: settings.host.clone(),
+                resolver: Arc::clone(&self.resolver) as _,
+            };
+            let built = source.kind.build(context.clone()).with_context(|| format!("source {}", source.name))?;
+            Ok(New { settings: source.clone(), context, built })
+        };
+        settings.sources.iter().filter(is_new).map(build).collect()
+    }
+
+    pub async fn stop_outdated(&mut self, settings: &Settings) {
+        let is_outdated =
+            |running: &mut Running| !settings.sources.iter().any(|source| running.is(source, &settings.host));
+        for running in self.running.extract_if(.., is_outdated) {
+            running.task.abort();
+            running.task.await.ok();
+        }
+    }
+
+    pub fn run(&mut self, new: Vec<New>, settings: &Settings) {
+        for New { settings, context, built: Built { task, supplier, kv } } in new {
+            let host = context.host.clone();
+            let task = tokio::spawn(async move {
+                // Data that nothing keeps current any more must not pass for live.
+                if futures_util::FutureExt::catch_unwind(std::panic::AssertUnwindSafe(task)).await.is_err() {
+                    context
+                        .report(&Fault::new("it stopped on an internal error; restart keyway, and please report this"))
+                        .await;
+                }
+            });
+            self.running.push(Running { settings, host, task, supplier, kv });
+        }
+        self.running
+            .sort_by_key(|running| settings.sources.iter().position(|source| source.name == running.settings.name));
+        let suppliers =
+            self.running.iter().filter_map(|running| Some((running.settings.name.clone(), running.supplier.clone()?)));
+        self.directory.set_suppliers(suppliers.collect());
+    }
+
+    pub fn kv(&self) -> Option<Arc<dyn Kv>> {
+        self.running.iter().find_map(|running| running.kv.clone())
+    }
+
+    /// Files are read already and only have to pass the writer, so a moment's wait spares the
+    /// first queries a SERVFAIL. Registries are never waited for.
+    pub async fn wait_for_files(&self) {
+        let catalog = &self.directory.catalog;
+        let is_file = |name: &str| {
+            self.running.iter().any(|one| one.settings.name == name && matches!(one.settings.kind, Kind::File(_)))
+        };
+        let is_pending =
+            || catalog.load().sources.iter().any(|source| source.state == State::Syncing && is_file(&source.spec.name));
+        let mut changes = catalog.wake_ups(None);
+        tokio::time::timeout(FILES_FIRST, changes.wait_for(|()| !is_pending())).await.ok();
+    }
+}
+
+impl Running {
+    fn is(&self, source: &source::Settings, host: &Host) -> bool {
+        self.settings.name == source.name && self.settings.kind == source.kind && self.host == *host
+    }
+}

@@ -1,0 +1,214 @@
+//! From a query to its reply, without waiting, locking or allocating. This file picks the zone.
+
+mod keys;
+mod other_zones;
+mod records;
+mod upstream;
+
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use fastrand::Rng;
+use foldhash::HashSet;
+
+pub use upstream::{Upstream, UpstreamQuestion};
+
+use super::encode::{Reply, Summary};
+use super::query::Query;
+use super::server::{Config, Face};
+use super::wire::{Code, ExtendedError, HEADER_LEN, MIN_UDP_SIZE, Type, flag, pointer};
+use crate::catalog::Demand;
+use crate::forward;
+use crate::key::{Domain, Labels, NameBuffer};
+use crate::lookup::{Doubt, View};
+
+/// The external listener's cap, which avoids fragments and limits amplification.
+const EXTERNAL_UDP_SIZE: u16 = 1232;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Client {
+    pub ip: IpAddr,
+    /// The address of ours that it asked.
+    pub local: IpAddr,
+    pub transport: Transport,
+    pub face: Face,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Transport {
+    Udp,
+    Tcp,
+    Encrypted,
+}
+
+/// Everything that an answer depends on, apart from the query.
+#[derive(Clone, Copy)]
+pub struct Sources<'a> {
+    pub config: &'a Config,
+    pub view: View<'a>,
+    /// The upstream's reply, once it has been waited for.
+    pub upstream: Option<&'a Result<Arc<forward::Answer>, forward::Error>>,
+}
+
+/// Working memory that is reused from one query to the next.
+#[derive(Default)]
+pub struct Scratch {
+    name: NameBuffer,
+    pub rng: Rng,
+    seen: HashSet<u64>,
+}
+
+pub enum Step<'a> {
+    /// The reply is written. With NXDOMAIN from one of our zones, the name that was missed.
+    Done(Summary, Option<&'a str>),
+    Wait(Pending),
+}
+
+pub enum Pending {
+    Fetch(Vec<Demand>),
+    Upstream(Box<UpstreamQuestion>),
+}
+
+/// How writing the records ended.
+enum End<'a> {
+    Code(Code),
+    /// No such name in one of our zones.
+    Missed,
+    CannotTell(Doubt<'a>),
+    Failed(Code, ExtendedError, &'a dyn std::fmt::Display),
+    Wait(Pending),
+}
+
+/// A name that is being answered: the question's, or the target of a CNAME.
+#[derive(Clone, Copy)]
+struct Owner<'a> {
+    wire: &'a [u8],
+    /// Where the reply holds it, uncompressed.
+    at: usize,
+    aliases_followed: u8,
+}
+
+pub struct Answering<'a, 'r> {
+    sources: Sources<'a>,
+    client: &'r Client,
+    query: &'r Query<'r>,
+    reply: Reply<'r>,
+    rng: &'r mut Rng,
+    seen: &'r mut HashSet<u64>,
+}
+
+impl<'a, 'r> Answering<'a, 'r> {
+    /// Writes the reply into `bytes`, or says what must be waited for first.
+    pub fn answer<'s: 'r>(
+        sources: Sources<'a>,
+        client: &'r Client,
+        query: &'r Query<'r>,
+        scratch: &'s mut Scratch,
+        bytes: &'r mut Vec<u8>,
+    ) -> Step<'s> {
+        let Scratch { name, rng, seen } = scratch;
+        let reply = empty_reply(sources.config, client, query, bytes);
+        if client.face == Face::Internal && !sources.config.settings.allow.allows(client.ip) {
+            let cause = &"this client is not in [dns] allow";
+            return Step::Done(reply.fail(Code::REFUSED, ExtendedError::Prohibited, cause), None);
+        }
+        let (None, Some(labels)) = (query.rejection, name.load(query.name)) else {
+            return Step::Done(reply.finish(query.rejection.unwrap_or(Code::FORM_ERR)), None);
+        };
+
+        let mut answering = Answering { sources, client, query, reply, rng, seen };
+        let end = answering.name(Owner { wire: query.name, at: HEADER_LEN, aliases_followed: 0 }, labels);
+        let reply = answering.reply;
+        let summary = match end {
+            End::Code(code) => reply.finish(code),
+            End::Missed => return Step::Done(reply.finish(Code::NX_DOMAIN), Some(labels.as_str())),
+            // The cause names sources and their addresses.
+            End::CannotTell(_) if client.face == Face::External => {
+                reply.fail(Code::SERV_FAIL, ExtendedError::NotReady, &"")
+            }
+            End::CannotTell(doubt @ Doubt::Sources(_)) => reply.fail(Code::SERV_FAIL, ExtendedError::NotReady, &doubt),
+            End::CannotTell(doubt) => reply.fail(Code::SERV_FAIL, ExtendedError::NoReachableAuthority, &doubt),
+            End::Failed(code, error, cause) => reply.fail(code, error, cause),
+            End::Wait(pending) => return Step::Wait(pending),
+        };
+        Step::Done(summary, None)
+    }
+
+    fn name(&mut self, owner: Owner<'_>, labels: Labels<'_>) -> End<'a> {
+        let snapshot = self.sources.view.snapshot;
+        let rules = &*snapshot.rules;
+        let within = |domain: &'a Domain| Some((domain, labels.strip(domain)?));
+        if self.client.face == Face::External {
+            return match rules.external_domain.as_ref().and_then(within) {
+                Some((domain, inner)) => self.external(owner, domain, inner),
+                None => self.outside(owner),
+            };
+        }
+        let cluster = rules.cluster_domain.as_ref().filter(|_| !snapshot.cluster_sources.is_empty()).and_then(within);
+        let keyed = rules.domains.iter().filter_map(within).min_by_key(|(_, inner)| inner.len());
+        // Where one zone lies inside another, the inner one wins.
+        match (keyed, cluster) {
+            (Some((domain, inner)), _) if cluster.is_none_or(|(_, other)| inner.len() <= other.len()) => {
+                self.key(owner, domain, inner)
+            }
+            (_, Some((domain, inner))) => self.cluster(owner, domain, inner),
+            _ => self.reverse(owner, labels).unwrap_or_else(|| self.forward(owner)),
+        }
+    }
+
+    /// Ends at a name that is neither ours nor forwarded.
+    fn outside(&self, owner: Owner<'_>) -> End<'a> {
+        match (owner.aliases_followed, self.client.face) {
+            (1.., _) => End::Code(Code::NO_ERROR),
+            (0, Face::External) => End::Failed(Code::REFUSED, ExtendedError::NotAuthoritative, &""),
+            (0, Face::Internal) => {
+                End::Failed(Code::REFUSED, ExtendedError::NotAuthoritative, &"no upstream is set for this name")
+            }
+        }
+    }
+
+    fn asked(&self) -> Type {
+        self.query.record_type
+    }
+}
+
+/// A reply with no records yet, and with the limits of this client's transport.
+pub fn empty_reply<'r>(config: &Config, client: &Client, query: &Query<'r>, bytes: &'r mut Vec<u8>) -> Reply<'r> {
+    let own_size = match client.face {
+        Face::Internal => config.settings.max_udp_size,
+        Face::External => config.settings.max_udp_size.min(EXTERNAL_UDP_SIZE),
+    };
+    let limit = match client.transport {
+        Transport::Udp => query.edns.map_or(MIN_UDP_SIZE, |edns| edns.size.min(own_size)),
+        Transport::Tcp => u16::MAX,
+        // hickory encodes these again, and stops compressing owner names after the first 120.
+        Transport::Encrypted => (usize::from(u16::MAX) * 15 / (15 + query.name.len())) as u16,
+    };
+    let signals_cuts = client.transport == Transport::Udp && config.settings.truncate;
+    let mut reply = Reply::new(bytes, query, limit.max(MIN_UDP_SIZE), own_size, signals_cuts);
+    reply.set_flag(flag::RECURSION_AVAILABLE, client.face == Face::Internal && config.is_forwarding);
+    reply
+}
+
+impl Owner<'_> {
+    fn pointer(self) -> [u8; 2] {
+        pointer(self.at)
+    }
+
+    /// Points at the end of the name, which must lie in `domain`.
+    fn apex(self, domain: &Domain) -> [u8; 2] {
+        pointer(self.at + self.wire.len() - domain.wire().len())
+    }
+}
+
+impl Transport {
+    pub const ALL: [Self; 3] = [Self::Udp, Self::Tcp, Self::Encrypted];
+
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Udp => "udp",
+            Self::Tcp => "tcp",
+            Self::Encrypted => "tls",
+        }
+    }
+}

@@ -1,0 +1,161 @@
+//! The records of a name that was found, and the SOA of one that was not. Shared by all zones.
+
+use super::{Answering, End, Owner};
+use crate::dns::encode::{Section, SrvOptions};
+use crate::dns::server::Face;
+use crate::dns::wire::{Code, ExtendedError, Type, flag, seconds};
+use crate::key::{Addresses, Domain, Labels, NameBuffer};
+use crate::lookup::{Located, Policy, Records, is_public};
+
+const MAX_ALIASES: u8 = 4;
+const NAME_SERVER: &[u8] = b"\x02ns";
+const MAILBOX: &[u8] = b"\x0ahostmaster";
+
+impl<'a> Answering<'a, '_> {
+    pub(super) fn addresses<T: Located>(
+        &mut self,
+        owner: Owner<'_>,
+        domain: &Domain,
+        records: &Records<T>,
+        policy: &Policy,
+        ttl: u32,
+    ) -> End<'a> {
+        if records.is_alias() {
+            let position = if records.keeps_order { 0 } else { self.rng.usize(..records.best) };
+            return self.alias(owner, records.srv[position].location().target.wire(), ttl);
+        }
+        let before = self.reply.len();
+        let mut cap = if policy.max_addresses == 0 { usize::MAX } else { policy.max_addresses.into() };
+        let is_shuffled = !records.keeps_order;
+        if self.asked().covers(Type::A) {
+            cap -= self.reply.family(owner.pointer(), &records.v4, ttl, cap, is_shuffled.then_some(self.rng));
+        }
+        if self.asked().covers(Type::AAAA) {
+            self.reply.family(owner.pointer(), &records.v6, ttl, cap, is_shuffled.then_some(self.rng));
+        }
+        self.written_since(before, owner, domain)
+    }
+
+    pub(super) fn srv<T: Located>(
+        &mut self,
+        owner: Owner<'_>,
+        domain: &Domain,
+        records: &Records<T>,
+        ttl: u32,
+    ) -> End<'a> {
+        let before = self.reply.len();
+        let options = SrvOptions {
+            owner: owner.pointer(),
+            domain: domain.wire(),
+            ttl,
+            client: self.client.ip,
+            with_node_meta: self.sources.config.settings.node_meta_txt,
+        };
+        self.reply.srv(records, &options, self.rng, self.seen);
+        self.written_since(before, owner, domain)
+    }
+
+    pub(super) fn fixed_addresses(&mut self, owner: Owner<'_>, domain: &Domain, addresses: Addresses) -> End<'a> {
+        let before = self.reply.len();
+        let ttl = seconds(self.sources.config.settings.node_ttl);
+        self.reply.addresses(Section::Answer, &[&owner.pointer()], addresses, self.asked(), ttl);
+        self.written_since(before, owner, domain)
+    }
+
+    /// A CNAME, then whatever its target has of the type that was asked.
+    pub(super) fn alias(&mut self, owner: Owner<'_>, target: &[u8], ttl: u32) -> End<'a> {
+        self.reply.set_flag(flag::AUTHORITATIVE, true);
+        if owner.aliases_followed == MAX_ALIASES {
+            return End::Failed(
+                Code::SERV_FAIL,
+                ExtendedError::Other,
+                &"host-name addresses point at each other in a loop",
+            );
+        }
+        let is_written = self.reply.record(Section::Answer, &[&owner.pointer()], Type::CNAME, ttl, &[target]);
+        match NameBuffer::default().load(target) {
+            Some(labels) if is_written && self.asked() != Type::CNAME => {
+                let at = self.reply.len() - target.len();
+                self.name(Owner { wire: target, at, aliases_followed: owner.aliases_followed + 1 }, labels)
+            }
+            _ => End::Code(Code::NO_ERROR),
+        }
+    }
+
+    /// The apex, and the name server that its SOA and NS records name.
+    pub(super) fn zone_itself(&mut self, owner: Owner<'_>, domain: &Domain, labels: Labels<'_>) -> Option<End<'a>> {
+        if labels.len() > 1 {
+            return None;
+        }
+        let config = self.sources.config;
+        let is_external = self.client.face == Face::External;
+        let named_servers = if is_external { &config.external_name_servers[..] } else { &[] };
+        let local = Some(self.client.local).filter(|ip| !ip.is_unspecified() && (!is_external || is_public(*ip)));
+        let own_addresses: Addresses = local.into_iter().collect();
+        if labels.len() == 1 {
+            let is_server = labels.as_str() == "ns" && named_servers.is_empty();
+            return is_server.then(|| self.fixed_addresses(owner, domain, own_addresses));
+        }
+
+        let (before, asked, apex) = (self.reply.len(), self.asked(), owner.pointer());
+        let ttl = seconds(config.settings.node_ttl);
+        if asked.covers(Type::SOA) {
+            self.soa(Section::Answer, apex, &apex);
+        }
+        if asked.covers(Type::NS) || asked == Type::SOA {
+            let section = if asked == Type::SOA { Section::Authority } else { Section::Answer };
+            for server in named_servers {
+                self.reply.record(section, &[&apex], Type::NS, ttl, &[server.wire()]);
+            }
+            if named_servers.is_empty() {
+                self.reply.record(section, &[&apex], Type::NS, ttl, &[NAME_SERVER, &apex]);
+                self.reply.addresses(Section::Additional, &[NAME_SERVER, &apex], own_addresses, Type::ANY, ttl);
+            }
+        }
+        Some(self.written_since(before, owner, domain))
+    }
+
+    /// NODATA, unless something was written after `before` or was too big to be.
+    pub(super) fn written_since(&mut self, before: usize, owner: Owner<'_>, domain: &Domain) -> End<'a> {
+        if self.reply.len() == before && !self.reply.is_cut() {
+            return self.no_data(owner, domain);
+        }
+        self.reply.set_flag(flag::AUTHORITATIVE, true);
+        End::Code(Code::NO_ERROR)
+    }
+
+    pub(super) fn no_data(&mut self, owner: Owner<'_>, domain: &Domain) -> End<'a> {
+        let apex = owner.apex(domain);
+        self.soa(Section::Authority, apex, &apex);
+        End::Code(Code::NO_ERROR)
+    }
+
+    /// Behind a CNAME the code stays NOERROR, as in Consul.
+    pub(super) fn no_such_name(&mut self, owner: Owner<'_>, domain: &Domain) -> End<'a> {
+        let end = self.no_data(owner, domain);
+        if self.reply.has_answers() { end } else { End::Missed }
+    }
+
+    /// `domain` is where the name server and the mailbox are.
+    pub(super) fn soa(&mut self, section: Section, apex: [u8; 2], domain: &[u8]) {
+        let config = self.sources.config;
+        let settings = &config.settings;
+        let changed_at = (self.sources.view.snapshot.index / 1_000_000) as u32;
+        let ttl = seconds(settings.negative_ttl);
+        let numbers =
+            [changed_at, seconds(settings.soa.refresh), seconds(settings.soa.retry), seconds(settings.soa.expire), ttl];
+        let numbers = numbers.map(u32::to_be_bytes);
+        let server: [&[u8]; 2] = match config.external_name_servers.first() {
+            Some(named) if self.client.face == Face::External => [named.wire(), &[]],
+            _ => [NAME_SERVER, domain],
+        };
+        self.reply.set_flag(flag::AUTHORITATIVE, true);
+        self.reply.record(
+            section,
+            &[&apex],
+            Type::SOA,
+            ttl,
+            &[server[0], server[1], MAILBOX, domain, numbers.as_flattened()],
+        );
+    }
+}

@@ -1,0 +1,155 @@
+//! SRV records and their additional records. When not all fit, the set that is given depends on
+//! the client's address alone, because a load balancer drops any backend that one reply omits.
+
+use std::hash::BuildHasher;
+use std::net::IpAddr;
+
+use fastrand::Rng;
+use foldhash::HashSet;
+
+use super::reply::{Reply, Section, fixed_fields};
+use crate::dns::wire::{POINTER_REACH, Type, pointer};
+use crate::lookup::{Located, Location, Records, Target};
+
+/// Owner, fixed fields, priority, weight and port.
+const BEFORE_TARGET: usize = 18;
+
+pub struct SrvOptions<'a> {
+    pub owner: [u8; 2],
+    /// In wire form: what follows each in-zone target.
+    pub domain: &'a [u8],
+    pub ttl: u32,
+    pub client: IpAddr,
+    pub with_node_meta: bool,
+}
+
+/// The records that are given: `whole`, then `partial`, which may wrap around its priority.
+struct Chosen<'a, T> {
+    whole: &'a [T],
+    partial: [&'a [T]; 2],
+}
+
+impl Reply<'_> {
+    /// `seen` is scratch space.
+    pub fn srv<T: Located>(
+        &mut self,
+        records: &Records<T>,
+        options: &SrvOptions<'_>,
+        rng: &mut Rng,
+        seen: &mut HashSet<u64>,
+    ) {
+        let chosen = choose(records, options, self.room());
+        let count = chosen.whole.len() + chosen.partial[0].len() + chosen.partial[1].len();
+        if count < records.srv.len() {
+            self.note_cut();
+        }
+        if count == 0 {
+            return;
+        }
+        let first = if records.keeps_order { 0 } else { rng.usize(..records.best.min(count)) };
+        let runs = chosen.rotated(records.best, first);
+        let given = || runs.iter().flat_map(|run| run.iter());
+
+        let start = self.len();
+        given().for_each(|one| self.srv_record(one.location(), options));
+        self.count(Section::Answer, count);
+
+        let mut at = start;
+        seen.clear();
+        for location in given().map(T::location) {
+            let is_repeat = records.shares_targets && !is_new(seen, &location.target);
+            if !is_repeat && self.room() >= 16 {
+                let target_at = at + BEFORE_TARGET;
+                let (near, far) = (pointer(target_at), [location.target.wire(), options.domain]);
+                let owner: &[&[u8]] = if target_at < POINTER_REACH { &[&near] } else { &far };
+                self.glue(owner, location, options.ttl);
+            }
+            at += record_len(location, options);
+        }
+        if options.with_node_meta {
+            seen.clear();
+            for (node, meta) in given().filter_map(T::node_meta).filter(|(node, _)| is_new(seen, node)) {
+                if !self.node_meta(Section::Additional, &[node.wire(), options.domain], meta, options.ttl) {
+                    break;
+                }
+            }
+        }
+    }
+
+    fn srv_record(&mut self, location: &Location, options: &SrvOptions<'_>) {
+        let mut head = [0; BEFORE_TARGET];
+        head[..2].copy_from_slice(&options.owner);
+        head[2..12].copy_from_slice(&fixed_fields(Type::SRV, options.ttl, record_len(location, options) - 12));
+        head[12..14].copy_from_slice(&location.priority.to_be_bytes());
+        head[14..16].copy_from_slice(&location.weight.to_be_bytes());
+        head[16..].copy_from_slice(&location.port.to_be_bytes());
+        self.bytes.extend_from_slice(&head);
+        // Never compressed: Go and c-ares reject a compressed target.
+        self.bytes.extend_from_slice(location.target.wire());
+        self.bytes.extend_from_slice(suffix(location, options));
+    }
+
+    /// Both families or neither, so that a client never takes half for the whole.
+    fn glue(&mut self, owner: &[&[u8]], location: &Location, ttl: u32) {
+        let head = owner.iter().map(|piece| piece.len()).sum::<usize>() + 10;
+        let addresses = location.addresses;
+        if addresses.v4.map_or(0, |_| head + 4) + addresses.v6.map_or(0, |_| head + 16) <= self.room() {
+            self.addresses(Section::Additional, owner, addresses, Type::ANY, ttl);
+        }
+    }
+}
+
+fn suffix<'a>(location: &Location, options: &SrvOptions<'a>) -> &'a [u8] {
+    if matches!(location.target, Target::InZone(_)) { options.domain } else { &[] }
+}
+
+fn record_len(location: &Location, options: &SrvOptions<'_>) -> usize {
+    BEFORE_TARGET + location.target.wire().len() + suffix(location, options).len()
+}
+
+fn is_new(seen: &mut HashSet<u64>, name: &Target) -> bool {
+    seen.insert(seen.hasher().hash_one(name.wire()))
+}
+
+/// Whole priorities while they fit; then, of the next, a run that starts at the client's rank.
+fn choose<'a, T: Located>(records: &'a Records<T>, options: &SrvOptions<'_>, room: usize) -> Chosen<'a, T> {
+    let all = &*records.srv;
+    let fitting = |run: &'a [T], room: &mut usize| {
+        let fits = |one: &&T| room.checked_sub(record_len(one.location(), options)).map(|left| *room = left).is_some();
+        &run[..run.iter().take_while(fits).count()]
+    };
+    let from_the_top = fitting(all, &mut room.clone());
+    let Some(first_left_out) = all.get(from_the_top.len()).filter(|_| !records.keeps_order) else {
+        return Chosen { whole: from_the_top, partial: [&[], &[]] };
+    };
+
+    let priority = first_left_out.location().priority;
+    let (whole, rest) = all.split_at(all.partition_point(|one| one.location().priority < priority));
+    let group = &rest[..rest.partition_point(|one| one.location().priority == priority)];
+    let client = match options.client.to_canonical() {
+        IpAddr::V4(v4) => Location::rank_of(&[&v4.octets()]),
+        IpAddr::V6(v6) => Location::rank_of(&[&v6.octets()]),
+    };
+    let (before, after) = group.split_at(group.partition_point(|one| one.location().rank < client));
+    let mut room = room;
+    fitting(whole, &mut room);
+    let first = fitting(after, &mut room);
+    let second = if first.len() == after.len() { fitting(before, &mut room) } else { &[] };
+    Chosen { whole, partial: [first, second] }
+}
+
+impl<'a, T> Chosen<'a, T> {
+    /// The order to write in: the best priority turned so that it starts at `first`, then the rest.
+    fn rotated(&self, best: usize, first: usize) -> [&'a [T]; 5] {
+        let [one, two] = self.partial;
+        if !self.whole.is_empty() {
+            let (best, rest) = self.whole.split_at(best.min(self.whole.len()));
+            [&best[first..], &best[..first], rest, one, two]
+        } else if first < one.len() {
+            [&one[first..], two, &one[..first], &[], &[]]
+        } else {
+            let (tail, front) = two.split_at(first - one.len());
+            [front, one, tail, &[], &[]]
+        }
+    }
+}

@@ -1,0 +1,149 @@
+//! DNS over TCP. Queries are pipelined, and one that must wait does not hold up those behind it.
+
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::{Buf, BytesMut};
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::time::{Instant, sleep_until, timeout};
+use tokio_util::sync::CancellationToken;
+
+use super::answer::{Client, Transport};
+use super::server::{Face, Server};
+use super::waiting::Waiting;
+use super::worker::{Handled, Worker};
+use crate::net::{Ticket, accept};
+
+/// Reading pauses while a connection has this many queries waiting.
+const MAX_WAITING: usize = 128;
+/// Replies are written out once this many bytes have gathered.
+const FLUSH_AT: usize = 32 * 1024;
+const READ_SIZE: usize = 4096;
+const WRITE_TIMEOUT: Duration = Duration::from_secs(10);
+
+pub(super) async fn serve(server: Arc<Server>, listener: TcpListener, face: Face, stop: CancellationToken) {
+    while let Some(admitted) = stop.run_until_cancelled(admit(&server, &listener, face, Transport::Tcp)).await {
+        let (stream, client, ticket) = admitted;
+        let worker = Worker::new(Arc::clone(&server), Arc::clone(&server.stats.shared));
+        let connection = Connection { worker, client, input: BytesMut::new(), output: Vec::new(), reply: Vec::new() };
+        let stop = stop.clone();
+        server.tasks.spawn(async move {
+            tokio::select! {
+                // A client that went away is no news.
+                _ = connection.run(stream, &ticket, &stop) => {}
+                () = ticket.evicted() => {}
+            }
+        });
+    }
+}
+
+/// The next connection for which there is room.
+pub(super) async fn admit(
+    server: &Server,
+    listener: &TcpListener,
+    face: Face,
+    transport: Transport,
+) -> (TcpStream, Client, Ticket) {
+    loop {
+        let (stream, peer) = accept(|| listener.accept()).await;
+        let limit = server.config.load().settings.max_connections.get();
+        if let (Some(ticket), Ok(local), Ok(())) =
+            (server.stats.connections.admit(limit), stream.local_addr(), stream.set_nodelay(true))
+        {
+            let client = Client { ip: peer.ip().to_canonical(), local: local.ip().to_canonical(), transport, face };
+            return (stream, client, ticket);
+        }
+    }
+}
+
+struct Connection {
+    worker: Worker,
+    client: Client,
+    input: BytesMut,
+    output: Vec<u8>,
+    reply: Vec<u8>,
+}
+
+impl Connection {
+    async fn run(mut self, mut stream: TcpStream, ticket: &Ticket, stop: &CancellationToken) -> io::Result<()> {
+        let idle_timeout = self.worker.server.config.load().settings.idle_timeout.min(Duration::from_hours(24));
+        let mut waiting = FuturesUnordered::new();
+        // Only whole queries count as activity, or a byte now and then would hold a place for good.
+        let mut last_active = Instant::now();
+        let mut is_reading = true;
+        loop {
+            let handled = self.answer_buffered(MAX_WAITING - waiting.len(), |query| {
+                let busy = ticket.busy();
+                waiting.push(async move { (query.reply().await, busy) });
+            });
+            if handled > 0 || !self.output.is_empty() {
+                timeout(WRITE_TIMEOUT, stream.write_all(&self.output)).await??;
+                self.output.clear();
+                self.output.shrink_to(FLUSH_AT * 2);
+                last_active = Instant::now();
+                ticket.touch();
+                continue;
+            }
+            if !is_reading && waiting.is_empty() {
+                return stream.shutdown().await;
+            }
+            self.input.reserve(READ_SIZE);
+            tokio::select! {
+                biased;
+                Some((reply, _busy)) = waiting.next() => frame(&mut self.output, &reply.unwrap_or_default()),
+                read = stream.read_buf(&mut self.input), if is_reading && waiting.len() < MAX_WAITING => {
+                    is_reading = read? > 0 && !stop.is_cancelled();
+                }
+                () = closing(stop, last_active, idle_timeout), if waiting.is_empty() => return stream.shutdown().await,
+            }
+        }
+    }
+
+    /// Answers whole queries from the input until the output or the room to wait is used up.
+    /// Returns how many it took.
+    fn answer_buffered(&mut self, mut room: usize, mut wait: impl FnMut(Waiting)) -> usize {
+        if next_query(&self.input).is_none() {
+            return 0;
+        }
+        let mut batch = self.worker.batch();
+        let mut handled = 0;
+        while let Some(packet) = next_query(&self.input).filter(|_| room > 0 && self.output.len() < FLUSH_AT) {
+            match batch.handle(packet, &self.client, &mut self.reply) {
+                Handled::Replied => frame(&mut self.output, &self.reply),
+                Handled::Waiting(query) => {
+                    wait(query);
+                    room -= 1;
+                }
+                Handled::Ignored => {}
+            }
+            self.input.advance(2 + packet.len());
+            handled += 1;
+        }
+        handled
+    }
+}
+
+/// Completes when an idle connection should close. At shutdown, one that has only just opened
+/// gets a moment for its query to arrive.
+async fn closing(stop: &CancellationToken, last_active: Instant, idle_timeout: Duration) {
+    const LAST_CALL: Duration = Duration::from_millis(200);
+    if stop.run_until_cancelled(sleep_until(last_active + idle_timeout)).await.is_none() {
+        sleep_until(last_active + LAST_CALL).await;
+    }
+}
+
+fn next_query(input: &[u8]) -> Option<&[u8]> {
+    let (length, rest) = input.split_first_chunk()?;
+    rest.get(..usize::from(u16::from_be_bytes(*length)))
+}
+
+fn frame(output: &mut Vec<u8>, reply: &[u8]) {
+    if let Ok(length @ 1..) = u16::try_from(reply.len()) {
+        output.extend_from_slice(&length.to_be_bytes());
+        output.extend_from_slice(reply);
+    }
+}

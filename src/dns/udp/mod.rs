@@ -1,0 +1,89 @@
+//! DNS over UDP, on threads of its own, away from tokio's scheduler.
+
+#[cfg(target_os = "linux")]
+mod batched;
+#[cfg(any(test, not(target_os = "linux")))]
+mod portable;
+
+use std::io;
+use std::net::UdpSocket;
+use std::sync::Arc;
+use std::time::Duration;
+
+#[cfg(target_os = "linux")]
+use batched::run;
+#[cfg(not(target_os = "linux"))]
+use portable::run;
+use tokio::runtime::Handle;
+use tokio_util::sync::CancellationToken;
+
+use super::server::{Face, Server};
+use super::waiting::Waiting;
+use super::worker::Worker;
+
+/// Larger than any real query. A longer one is cut, and gets FORMERR.
+const MAX_QUERY: usize = 1600;
+/// How soon a thread without traffic notices that it should stop.
+const STOP_POLL: Duration = Duration::from_millis(200);
+
+/// A socket as the kernel's statistics name it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct SocketId(u64);
+
+/// What a receive loop works with.
+struct Listener {
+    socket: Arc<UdpSocket>,
+    face: Face,
+    runtime: Handle,
+    server: Arc<Server>,
+    stop: CancellationToken,
+}
+
+pub fn start(server: &Arc<Server>, socket: UdpSocket, face: Face, stop: CancellationToken) -> io::Result<()> {
+    start_with(server, socket, face, stop, run)
+}
+
+fn start_with(
+    server: &Arc<Server>,
+    socket: UdpSocket,
+    face: Face,
+    stop: CancellationToken,
+    run: fn(&Listener, Worker) -> io::Result<()>,
+) -> io::Result<()> {
+    socket.set_nonblocking(false)?;
+    socket.set_read_timeout(Some(STOP_POLL))?;
+    let id = SocketId(nix::sys::stat::fstat(&socket)?.st_ino);
+    let worker = Worker::new(Arc::clone(server), server.stats.add_thread(id));
+    let listener =
+        Listener { socket: Arc::new(socket), face, runtime: Handle::current(), server: Arc::clone(server), stop };
+    let running = server.tasks.token();
+    std::thread::Builder::new().name("udp".into()).spawn(move || {
+        if let Err(error) = run(&listener, worker) {
+            tracing::error!(%error, "a UDP listener has stopped; restart keyway");
+        }
+        drop(running);
+    })?;
+    Ok(())
+}
+
+impl Listener {
+    /// `send` must not block. If it fails, the client asks again.
+    fn reply_later(&self, waiting: Waiting, send: impl FnOnce(&UdpSocket, &[u8]) + Send + 'static) {
+        let socket = Arc::clone(&self.socket);
+        let reply = async move { waiting.reply().await.inspect(|reply| send(&socket, reply)) };
+        self.server.tasks.spawn_on(reply, &self.runtime);
+    }
+}
+
+impl SocketId {
+    /// The packets that the kernel dropped at these sockets. 0 where it does not tell.
+    pub fn drops(sockets: &[Self]) -> u64 {
+        let tables = ["/proc/net/udp", "/proc/net/udp6"].map(|path| std::fs::read_to_string(path).unwrap_or_default());
+        let of_row = |row: &str| {
+            let mut fields = row.split_whitespace().skip(9).map(str::parse::<u64>);
+            let socket = Self(fields.next()?.ok()?);
+            fields.last()?.ok().filter(|_| sockets.contains(&socket))
+        };
+        tables.iter().flat_map(|table| table.lines()).filter_map(of_row).sum()
+    }
+}

@@ -1,0 +1,84 @@
+//! The numbers of the wire format that the fast path reads and writes.
+
+use std::time::Duration;
+
+pub const HEADER_LEN: usize = 12;
+pub const MIN_UDP_SIZE: u16 = 512;
+pub const CLASS_IN: u16 = 1;
+pub const CLASS_ANY: u16 = 255;
+pub const OPTION_CLIENT_SUBNET: u16 = 8;
+pub const OPTION_EXTENDED_ERROR: u16 = 15;
+
+/// A compression pointer has 14 bits.
+pub const POINTER_REACH: usize = 1 << 14;
+
+pub mod flag {
+    pub const RESPONSE: u16 = 0x8000;
+    pub const OPCODE: u16 = 0x7800;
+    pub const AUTHORITATIVE: u16 = 0x0400;
+    pub const TRUNCATED: u16 = 0x0200;
+    pub const RECURSION_DESIRED: u16 = 0x0100;
+    pub const RECURSION_AVAILABLE: u16 = 0x0080;
+    pub const AUTHENTIC_DATA: u16 = 0x0020;
+    pub const CHECKING_DISABLED: u16 = 0x0010;
+    /// Among the OPT record's flags.
+    pub const DNSSEC_OK: u16 = 0x8000;
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Type(pub u16);
+
+impl Type {
+    pub const A: Self = Self(1);
+    pub const NS: Self = Self(2);
+    pub const CNAME: Self = Self(5);
+    pub const SOA: Self = Self(6);
+    pub const PTR: Self = Self(12);
+    pub const TXT: Self = Self(16);
+    pub const AAAA: Self = Self(28);
+    pub const SRV: Self = Self(33);
+    pub const OPT: Self = Self(41);
+    pub const IXFR: Self = Self(251);
+    pub const AXFR: Self = Self(252);
+    pub const ANY: Self = Self(255);
+
+    /// Whether a question of this type asks for records of the other.
+    pub fn covers(self, other: Self) -> bool {
+        self == other || self == Self::ANY
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Code(pub u8);
+
+impl Code {
+    pub const NO_ERROR: Self = Self(0);
+    pub const FORM_ERR: Self = Self(1);
+    pub const SERV_FAIL: Self = Self(2);
+    pub const NX_DOMAIN: Self = Self(3);
+    pub const NOT_IMP: Self = Self(4);
+    pub const REFUSED: Self = Self(5);
+    pub const BAD_VERS: Self = Self(16);
+}
+
+/// From RFC 8914.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ExtendedError {
+    Other = 0,
+    Stale = 3,
+    NotReady = 14,
+    Prohibited = 18,
+    NotAuthoritative = 20,
+    NotSupported = 21,
+    NoReachableAuthority = 22,
+}
+
+/// Whole seconds, within the 31 bits that a TTL has.
+pub fn seconds(duration: Duration) -> u32 {
+    duration.as_secs().min(i32::MAX as u64) as u32
+}
+
+/// `offset` must be below [`POINTER_REACH`].
+pub fn pointer(offset: usize) -> [u8; 2] {
+    (0xc000 | offset as u16).to_be_bytes()
+}

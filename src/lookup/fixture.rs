@@ -1,0 +1,80 @@
+//! Terse ways to build a catalog in tests.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::policy::{Overrides, Pattern, Tables};
+use super::{Catalog, Rules};
+use crate::catalog::{
+    Address, Check, Contents, Instance, Layout, Node, Registration, ServiceId, SourceSpec, Status, Update,
+};
+use crate::key::{DEFAULT_NAMESPACE, Domain};
+
+/// A passing instance with an address of its own, on a node named after that address.
+pub fn at(service: &str, address: &str, port: u16) -> Instance {
+    Instance {
+        id: format!("{service}-{address}-{port}").into(),
+        service: service.into(),
+        node: Arc::new(Node { name: format!("n-{}", address.replace(['.', ':'], "-")).into(), ..Node::default() }),
+        address: Address::parse(address),
+        port,
+        ..Instance::default()
+    }
+}
+
+impl Instance {
+    pub fn tagged(self, tags: &[&str]) -> Self {
+        Self { tags: tags.iter().map(|tag| (*tag).into()).collect(), ..self }
+    }
+
+    pub fn checked(self, id: &str, status: Status) -> Self {
+        Self { checks: [Check::new(id, id, status, "")].into(), ..self }
+    }
+
+    pub fn on(self, node: Node) -> Self {
+        Self { node: Arc::new(node), ..self }
+    }
+}
+
+pub fn contents(datacenter: Option<&str>, instances: impl IntoIterator<Item = Instance>) -> Contents {
+    let mut grouped: BTreeMap<ServiceId, Vec<Arc<Instance>>> = BTreeMap::new();
+    for instance in instances {
+        let id = ServiceId::new(datacenter, DEFAULT_NAMESPACE, &instance.service);
+        grouped.entry(id).or_default().push(Arc::new(instance));
+    }
+    let services = grouped.into_iter().map(|(id, instances)| (id, Arc::new(Registration::from(instances))));
+    Contents { services: services.collect(), ..Contents::default() }
+}
+
+/// `policy` is TOML with the `[defaults]` and `[services]` tables.
+pub fn layout(sources: &[&str], policy: &str) -> Layout<super::Prepared> {
+    #[derive(Default, serde::Deserialize)]
+    #[serde(default)]
+    struct Policies {
+        defaults: Overrides,
+        services: BTreeMap<Pattern, Overrides>,
+    }
+    let Policies { defaults, services } = toml::from_str(policy).unwrap();
+    let spec = |name: &&str| SourceSpec {
+        name: (*name).into(),
+        required: true,
+        max_stale: None,
+        names_datacenter: false,
+        is_cluster: false,
+    };
+    let rules = Rules {
+        domains: vec![Domain::consul()],
+        cluster_domain: Some(Domain::cluster_local()),
+        node: "here".into(),
+        tables: Tables::new(&defaults, &services),
+        ..Rules::default()
+    };
+    Layout { sources: sources.iter().map(spec).collect(), datacenter: None, rules }
+}
+
+/// One source, `main`, that holds these instances in `dc1`.
+pub async fn catalog(policy: &str, instances: impl IntoIterator<Item = Instance>) -> Catalog {
+    let catalog = Catalog::start(layout(&["main"], policy));
+    catalog.sink("main").publish([Update::Reset(contents(None, instances))]).await;
+    catalog
+}

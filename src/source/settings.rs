@@ -18,6 +18,7 @@ pub struct Settings {
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(tag = "type", rename_all = "lowercase")]
+#[allow(clippy::large_enum_variant, reason = "there is one for each source")]
 pub enum Kind {
     Consul(super::consul::Settings),
     #[cfg(feature = "nomad")]

@@ -20,5 +20,6 @@ mod secret;
 mod seeded;
 mod source;
 mod state;
+mod text;
 
 pub use cli::main;

@@ -1,12 +1,20 @@
-//! Settings: flags over the environment over the file.
+//! Settings: flags over the environment over the file over a Consul agent's own settings.
 
+mod expand;
+mod file;
+mod flags;
+mod host;
 mod settings;
+mod sources;
+mod validate;
 
+pub use flags::Flags;
 pub use settings::{Log, LogFormat, LogLevel, Settings};
 
-/// The flags of `serve` and `check`.
-#[derive(Clone, Debug, clap::Args)]
-pub struct Flags {}
+use crate::source::Host;
+
+/// Looks up an environment variable.
+type Environment<'a> = &'a dyn Fn(&str) -> Option<String>;
 
 pub struct Loaded {
     pub settings: Settings,
@@ -15,6 +23,17 @@ pub struct Loaded {
 }
 
 /// Called at start and on every reload.
-pub fn load(_: &Flags) -> anyhow::Result<Loaded> {
-    anyhow::bail!("settings are not built yet")
+pub fn load(flags: &Flags) -> anyhow::Result<Loaded> {
+    load_on(flags, &host::this_host(), &|name| std::env::var(name).ok())
+}
+
+fn load_on(flags: &Flags, host: &Host, environment: Environment) -> anyhow::Result<Loaded> {
+    let given = flags.over(environment)?;
+    let file = file::File::read(given.config.as_deref(), host, environment)?;
+    let mut settings = file.settings(host)?;
+    let warnings = Vec::new();
+    sources::complete(&mut settings.sources, &given, environment)?;
+    given.apply(&mut settings);
+    validate::settings(&settings).map_err(|(key, remedy)| file.blame(&key, &remedy))?;
+    Ok(Loaded { settings, warnings })
 }

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use crate::key::Domain;
-use crate::lookup::policy::{Overrides, Pattern};
+use crate::lookup::policy::{Overrides, Pattern, Policy};
 use crate::{dns, forward, http, source};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -29,6 +29,49 @@ pub struct Settings {
     pub defaults: Overrides,
     pub services: BTreeMap<Pattern, Overrides>,
     pub external: Option<dns::External>,
+}
+
+impl Settings {
+    /// As a settings file would give them, with tokens hidden.
+    pub fn to_toml(&self) -> anyhow::Result<String> {
+        #[derive(Serialize)]
+        struct Keys<'a> {
+            datacenter: &'a Option<String>,
+            domain: &'a Domain,
+            alt_domains: &'a [Domain],
+            cluster_domain: &'a Domain,
+            translate_wan_addrs: bool,
+            node: &'a str,
+            state_dir: &'a Option<PathBuf>,
+            log: &'a Log,
+            dns: &'a dns::Settings,
+            http: &'a http::Settings,
+            forward: &'a forward::Settings,
+            source: &'a [source::Settings],
+            defaults: Policy,
+            #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+            services: &'a BTreeMap<Pattern, Overrides>,
+            external: &'a Option<dns::External>,
+        }
+        let text = toml::to_string(&Keys {
+            datacenter: &self.datacenter,
+            domain: &self.domain,
+            alt_domains: &self.alt_domains,
+            cluster_domain: &self.cluster_domain,
+            translate_wan_addrs: self.translate_wan_addrs,
+            node: &self.host.node,
+            state_dir: &self.state_dir,
+            log: &self.log,
+            dns: &self.dns,
+            http: &self.http,
+            forward: &self.forward,
+            source: &self.sources,
+            defaults: self.defaults.clone().resolve(),
+            services: &self.services,
+            external: &self.external,
+        })?;
+        Ok(text.replace("${", "$${"))
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]

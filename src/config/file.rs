@@ -1,0 +1,110 @@
+//! The settings file.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+
+use super::expand::Variables;
+use super::{Environment, Log, Settings, sources};
+use crate::catalog::Text;
+use crate::key::Domain;
+use crate::lookup::policy::{Overrides, Pattern};
+use crate::source::Host;
+use crate::text::{self, Format, Node, Problem};
+use crate::{dns, forward, http};
+
+pub const MAX_MEBIBYTES: u64 = 4;
+
+/// With its variables expanded. Without `--config` it is empty.
+pub struct File {
+    path: PathBuf,
+    root: Node,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Keys {
+    datacenter: Option<String>,
+    domain: Option<Domain>,
+    alt_domains: Vec<Domain>,
+    cluster_domain: Option<Domain>,
+    translate_wan_addrs: bool,
+    node: Option<Text>,
+    state_dir: Option<PathBuf>,
+    log: Log,
+    dns: dns::Settings,
+    http: http::Settings,
+    forward: forward::Settings,
+    /// Read apart, since each table's keys depend on its `type`.
+    #[serde(rename = "source")]
+    _source: IgnoredAny,
+    defaults: Overrides,
+    services: BTreeMap<Pattern, Overrides>,
+    external: Option<dns::External>,
+}
+
+impl File {
+    pub fn read(path: Option<&Path>, host: &Host, environment: Environment) -> anyhow::Result<Self> {
+        let Some(path) = path else { return Ok(Self { path: PathBuf::new(), root: Node::empty_table() }) };
+        let text = text::read(path, MAX_MEBIBYTES)?;
+        let mut root = Format::Toml.unless_json(&text).parse(&text).map_err(|problem| problem.in_file(path))?;
+        Variables { host, environment }.expand(&mut root).map_err(|problem| problem.in_file(path))?;
+        Ok(Self { path: path.to_owned(), root })
+    }
+
+    /// What the file says, over the defaults.
+    pub fn settings(&self, host: &Host) -> anyhow::Result<Settings> {
+        self.read_keys(host).map_err(|problem| problem.in_file(&self.path))
+    }
+
+    /// Whether the file sets this dotted key.
+    pub fn sets(&self, key: &str) -> bool {
+        self.root.find(key).is_some()
+    }
+
+    /// An error about a key, with its line if the file sets it.
+    pub fn blame(&self, key: &str, remedy: &str) -> anyhow::Error {
+        let problem = Problem::new(remedy).under(key);
+        match self.root.find(key) {
+            Some(node) => problem.on_line(node.line).in_file(&self.path),
+            None => problem.into(),
+        }
+    }
+
+    fn read_keys(&self, host: &Host) -> Result<Settings, Problem> {
+        let keys: Keys = self.root.read()?;
+        self.refuse_repeated_patterns()?;
+        let tables = self.root.get("source").map(Node::items).unwrap_or_default();
+        Ok(Settings {
+            datacenter: keys.datacenter,
+            domain: keys.domain.unwrap_or_else(Domain::consul),
+            alt_domains: keys.alt_domains,
+            cluster_domain: keys.cluster_domain.unwrap_or_else(Domain::cluster_local),
+            translate_wan_addrs: keys.translate_wan_addrs,
+            host: Host { node: keys.node.unwrap_or_else(|| host.node.clone()), ip: host.ip },
+            state_dir: keys.state_dir,
+            log: keys.log,
+            dns: keys.dns,
+            http: keys.http,
+            forward: keys.forward,
+            sources: sources::read(tables).map_err(|problem| problem.under("source"))?,
+            defaults: keys.defaults,
+            services: keys.services,
+            external: keys.external,
+        })
+    }
+
+    /// Patterns match in any case, so one of `[services.DB]` and `[services.db]` would be lost.
+    fn refuse_repeated_patterns(&self) -> Result<(), Problem> {
+        let mut lines = BTreeMap::new();
+        for (pattern, table) in self.root.get("services").map(Node::entries).unwrap_or_default() {
+            if let Some(first) = lines.insert(pattern.to_ascii_lowercase(), table.line) {
+                let message = format!("line {first} has the same pattern: join the two tables");
+                return Err(table.problem(message).under(pattern).under("services"));
+            }
+        }
+        Ok(())
+    }
+}

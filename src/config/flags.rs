@@ -1,0 +1,163 @@
+//! The flags of `serve` and `check`, and the `KEYWAY_*` variables that stand in for them.
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+
+use clap::ValueHint::{AnyPath, DirPath, FilePath};
+use serde::de::DeserializeOwned;
+
+use super::{Environment, LogFormat, LogLevel, Settings};
+use crate::forward::Upstream;
+use crate::http::Listen;
+use crate::key::Domain;
+use crate::source::Origin;
+use crate::text::Node;
+
+// The values are kept as text and read by the file's rules: clap's errors would quote a password in a URL.
+#[derive(Clone, Debug, Default, clap::Args)]
+#[command(after_help = "Each flag can also be set by a variable: --state-dir by KEYWAY_STATE_DIR, and so on, \
+with commas between repeated values. Flags beat variables, which beat the settings file.")]
+pub struct Flags {
+    /// The settings file, in TOML
+    #[arg(long, short, value_name = "FILE", value_hint = FilePath)]
+    config: Option<String>,
+    /// Where to answer DNS; repeatable [default: 127.0.0.1:8653]
+    #[arg(long, value_name = "ADDR")]
+    dns: Vec<String>,
+    /// Where to answer HTTP, also unix:///path; repeatable [default: 127.0.0.1:8680]
+    #[arg(long, value_name = "ADDR")]
+    http: Vec<String>,
+    /// An upstream resolver for other names, or a resolv.conf that lists some; repeatable
+    #[arg(long, value_name = "ADDR|RESOLV_CONF")]
+    forward: Vec<String>,
+    /// Where to keep the catalog across restarts
+    #[arg(long, value_name = "DIR", value_hint = DirPath)]
+    state_dir: Option<String>,
+    /// The local datacenter [default: learned from the sources]
+    #[arg(long, value_name = "NAME")]
+    datacenter: Option<String>,
+    /// The domain to serve [default: consul]
+    #[arg(long, value_name = "NAME")]
+    domain: Option<String>,
+    /// A Consul agent's JSON or HCL file or folder, whose DNS settings are taken over
+    #[arg(long, value_name = "PATH", value_hint = AnyPath)]
+    consul_config: Option<String>,
+    /// error, warn, info or debug [default: info]
+    #[arg(long, value_name = "LEVEL")]
+    log_level: Option<String>,
+    /// text or json [default: text]
+    #[arg(long, value_name = "FORMAT")]
+    log_format: Option<String>,
+    /// Mirror a Consul; repeat it for other addresses of the same one
+    #[arg(long, value_name = "URL", help_heading = "Sources")]
+    consul: Vec<String>,
+    /// Mirror a Nomad; repeat it for other addresses of the same one
+    #[arg(long, value_name = "URL", help_heading = "Sources")]
+    nomad: Vec<String>,
+    /// Mirror the Kubernetes cluster that this file names
+    #[arg(long, value_name = "FILE", value_hint = FilePath, help_heading = "Sources")]
+    kubeconfig: Option<String>,
+    /// Serve a catalog file, or a folder of them; repeatable
+    #[arg(long, value_name = "PATH", value_hint = AnyPath, help_heading = "Sources")]
+    file: Vec<String>,
+    /// Follow another keyway; repeat it for its replicas
+    #[arg(long, value_name = "URL", help_heading = "Sources")]
+    feed: Vec<String>,
+    /// Serve a small built-in catalog
+    #[arg(long, help_heading = "Sources")]
+    demo: bool,
+}
+
+/// What flags and variables say together. An empty list was not given.
+pub struct Given {
+    pub config: Option<PathBuf>,
+    pub consul_config: Option<PathBuf>,
+    pub consul: Vec<Origin>,
+    pub nomad: Vec<Origin>,
+    pub kubeconfig: Option<PathBuf>,
+    pub file: Vec<PathBuf>,
+    pub feed: Vec<Origin>,
+    pub demo: bool,
+    dns: Vec<SocketAddr>,
+    http: Vec<Listen>,
+    forward: Vec<Upstream>,
+    state_dir: Option<PathBuf>,
+    datacenter: Option<String>,
+    domain: Option<Domain>,
+    log_level: Option<LogLevel>,
+    log_format: Option<LogFormat>,
+}
+
+struct Reader<'a>(Environment<'a>);
+
+impl Flags {
+    pub(super) fn over(&self, environment: Environment) -> anyhow::Result<Given> {
+        let read = Reader(environment);
+        Ok(Given {
+            config: read.one("config", &self.config)?,
+            consul_config: read.one("consul-config", &self.consul_config)?,
+            consul: read.many("consul", &self.consul)?,
+            nomad: read.many("nomad", &self.nomad)?,
+            kubeconfig: read.one("kubeconfig", &self.kubeconfig)?,
+            file: read.many("file", &self.file)?,
+            feed: read.many("feed", &self.feed)?,
+            demo: self.demo || read.one("demo", &None)?.unwrap_or(false),
+            dns: read.many("dns", &self.dns)?,
+            http: read.many("http", &self.http)?,
+            forward: read.many("forward", &self.forward)?,
+            state_dir: read.one("state-dir", &self.state_dir)?,
+            datacenter: read.one("datacenter", &self.datacenter)?,
+            domain: read.one("domain", &self.domain)?,
+            log_level: read.one("log-level", &self.log_level)?,
+            log_format: read.one("log-format", &self.log_format)?,
+        })
+    }
+}
+
+impl Given {
+    /// Everything but the sources.
+    pub fn apply(self, settings: &mut Settings) {
+        replace_list(&mut settings.dns.listen, &self.dns);
+        replace_list(&mut settings.http.listen, &self.http);
+        replace_list(&mut settings.forward.upstreams, &self.forward);
+        settings.state_dir = self.state_dir.or(settings.state_dir.take());
+        settings.datacenter = self.datacenter.or(settings.datacenter.take());
+        settings.domain = self.domain.unwrap_or_else(|| settings.domain.clone());
+        settings.log.level = self.log_level.unwrap_or(settings.log.level);
+        settings.log.format = self.log_format.unwrap_or(settings.log.format);
+    }
+}
+
+pub fn replace_list<T: Clone>(list: &mut Vec<T>, given: &[T]) {
+    if !given.is_empty() {
+        *list = given.to_vec();
+    }
+}
+
+impl Reader<'_> {
+    fn one<T: DeserializeOwned>(&self, flag: &str, value: &Option<String>) -> anyhow::Result<Option<T>> {
+        Ok(self.values(flag, value.as_slice(), &[])?.pop())
+    }
+
+    fn many<T: DeserializeOwned>(&self, flag: &str, values: &[String]) -> anyhow::Result<Vec<T>> {
+        self.values(flag, values, &[','])
+    }
+
+    fn values<T: DeserializeOwned>(
+        &self,
+        flag: &str,
+        values: &[String],
+        separators: &[char],
+    ) -> anyhow::Result<Vec<T>> {
+        let parse = |name: &str, text: &str| {
+            anyhow::ensure!(!text.trim().is_empty(), "{name} is empty: give it a value, or leave it out");
+            Ok(Node::scalar(text).read().map_err(|problem| problem.under(name))?)
+        };
+        if !values.is_empty() {
+            return values.iter().map(|text| parse(&format!("--{flag}"), text)).collect();
+        }
+        let name = format!("KEYWAY_{}", flag.to_ascii_uppercase().replace('-', "_"));
+        let value = self.0(&name).unwrap_or_default();
+        value.split(separators).filter(|text| !text.trim().is_empty()).map(|text| parse(&name, text)).collect()
+    }
+}

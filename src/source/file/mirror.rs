@@ -1,0 +1,105 @@
+//! The running source: follows the files and the checks, and tells the catalog what changed.
+
+use std::time::Duration;
+
+use tokio::task::spawn_blocking;
+use tokio::time::{Instant, sleep_until};
+
+use super::files::Files;
+use super::plan::{Plan, registration};
+use super::probe::{Prober, Results};
+use crate::catalog::{Contents, Update};
+use crate::source::{Context, Fault, Host};
+
+const POLL_INTERVAL: Duration = Duration::from_millis(200);
+const LONGEST_POLL_INTERVAL: Duration = Duration::from_secs(2);
+/// A large folder is polled less often, so that polling takes one part in this many of a core.
+const POLL_SHARE: u32 = 50;
+/// Results that come this close together are published together.
+const GATHER: Duration = Duration::from_millis(20);
+
+pub async fn run(mut files: Files, context: Context) {
+    let mut prober = Prober::new(context.resolver.clone());
+    let mut plan = plan_of(&files, &context.host);
+    prober.run_only(plan.probes());
+    let mut published: Option<Contents> = None;
+    let mut reported = None;
+    let mut next_poll = Instant::now() + POLL_INTERVAL;
+    let mut is_dirty = true;
+    loop {
+        for warning in files.take_warnings() {
+            tracing::warn!(source = context.sink.source(), "{warning}");
+        }
+        if std::mem::take(&mut is_dirty) {
+            match &mut published {
+                Some(contents) => context.sink.send(advance(contents, &plan, &prober.results)).await,
+                None if prober.has_all_results() => {
+                    let contents = published.insert(Contents::default());
+                    advance(contents, &plan, &prober.results);
+                    context.sink.send([Update::Reset(contents.clone())]).await;
+                    reported = None;
+                }
+                None => {}
+            }
+        }
+        let fault = files.fault();
+        if fault != reported {
+            match &fault {
+                Some(fault) => context.report(&Fault::new(fault)).await,
+                None if published.is_some() => context.sink.send([Update::Live]).await,
+                None => {}
+            }
+            reported = fault;
+        }
+
+        let mut until = next_poll;
+        while Instant::now() < until {
+            tokio::select! {
+                () = prober.changed() => (is_dirty, until) = (true, until.min(Instant::now() + GATHER)),
+                () = sleep_until(until) => {}
+            }
+        }
+        if Instant::now() >= next_poll {
+            let (started, host) = (Instant::now(), context.host.clone());
+            let polled = spawn_blocking(move || (files.poll().then(|| plan_of(&files, &host)), files)).await;
+            let Ok((new_plan, same_files)) = polled else {
+                return context.report(&Fault::new("the files are no longer followed: restart keyway")).await;
+            };
+            files = same_files;
+            next_poll = Instant::now() + (started.elapsed() * POLL_SHARE).clamp(POLL_INTERVAL, LONGEST_POLL_INTERVAL);
+            if let Some(new_plan) = new_plan {
+                (plan, is_dirty) = (new_plan, true);
+                prober.run_only(plan.probes());
+            }
+        }
+    }
+}
+
+fn plan_of(files: &Files, host: &Host) -> Plan {
+    Plan::new(&files.documents().collect::<Vec<_>>(), host)
+}
+
+/// Brings `contents` up to date, and returns the steps. A service with a check that has no result
+/// yet stays as it was, so an edit never empties it.
+fn advance(contents: &mut Contents, plan: &Plan, results: &Results) -> Vec<Update> {
+    let mut updates = Vec::new();
+    for (id, instances) in &plan.services {
+        if let Some(new) = registration(instances, results).filter(|new| contents.services.get(id) != Some(new)) {
+            contents.services.insert(id.clone(), new.clone());
+            updates.push(Update::Upsert(id.clone(), new));
+        }
+    }
+    let gone: Vec<_> = contents.services.keys().filter(|id| !plan.services.contains_key(*id)).cloned().collect();
+    for id in gone {
+        contents.services.remove(&id);
+        updates.push(Update::Remove(id));
+    }
+    let datacenters: Vec<_> = contents.nodes.keys().chain(plan.nodes.keys()).cloned().collect();
+    for datacenter in datacenters {
+        let nodes = plan.nodes.get(&datacenter).cloned().unwrap_or_default();
+        if contents.nodes.insert(datacenter.clone(), nodes.clone()).as_ref() != Some(&nodes) {
+            updates.push(Update::Nodes(datacenter, nodes));
+        }
+    }
+    updates
+}

@@ -1,0 +1,18 @@
+//! Files that people write. TOML, JSON and HCL all parse to one [`Node`] tree that remembers its
+//! lines, and one forgiving deserializer reads that tree into types.
+
+mod deserialize;
+mod file;
+mod hcl;
+mod json;
+mod problem;
+#[cfg(test)]
+mod tests;
+mod toml;
+mod tree;
+mod words;
+
+pub use file::{Format, files_in, read};
+pub use problem::Problem;
+pub use tree::{Node, Value};
+pub use words::{is_secret, nearest, printable, same_key};

@@ -28,7 +28,7 @@ enum Command {
 
 pub fn main() -> ExitCode {
     // Fails only if a provider is in place already.
-    let _ = rustls::crypto::ring::default_provider().install_default();
+    let _ = crate::net::tls::provider().install_default();
     let result = match Cli::parse().command {
         Command::Serve(flags) => app::serve(&flags),
         Command::Check(flags) => check::run(&flags),

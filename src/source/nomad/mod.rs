@@ -1,25 +1,12 @@
 //! The nomad source.
 
-use serde::{Deserialize, Serialize};
+mod settings;
+
+pub use settings::Settings;
 
 use super::{Built, Context};
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct Settings {
-    pub addresses: Vec<super::Origin>,
-}
-
 impl Settings {
-    /// Lays the registry's usual variables over the file's values.
-    pub fn apply_environment(&mut self, _variable: &dyn Fn(&str) -> Option<String>) -> anyhow::Result<()> {
-        Ok(())
-    }
-
-    pub fn describe(&self) -> String {
-        format!("{self:?}")
-    }
-
     pub fn build(&self, _context: Context) -> anyhow::Result<Built> {
         anyhow::bail!("the nomad source is not built yet")
     }

@@ -148,10 +148,7 @@ impl Answer {
     }
 
     pub(super) fn to_stale(&self) -> Self {
-        Self {
-            stale: true,
-            ..self.clone()
-        }
+        Self { stale: true, ..self.clone() }
     }
 
     pub(super) fn bytes(&self) -> usize {
@@ -169,11 +166,7 @@ impl Answer {
     }
 
     fn aged(&self, ttl: u32, age: Duration) -> u32 {
-        if self.stale {
-            ttl.min(STALE_TTL)
-        } else {
-            ttl.saturating_sub(age.as_secs().try_into().unwrap_or(u32::MAX))
-        }
+        if self.stale { ttl.min(STALE_TTL) } else { ttl.saturating_sub(age.as_secs().try_into().unwrap_or(u32::MAX)) }
     }
 }
 
@@ -206,15 +199,10 @@ fn encode(query: &Query, reply: &Message) -> (Vec<u8>, usize, Vec<Span>) {
         && let Ok(ttl_at) = emit(&mut encoder, query, record)
         && let (Ok(ttl_at), Ok(end)) = (ttl_at.try_into(), encoder.offset().try_into())
     {
-        let ends_set = records.peek().is_none_or(|(next, _)| {
-            next.name != record.name || next.record_type() != record.record_type()
-        });
-        spans.push(Span {
-            ttl,
-            ttl_at,
-            end,
-            ends_set,
-        });
+        let ends_set = records
+            .peek()
+            .is_none_or(|(next, _)| next.name != record.name || next.record_type() != record.record_type());
+        spans.push(Span { ttl, ttl_at, end, ends_set });
     }
     (message, records_at, spans)
 }

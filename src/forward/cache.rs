@@ -44,10 +44,7 @@ impl Cache {
                 bytes.try_into().unwrap_or(u32::MAX)
             })
             .build_with_hasher(foldhash::fast::RandomState::default());
-        Self {
-            entries,
-            serve_stale: settings.serve_stale,
-        }
+        Self { entries, serve_stale: settings.serve_stale }
     }
 
     pub fn get(&self, key: &[u8]) -> Held {
@@ -79,10 +76,7 @@ impl Cache {
     }
 
     fn insert(&self, key: &[u8], answer: Arc<Answer>, refresh_failed: Option<Instant>) {
-        let entry = Entry {
-            answer,
-            refresh_failed,
-        };
+        let entry = Entry { answer, refresh_failed };
         self.entries.insert(key.into(), entry);
     }
 

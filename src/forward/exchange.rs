@@ -56,10 +56,7 @@ pub(super) async fn exchange(server: SocketAddr, request: &Request) -> Result<Me
 
 /// Passed on with RA set, a referral would read as "this name has no such record".
 fn is_referral(reply: &Message) -> bool {
-    reply.answers.is_empty()
-        && !reply.authoritative
-        && !reply.recursion_available
-        && !has_soa(reply)
+    reply.answers.is_empty() && !reply.authoritative && !reply.recursion_available && !has_soa(reply)
 }
 
 async fn ask(server: SocketAddr, request: &Request, edns: bool) -> Result<Message, Failure> {
@@ -142,21 +139,14 @@ impl<'a> Sent<'a> {
             options.set_dnssec_ok(request.dnssec_ok);
             message.set_edns(options);
         }
-        Ok(Self {
-            id,
-            query: &request.query,
-            packet: message.to_vec().map_err(io::Error::other)?,
-        })
+        Ok(Self { id, query: &request.query, packet: message.to_vec().map_err(io::Error::other)? })
     }
 
     /// Reads no further than the question, because a truncated reply may end inside a record.
     fn answered_by(&self, reply: &[u8]) -> Option<Header> {
         let mut decoder = BinDecoder::new(reply);
         let header = Header::read(&mut decoder).ok()?;
-        let has_data = matches!(
-            header.response_code,
-            ResponseCode::NoError | ResponseCode::NXDomain
-        );
+        let has_data = matches!(header.response_code, ResponseCode::NoError | ResponseCode::NXDomain);
         let same_question = match header.counts.queries {
             // Errors often come as a bare header. Nothing from such a reply is cached.
             0 => !has_data,

@@ -52,16 +52,11 @@ impl Flight {
 
 impl Forwarder {
     /// Reads resolv.conf files, but sends nothing. `own` holds our DNS listeners.
-    pub fn new(
-        settings: &Settings,
-        own: &[SocketAddr],
-        stats: Arc<Stats>,
-    ) -> anyhow::Result<Arc<Self>> {
+    pub fn new(settings: &Settings, own: &[SocketAddr], stats: Arc<Stats>) -> anyhow::Result<Arc<Self>> {
         settings.validate()?;
         let mut routes = Vec::new();
         for (zone, upstreams) in &settings.zones {
-            let servers =
-                servers(upstreams, own).with_context(|| format!("forward.zones.\"{zone}\""))?;
+            let servers = servers(upstreams, own).with_context(|| format!("forward.zones.\"{zone}\""))?;
             routes.push(Route::new(zone.clone(), servers));
         }
         if !settings.upstreams.is_empty() {
@@ -178,12 +173,7 @@ impl Forwarder {
     }
 
     /// The flight for this question, started if there is none and there is room.
-    fn join(
-        self: &Arc<Self>,
-        route: &Arc<Route>,
-        key: Key,
-        question: Question<'_>,
-    ) -> Result<Flight, Error> {
+    fn join(self: &Arc<Self>, route: &Arc<Route>, key: Key, question: Question<'_>) -> Result<Flight, Error> {
         let request = question.to_request()?;
         let mut flights = lock(&self.flights);
         if let Some(flight) = flights.get(&key) {

@@ -41,10 +41,7 @@ fn within(period: Duration, event: Option<Instant>) -> bool {
 
 impl Peer {
     pub fn new(address: SocketAddr) -> Self {
-        Self {
-            address,
-            state: Mutex::default(),
-        }
+        Self { address, state: Mutex::default() }
     }
 
     /// Its place for one question, or `None` while it loops.

@@ -22,12 +22,7 @@ pub struct Question<'a> {
 
 impl<'a> Question<'a> {
     pub(super) fn plain(name: &'a [u8], record_type: impl Into<u16>) -> Self {
-        Self {
-            name,
-            record_type: record_type.into(),
-            dnssec_ok: false,
-            checking_disabled: false,
-        }
+        Self { name, record_type: record_type.into(), dnssec_ok: false, checking_disabled: false }
     }
 
     pub(super) fn key(self) -> Key {

@@ -34,12 +34,7 @@ impl Route {
     }
 
     /// The first usable reply. A slow upstream can still win after the next has been asked.
-    pub async fn ask(
-        &self,
-        request: &Request,
-        timeout: Duration,
-        stats: &Stats,
-    ) -> Result<Message, Error> {
+    pub async fn ask(&self, request: &Request, timeout: Duration, stats: &Stats) -> Result<Message, Error> {
         let peers = self.in_order();
         let deadline = Instant::now() + timeout;
         let head_start = HEAD_START.min(timeout / (peers.len() as u32).max(1));
@@ -88,9 +83,7 @@ impl Route {
 
     /// As configured, with failing upstreams last and looping ones left out.
     fn in_order(&self) -> Vec<&Peer> {
-        let mut turns: Vec<_> = (self.peers.iter())
-            .filter_map(|peer| Some((peer.take_turn()?, &**peer)))
-            .collect();
+        let mut turns: Vec<_> = (self.peers.iter()).filter_map(|peer| Some((peer.take_turn()?, &**peer))).collect();
         turns.sort_by_key(|&(turn, _)| turn);
         turns.into_iter().map(|(_, peer)| peer).collect()
     }

@@ -48,13 +48,8 @@ fn read_resolv_conf(path: &Path) -> Result<Vec<SocketAddr>> {
     let mut bytes = Vec::new();
     std::fs::File::open(path)
         .and_then(|f| f.take(MAX_FILE_BYTES as u64 + 1).read_to_end(&mut bytes))
-        .with_context(|| {
-            format!("cannot read upstreams from {file} (give a resolv.conf or an IP address)")
-        })?;
-    ensure!(
-        bytes.len() <= MAX_FILE_BYTES,
-        "{file} is over 64 KiB: give a resolv.conf or an IP address"
-    );
+        .with_context(|| format!("cannot read upstreams from {file} (give a resolv.conf or an IP address)"))?;
+    ensure!(bytes.len() <= MAX_FILE_BYTES, "{file} is over 64 KiB: give a resolv.conf or an IP address");
 
     let text = String::from_utf8_lossy(&bytes);
     let mut addresses = Vec::new();
@@ -84,21 +79,17 @@ fn is_own(server: SocketAddr, own: &[SocketAddr]) -> bool {
     own.iter()
         .filter(|listener| listener.port() == server.port())
         .map(|listener| listener.ip().to_canonical())
-        .any(|bound| {
-            bound == ip || bound.is_unspecified() && bound.is_ipv4() == ip.is_ipv4() && is_local(ip)
-        })
+        .any(|bound| bound == ip || bound.is_unspecified() && bound.is_ipv4() == ip.is_ipv4() && is_local(ip))
 }
 
 fn is_local(ip: IpAddr) -> bool {
     ip.is_loopback()
-        || nix::ifaddrs::getifaddrs()
-            .into_iter()
-            .flatten()
-            .filter_map(|interface| interface.address)
-            .any(|address| match ip {
+        || nix::ifaddrs::getifaddrs().into_iter().flatten().filter_map(|interface| interface.address).any(|address| {
+            match ip {
                 IpAddr::V4(ip) => address.as_sockaddr_in().is_some_and(|a| a.ip() == ip),
                 IpAddr::V6(ip) => address.as_sockaddr_in6().is_some_and(|a| a.ip() == ip),
-            })
+            }
+        })
 }
 
 #[cfg(test)]
@@ -117,10 +108,7 @@ mod tests {
         let content = b"\xef\xbb\xbfnameserver 192.0.2.1\r\n# caf\xe9\r\n;nameserver 192.0.2.9\r\n\
             search example\r\n  nameserver\t192.0.2.2# office\r\nnameserver oops\r\nnameserver\r\n\
             nameserver 127.0.0.1\r\nnameserver 192.0.2.1\r\nnameserver fe80::1%7";
-        assert_eq!(
-            from_file(content, "127.0.0.1:53").unwrap(),
-            ["192.0.2.1:53", "192.0.2.2:53", "[fe80::1%7]:53"]
-        );
+        assert_eq!(from_file(content, "127.0.0.1:53").unwrap(), ["192.0.2.1:53", "192.0.2.2:53", "[fe80::1%7]:53"]);
     }
 
     #[cfg(target_os = "linux")]

@@ -139,10 +139,7 @@ pub struct Zone {
 
 impl Zone {
     pub(super) fn root() -> Self {
-        Self {
-            text: ".".into(),
-            wire: vec![0],
-        }
+        Self { text: ".".into(), wire: vec![0] }
     }
 
     pub(super) fn wire(&self) -> &[u8] {
@@ -221,14 +218,7 @@ mod tests {
 
     #[test]
     fn a_bad_upstream_gets_the_remedy() {
-        for given in [
-            "",
-            "dns.example",
-            "10.0.0.2:0",
-            "10.0.0.2:99999",
-            "[::1]:0",
-            "tls://10.0.0.2",
-        ] {
+        for given in ["", "dns.example", "10.0.0.2:0", "10.0.0.2:99999", "[::1]:0", "tls://10.0.0.2"] {
             let error = given.parse::<Upstream>().unwrap_err();
             assert!(error.contains("give an IP address"), "{given}: {error}");
         }

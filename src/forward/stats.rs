@@ -27,16 +27,8 @@ impl Collector for Stats {
         let mut put = |counter: &Counter, name, help| {
             counter.encode(encoder.encode_descriptor(name, help, None, counter.metric_type())?)
         };
-        put(
-            &self.hits,
-            "forward_cache_hits",
-            "Questions answered by a fresh cache entry.",
-        )?;
-        put(
-            &self.misses,
-            "forward_cache_misses",
-            "Questions for which the cache had no fresh entry.",
-        )?;
+        put(&self.hits, "forward_cache_hits", "Questions answered by a fresh cache entry.")?;
+        put(&self.misses, "forward_cache_misses", "Questions for which the cache had no fresh entry.")?;
         put(
             &self.stale_answers,
             "forward_stale_answers",
@@ -47,15 +39,7 @@ impl Collector for Stats {
             "forward_upstream_errors",
             "Times that an upstream failed a question or was too slow for it.",
         )?;
-        put(
-            &self.refusals,
-            "forward_refusals",
-            "Questions not sent upstream because max_in_flight was reached.",
-        )?;
-        put(
-            &self.loops,
-            "forward_loops",
-            "Times that an upstream was found to forward back to this server.",
-        )
+        put(&self.refusals, "forward_refusals", "Questions not sent upstream because max_in_flight was reached.")?;
+        put(&self.loops, "forward_loops", "Times that an upstream was found to forward back to this server.")
     }
 }

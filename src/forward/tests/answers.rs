@@ -92,11 +92,8 @@ fn large_answers_keep_the_clients_spelling_and_stop_at_64_kib() {
 
 #[test]
 fn the_cache_is_bounded_by_bytes_and_by_the_stale_window() {
-    let cache = Cache::new(&Settings {
-        cache_megabytes: 1,
-        serve_stale: Duration::from_secs(10),
-        ..Settings::default()
-    });
+    let cache =
+        Cache::new(&Settings { cache_megabytes: 1, serve_stale: Duration::from_secs(10), ..Settings::default() });
     let large = message((0..1_000).map(|n| a(NAME, 5, n)).collect(), vec![], vec![]);
     let answer = Arc::new(stored(&large, 0));
     for key in 0..200 {

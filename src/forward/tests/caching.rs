@@ -17,18 +17,10 @@ async fn type_and_dnssec_flags_are_passed_on_and_cached_apart() {
     let upstream = Scripted::answering(300, 1).await;
     let (forwarder, stats) = start(&settings(&[&upstream]));
     let name = wire_name(NAME).unwrap();
-    for (record_type, dnssec_ok, checking_disabled) in [
-        (1, false, false),
-        (28, false, false),
-        (1, true, false),
-        (1, false, true),
-    ] {
-        let question = Question {
-            name: &name,
-            record_type,
-            dnssec_ok,
-            checking_disabled,
-        };
+    for (record_type, dnssec_ok, checking_disabled) in
+        [(1, false, false), (28, false, false), (1, true, false), (1, false, true)]
+    {
+        let question = Question { name: &name, record_type, dnssec_ok, checking_disabled };
         assert!(forwarder.cached(question).is_none());
         forwarder.resolve(question).await.unwrap();
         assert!(forwarder.cached(question).is_some());
@@ -53,10 +45,7 @@ async fn identical_questions_share_a_forward_and_ttl_0_is_not_kept() {
 #[tokio::test]
 async fn past_the_bound_new_questions_are_refused_until_there_is_room() {
     let upstream = Scripted::answering(0, 1).await;
-    let (forwarder, stats) = start(&Settings {
-        max_in_flight: 2,
-        ..settings(&[&upstream])
-    });
+    let (forwarder, stats) = start(&Settings { max_in_flight: 2, ..settings(&[&upstream]) });
     let answers = join_all(["a.", "b.", "c.", "a."].map(|name| ask(&forwarder, name))).await;
     let errors: Vec<_> = answers.into_iter().map(Result::err).collect();
     assert_eq!(errors, [None, None, Some(Error::Busy), None]);
@@ -89,10 +78,7 @@ async fn a_slow_refresh_gives_stale_data_and_still_fills_the_cache() {
         _ => vec![reply_with_a(query, 300, 2)],
     })
     .await;
-    let (forwarder, _) = start(&Settings {
-        timeout: Duration::from_secs(30),
-        ..settings(&[&upstream])
-    });
+    let (forwarder, _) = start(&Settings { timeout: Duration::from_secs(30), ..settings(&[&upstream]) });
     prime(&forwarder).await;
     assert!(ask(&forwarder, NAME).await.unwrap().is_stale());
     let name = wire_name(NAME).unwrap();

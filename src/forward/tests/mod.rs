@@ -55,10 +55,7 @@ impl Scripted {
         Self::on(UdpSocket::bind("127.0.0.1:0").await.unwrap(), script)
     }
 
-    fn on(
-        socket: UdpSocket,
-        script: impl Fn(&Message, usize) -> Vec<Message> + Send + 'static,
-    ) -> Self {
+    fn on(socket: UdpSocket, script: impl Fn(&Message, usize) -> Vec<Message> + Send + 'static) -> Self {
         let address = socket.local_addr().unwrap();
         let seen = Arc::new(Mutex::new(Vec::new()));
         let log = Arc::clone(&seen);
@@ -95,10 +92,7 @@ impl Scripted {
 
 fn settings(upstreams: &[&Scripted]) -> Settings {
     let addresses = upstreams.iter().map(|u| Upstream::Address(u.address));
-    Settings {
-        upstreams: addresses.collect(),
-        ..Settings::default()
-    }
+    Settings { upstreams: addresses.collect(), ..Settings::default() }
 }
 
 fn start(settings: &Settings) -> (Arc<Forwarder>, Arc<Stats>) {

@@ -34,20 +34,15 @@ async fn a_failing_upstream_is_passed_over_and_then_asked_last() {
 #[tokio::test]
 async fn silence_is_a_timeout_and_a_closed_port_is_not() {
     let silent = Scripted::silent().await;
-    let (forwarder, _) = start(&Settings {
-        timeout: Duration::from_millis(50),
-        ..settings(&[&silent])
-    });
+    let (forwarder, _) = start(&Settings { timeout: Duration::from_millis(50), ..settings(&[&silent]) });
     let error = ask(&forwarder, NAME).await.unwrap_err();
     assert_eq!(error, Error::Upstream(silent.address, Failure::Timeout));
 
     // Connected elsewhere, the socket keeps its port but is closed to the forwarder.
     let closed = UdpSocket::bind("127.0.0.1:0").await.unwrap();
     closed.connect(silent.address).await.unwrap();
-    let (forwarder, _) = start(&Settings {
-        upstreams: vec![Upstream::Address(closed.local_addr().unwrap())],
-        ..Settings::default()
-    });
+    let (forwarder, _) =
+        start(&Settings { upstreams: vec![Upstream::Address(closed.local_addr().unwrap())], ..Settings::default() });
     let error = ask(&forwarder, NAME).await.unwrap_err();
     assert!(matches!(error, Error::Upstream(_, Failure::Unreachable(_))));
 }
@@ -87,11 +82,7 @@ async fn ids_and_ports_follow_no_sequence() {
 #[tokio::test]
 async fn an_upstream_that_rejects_edns_is_asked_without() {
     let upstream = Scripted::start(|query, _| match query.edns {
-        Some(_) => vec![Message::error_msg(
-            query.id,
-            OpCode::Query,
-            ResponseCode::FormErr,
-        )],
+        Some(_) => vec![Message::error_msg(query.id, OpCode::Query, ResponseCode::FormErr)],
         None => vec![reply_with_a(query, 60, 1)],
     })
     .await;
@@ -107,9 +98,7 @@ async fn a_truncated_reply_is_fetched_over_tcp() {
             break (listener, socket);
         }
     };
-    let upstream = Scripted::on(socket, |query, _| {
-        vec![reply_with_a(query, 60, 1).truncate()]
-    });
+    let upstream = Scripted::on(socket, |query, _| vec![reply_with_a(query, 60, 1).truncate()]);
     tokio::spawn(async move {
         let (mut stream, _) = listener.accept().await.unwrap();
         let mut query = vec![0; stream.read_u16().await.unwrap().into()];
@@ -125,16 +114,10 @@ async fn a_truncated_reply_is_fetched_over_tcp() {
 
 #[tokio::test]
 async fn the_longest_zone_wins() {
-    let (default, corp) = (
-        Scripted::answering(0, 1).await,
-        Scripted::answering(0, 2).await,
-    );
+    let (default, corp) = (Scripted::answering(0, 1).await, Scripted::answering(0, 2).await);
     let mut settings = settings(&[&default]);
     settings.zones.extend([
-        (
-            "corp".parse().unwrap(),
-            vec![Upstream::Address(corp.address)],
-        ),
+        ("corp".parse().unwrap(), vec![Upstream::Address(corp.address)]),
         ("lab.corp".parse().unwrap(), vec![]),
     ]);
     let (forwarder, _) = start(&settings);
@@ -163,11 +146,7 @@ async fn a_returning_probe_takes_an_upstream_out_of_use_until_one_does_not() {
     assert_eq!(stats.loops.get(), 1);
     until(async || ask(&forwarder, NAME).await.is_ok()).await;
 
-    let tasks = || {
-        tokio::runtime::Handle::current()
-            .metrics()
-            .num_alive_tasks()
-    };
+    let tasks = || tokio::runtime::Handle::current().metrics().num_alive_tasks();
     drop(forwarder);
     until(async || tasks() == 1).await; // The upstream's.
 }

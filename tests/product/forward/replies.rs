@@ -16,10 +16,7 @@ fn answers_are_cached_with_ttls_that_count_down() {
             && keyway.ask("missing.example", A).authorities[0].ttl < 120
             && keyway.ask("www.example", TXT).authorities[0].ttl < 120
     });
-    assert_eq!(
-        upstream.questions(),
-        ["missing.example. A", "www.example. A", "www.example. TXT"]
-    );
+    assert_eq!(upstream.questions(), ["missing.example. A", "www.example. A", "www.example. TXT"]);
     assert_eq!(counter(&keyway, "cache_misses"), 3);
     assert!(counter(&keyway, "cache_hits") >= 4);
 }
@@ -101,8 +98,7 @@ fn zone_transfers_are_not_forwarded() {
 
 #[test]
 fn a_large_answer_is_fetched_whole_and_cut_for_each_client() {
-    let instance =
-        |n| json!({"name": "big", "id": format!("big-{n}"), "address": format!("10.1.0.{n}")});
+    let instance = |n| json!({"name": "big", "id": format!("big-{n}"), "address": format!("10.1.0.{n}")});
     let upstream = Keyway::builder()
         .catalog(json!({"services": (1..=200).map(instance).collect::<Vec<_>>()}))
         .settings("domain = 'example'\n[defaults]\nttl = '5m'")

@@ -56,11 +56,7 @@ impl Upstream {
                 }
             }
         });
-        Self {
-            address: socket.local_addr().unwrap(),
-            socket,
-            state,
-        }
+        Self { address: socket.local_addr().unwrap(), socket, state }
     }
 
     pub fn set(&self, mode: Mode) {
@@ -132,14 +128,7 @@ fn answer(query: &Message) -> Message {
     let text = owner.to_ascii();
     let label = text.split('.').next().unwrap();
 
-    let mut reply = empty(
-        query,
-        if label == "missing" {
-            NXDomain
-        } else {
-            NoError
-        },
-    );
+    let mut reply = empty(query, if label == "missing" { NXDomain } else { NoError });
     reply.metadata.authoritative = true;
     reply.metadata.authentic_data = true;
     if label == "alias" {

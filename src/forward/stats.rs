@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use prometheus_client::collector::Collector;
-use prometheus_client::encoding::{DescriptorEncoder, EncodeMetric};
+use prometheus_client::encoding::DescriptorEncoder;
 use prometheus_client::metrics::counter::Counter;
 
 #[derive(Debug, Default)]
@@ -24,9 +24,7 @@ impl Stats {
 
 impl Collector for Stats {
     fn encode(&self, mut encoder: DescriptorEncoder) -> std::fmt::Result {
-        let mut put = |counter: &Counter, name, help| {
-            counter.encode(encoder.encode_descriptor(name, help, None, counter.metric_type())?)
-        };
+        let mut put = |counter: &Counter, name, help| crate::metrics::counter(&mut encoder, name, help, counter.get());
         put(&self.hits, "forward_cache_hits", "Questions answered by a fresh cache entry.")?;
         put(&self.misses, "forward_cache_misses", "Questions for which the cache had no fresh entry.")?;
         put(

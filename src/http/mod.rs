@@ -1,10 +1,14 @@
 //! The HTTP face: the tree of keys, Consul's read API over it, and the operator's routes.
 
+mod answers;
 mod failure;
 mod operations;
+mod parameters;
 mod routes;
 mod server;
 mod settings;
+mod tree;
+mod views;
 
 use std::sync::Arc;
 
@@ -15,6 +19,7 @@ pub use failure::{ErrorBody, Failure};
 pub use operations::{SourceStatus, Status};
 pub use server::{Listener, Permit, Streams};
 pub use settings::{Checked, Listen, Settings};
+pub use views::{FolderView, InstanceView, NodeKeyView, ServiceView};
 
 use crate::directory::Directory;
 use crate::misses::Misses;
@@ -24,6 +29,7 @@ use crate::source::Kv;
 /// What all listeners and handlers share.
 pub struct Server {
     directory: Arc<Directory>,
+    answers: Arc<answers::Answers>,
     misses: Arc<Misses>,
     registry: Registry,
     settings: ArcSwap<Checked>,
@@ -38,6 +44,7 @@ impl Server {
         Arc::new(Self {
             metrics: server::Metrics::register(&mut registry, &connections),
             settings: ArcSwap::from_pointee(settings),
+            answers: answers::Answers::new(Arc::clone(&directory)),
             directory,
             misses,
             registry,

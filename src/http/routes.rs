@@ -8,10 +8,10 @@ use axum::{Json, Router};
 use utoipa::openapi::{InfoBuilder, OpenApi};
 use utoipa_axum::router::OpenApiRouter;
 
-use super::{Failure, Server, operations};
+use super::{Failure, Server, operations, tree};
 
 pub fn router(server: Arc<Server>) -> Router {
-    let (router, api) = OpenApiRouter::default().merge(operations::router()).split_for_parts();
+    let (router, api) = OpenApiRouter::default().merge(tree::router()).merge(operations::router()).split_for_parts();
     let api = Arc::new(finish(api));
     router
         .route("/openapi.json", get(async move || Json(api)))

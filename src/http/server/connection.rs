@@ -23,6 +23,7 @@ use tower_service::Service;
 use super::write_timeout::WriteTimeout;
 use super::{Socket, access, metrics};
 use crate::http::Server;
+use crate::key::Key;
 use crate::net::Ticket;
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
@@ -39,7 +40,16 @@ pub struct Connection {
 
 /// On a reply: the key that was asked for in vain.
 #[derive(Clone)]
-pub struct Missed(pub String);
+pub struct Missed(String);
+
+impl Missed {
+    /// A path can be far longer than any DNS name, which the list of misses is sized for.
+    const MAX_LEN: usize = 255;
+
+    pub fn new(key: &Key<'_>) -> Self {
+        Self(key.to_string().chars().take(Self::MAX_LEN).collect())
+    }
+}
 
 impl Connection {
     pub async fn run(self, socket: impl Socket, tls: Option<TlsAcceptor>) {

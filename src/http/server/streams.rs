@@ -2,6 +2,7 @@
 
 use std::convert::Infallible;
 use std::sync::Arc;
+use std::time::Duration;
 
 use axum::body::Body;
 use axum::extract::FromRequestParts;
@@ -53,6 +54,11 @@ impl Permit {
     /// Completes when the server shuts down, and waiting must end.
     pub fn stopping(&self) -> impl Future<Output = ()> + Send + use<> {
         self.stop.clone().cancelled_owned()
+    }
+
+    /// `None` if the time ran out or the server is shutting down.
+    pub async fn wait<T>(&self, limit: Duration, change: impl Future<Output = T>) -> Option<T> {
+        self.stop.run_until_cancelled(tokio::time::timeout(limit, change)).await?.ok()
     }
 
     /// A body that holds this place. A chunk is made only when the client has room for it.

@@ -1,0 +1,253 @@
+//! Gives each request's result an index that moves only when that result does, and renders it once
+//! however many ask.
+//!
+//! The catalog's indexes only bound when a result last changed. So each request's fingerprint is
+//! remembered, with the index at which it was first seen. A client waits only while it holds exactly
+//! that index: one from before a restart, from another replica or from the future is answered at once.
+
+mod document;
+mod reply;
+
+use std::any::TypeId;
+use std::hash::{BuildHasher, Hash, Hasher, RandomState};
+use std::sync::Arc;
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use bytes::Bytes;
+use moka::policy::EvictionPolicy;
+use moka::sync::Cache;
+use tokio::sync::Semaphore;
+use tokio::time::{Instant, sleep_until};
+
+pub use document::{Document, Part, to_json};
+pub use reply::{INDEX_HEADER, JSON, with_index};
+
+use super::Failure;
+use crate::catalog::Demand;
+use crate::directory::{Directory, Resolved};
+use crate::key::{Key, Scope, Subject};
+use crate::lookup::Snapshot;
+
+/// A request that is forgotten gets a new index, which costs its watchers one needless reply.
+const VERSIONS: u64 = 65_536;
+const BODY_BYTES: u64 = 16 * 1024 * 1024;
+/// Watchers leave a result alone for this many times as long as it took to work out.
+const REST: u32 = 4;
+
+/// A request, less everything that says when to answer it.
+pub trait Question: Hash + Send + Sync + 'static {
+    /// The one key that the result depends on. `None` for a listing, which may be the whole catalog.
+    fn key(&self) -> Option<&Key<'static>>;
+
+    /// The same `resolved` must always give the same document.
+    fn document(&self, resolved: &Resolved) -> Result<Document, Gap>;
+
+    fn content_type(&self) -> &'static str {
+        JSON
+    }
+}
+
+/// Why there is no document.
+pub enum Gap {
+    Failure(Failure),
+    Needs(Vec<Demand>),
+}
+
+pub struct Answers {
+    directory: Arc<Directory>,
+    /// Keyed, so that a client cannot make two requests collide.
+    ids: RandomState,
+    fingerprints: foldhash::quality::RandomState,
+    versions: Cache<u64, Version, foldhash::fast::RandomState>,
+    bodies: Cache<u64, (Mark, Bytes), foldhash::fast::RandomState>,
+    /// Listings are worked out one at a time and off the runtime, so they cannot crowd out keys.
+    listing_turn: Arc<Semaphore>,
+}
+
+/// A result's identity.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Mark {
+    pub index: u64,
+    fingerprint: u64,
+}
+
+#[derive(Clone, Copy)]
+struct Version {
+    mark: Mark,
+    /// See [`stamp`].
+    stamp: u64,
+    /// On-demand names change without the stamp.
+    has_fetches: bool,
+    size: usize,
+    rest_until: Instant,
+}
+
+/// A result, and the data to render it from.
+pub struct Current {
+    id: u64,
+    version: Version,
+    pub resolved: Resolved,
+}
+
+impl From<Failure> for Gap {
+    fn from(failure: Failure) -> Self {
+        Self::Failure(failure)
+    }
+}
+
+impl Current {
+    pub fn mark(&self) -> Mark {
+        self.version.mark
+    }
+}
+
+impl Answers {
+    pub fn new(directory: Arc<Directory>) -> Arc<Self> {
+        // moka's default policy may refuse a new entry, whose watchers would then never wait.
+        let versions = Cache::builder().max_capacity(VERSIONS).eviction_policy(EvictionPolicy::lru());
+        let bodies = Cache::builder()
+            .max_capacity(BODY_BYTES)
+            .eviction_policy(EvictionPolicy::lru())
+            .weigher(|_, (_, body): &(Mark, Bytes)| u32::try_from(body.len() + 256).unwrap_or(u32::MAX));
+        Arc::new(Self {
+            directory,
+            ids: RandomState::new(),
+            fingerprints: Default::default(),
+            versions: versions.build_with_hasher(Default::default()),
+            bodies: bodies.build_with_hasher(Default::default()),
+            listing_turn: Arc::new(Semaphore::new(1)),
+        })
+    }
+
+    pub async fn current<Q: Question>(self: &Arc<Self>, question: &Arc<Q>) -> Current {
+        let id = self.ids.hash_one((TypeId::of::<Q>(), question));
+        let resolved = Resolved::from(self.directory.catalog.snapshot());
+        match self.still_valid(id, &**question, &resolved) {
+            Some(version) => Current { id, version, resolved },
+            // Boxed, to keep the usual case's future small.
+            None => Box::pin(self.work_out(id, question, resolved)).await,
+        }
+    }
+
+    /// Waits until the result is no longer the one that was `seen`.
+    pub async fn changed<Q: Question>(self: &Arc<Self>, question: &Arc<Q>, seen: Mark) -> Current {
+        let root = Key { scope: Scope::default(), subject: Subject::Scope };
+        let mut changes = self.directory.changes(question.key().unwrap_or(&root));
+        loop {
+            let current = self.current(question).await;
+            if current.mark().fingerprint != seen.fingerprint {
+                return current;
+            }
+            let Current { version, resolved: Resolved { snapshot, fetched }, .. } = current;
+            drop(snapshot);
+            changes.next(&fetched).await;
+            if version.rest_until > Instant::now() {
+                sleep_until(version.rest_until).await;
+            }
+        }
+    }
+
+    fn still_valid(&self, id: u64, question: &impl Question, resolved: &Resolved) -> Option<Version> {
+        let version = self.versions.get(&id)?;
+        (!version.has_fetches && version.stamp == stamp(&resolved.snapshot, question.key())).then_some(version)
+    }
+
+    async fn work_out<Q: Question>(self: &Arc<Self>, id: u64, question: &Arc<Q>, mut resolved: Resolved) -> Current {
+        // Every round fetches at least one more name, so this ends.
+        loop {
+            let examined = match question.key() {
+                Some(_) => self.examine(id, &**question, &resolved),
+                None => self.examine_listing(id, question, &resolved).await,
+            };
+            match examined {
+                Ok(version) => return Current { id, version, resolved },
+                Err(demands) => self.directory.fetch(&mut resolved, demands).await,
+            }
+        }
+    }
+
+    async fn examine_listing<Q: Question>(
+        self: &Arc<Self>,
+        id: u64,
+        question: &Arc<Q>,
+        resolved: &Resolved,
+    ) -> Result<Version, Vec<Demand>> {
+        let turn = Arc::clone(&self.listing_turn).acquire_owned().await;
+        if let Some(version) = self.still_valid(id, &**question, resolved) {
+            return Ok(version);
+        }
+        let owned = (Arc::clone(self), Arc::clone(question), resolved.clone());
+        let task = tokio::task::spawn_blocking(move || {
+            let ((answers, question, resolved), _turn) = (owned, turn);
+            answers.examine(id, &*question, &resolved)
+        });
+        // The task is refused only while the runtime shuts down.
+        task.await.unwrap_or_else(|_| self.examine(id, &**question, resolved))
+    }
+
+    /// Fingerprints the result and remembers it, unless names must be fetched first.
+    fn examine(&self, id: u64, question: &impl Question, resolved: &Resolved) -> Result<Version, Vec<Demand>> {
+        let started = Instant::now();
+        let mut hasher = self.fingerprints.build_hasher();
+        let survey = match question.document(resolved) {
+            Ok(document) => document.survey(&mut hasher),
+            Err(Gap::Needs(demands)) => return Err(demands),
+            // The wording of a cause is no change.
+            Err(Gap::Failure(failure)) => {
+                failure.status.hash(&mut hasher);
+                document::Survey::default()
+            }
+        };
+        if !survey.needs.is_empty() {
+            return Err(foldhash::HashSet::from_iter(survey.needs).into_iter().collect());
+        }
+
+        let (stamp, has_fetches) = (stamp(&resolved.snapshot, question.key()), !resolved.fetched.is_empty());
+        let mut version = Version {
+            mark: Mark { index: if has_fetches { stamp.max(clock()) } else { stamp }, fingerprint: hasher.finish() },
+            stamp,
+            has_fetches,
+            size: survey.size,
+            rest_until: Instant::now() + started.elapsed() * REST,
+        };
+        self.versions.entry(id).and_upsert_with(|known| match known.map(moka::Entry::into_value) {
+            Some(known) => version.succeed(known),
+            None => version,
+        });
+        Ok(version)
+    }
+}
+
+impl Version {
+    /// Takes its index in line with what is `known`, and returns the one of the two to remember.
+    fn succeed(&mut self, known: Self) -> Self {
+        let is_overtaken = self.stamp < known.stamp;
+        if self.mark.fingerprint == known.mark.fingerprint {
+            self.mark = known.mark;
+        } else if !is_overtaken {
+            self.mark.index = self.mark.index.max(known.mark.index + 1);
+        } else {
+            self.mark.index = self.mark.index.min(known.mark.index - 1);
+        }
+        if is_overtaken { known } else { *self }
+    }
+}
+
+/// An index that moves whenever a mirrored result may have. A service's key depends only on the
+/// services of its name, so churn in others does not even cause a second look.
+fn stamp(snapshot: &Snapshot, key: Option<&Key<'_>>) -> u64 {
+    let stamp = match key {
+        Some(Key { scope, subject: Subject::Instances { name, .. } }) => {
+            let namesakes = snapshot.datacenters().filter_map(|datacenter| datacenter.service(scope.namespace(), name));
+            namesakes.map(|service| service.index).fold(snapshot.structure_index, u64::max)
+        }
+        _ => snapshot.index,
+    };
+    // To Consul's clients, 0 means "do not wait".
+    stamp.max(1)
+}
+
+/// On the scale of the catalog's indexes.
+fn clock() -> u64 {
+    SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_micros() as u64
+}

@@ -1,0 +1,118 @@
+//! A request's query string.
+
+use std::borrow::Cow;
+use std::time::Duration;
+
+use axum::http::Uri;
+use percent_encoding::percent_decode_str;
+
+use super::Failure;
+use crate::lookup::{Filter, Health};
+
+const DEFAULT_WAIT: Duration = Duration::from_mins(5);
+const LONGEST_WAIT: Duration = Duration::from_mins(10);
+const MAX_PARAMETERS: usize = 64;
+
+pub struct Parameters(Vec<(String, String)>);
+
+/// Wait for up to `wait` while the result still has this index.
+#[derive(Clone, Copy)]
+pub struct Blocking {
+    pub index: u64,
+    pub wait: Duration,
+}
+
+/// A [`Filter`] that owns its tags.
+#[derive(Clone, Default, Hash)]
+pub struct Selection {
+    pub health: Option<Health>,
+    pub tags: Vec<String>,
+}
+
+impl Selection {
+    pub fn filter(&self) -> Filter<'_> {
+        Filter { health: self.health, tags: &self.tags }
+    }
+}
+
+impl Parameters {
+    pub fn of(uri: &Uri) -> Result<Self, Failure> {
+        let Some(query) = uri.query() else { return Ok(Self(Vec::new())) };
+        let pairs: Vec<_> = serde_urlencoded::from_str(query).map_err(Failure::bad_request)?;
+        if pairs.len() > MAX_PARAMETERS {
+            return Err(Failure::bad_request(format_args!("send at most {MAX_PARAMETERS} parameters")));
+        }
+        Ok(Self(pairs))
+    }
+
+    pub fn pairs(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.0.iter().map(|(name, value)| (name.as_str(), value.as_str()))
+    }
+
+    pub fn all(&self, name: &str) -> impl Iterator<Item = &str> {
+        self.pairs().filter(move |(given, _)| *given == name).map(|(_, value)| value)
+    }
+
+    pub fn has(&self, name: &str) -> bool {
+        self.all(name).next().is_some()
+    }
+
+    /// An empty value counts as none, as a script's unset variable gives.
+    pub fn get(&self, name: &str) -> Option<&str> {
+        self.all(name).find(|value| !value.is_empty())
+    }
+
+    pub fn switch(&self, name: &str) -> Result<bool, Failure> {
+        match self.all(name).next().map(str::to_ascii_lowercase).as_deref() {
+            Some("" | "1" | "t" | "true") => Ok(true),
+            None | Some("0" | "f" | "false") => Ok(false),
+            Some(other) => Err(invalid(name, other, "true or false, or leave the value out")),
+        }
+    }
+
+    /// A mistyped filter must not give an unfiltered result. `_` is how browsers defeat caches.
+    pub fn allow_only(&self, known: &[&str]) -> Result<(), Failure> {
+        const HARMLESS: [&str; 5] = ["_", "stale", "consistent", "cached", "pretty"];
+        match self.pairs().find(|(name, _)| !known.contains(name) && !HARMLESS.contains(name)) {
+            Some((name, _)) => {
+                Err(Failure::bad_request(format_args!("there is no parameter {name:?} here; use {}", known.join(", "))))
+            }
+            None => Ok(()),
+        }
+    }
+
+    pub fn tags(&self) -> Vec<String> {
+        self.all("tag").map(str::to_owned).collect()
+    }
+
+    pub fn selection(&self) -> Result<Selection, Failure> {
+        let health = self.get("health").map(|value| match value.to_ascii_lowercase().as_str() {
+            "passing" => Ok(Health::Passing),
+            "warning" => Ok(Health::Warning),
+            "any" => Ok(Health::Any),
+            _ => Err(invalid("health", value, "passing, warning or any")),
+        });
+        Ok(Selection { health: health.transpose()?, tags: self.tags() })
+    }
+
+    /// As in Consul, an index of 0 does not block, and a wait of 0 is the default.
+    pub fn blocking(&self) -> Result<Option<Blocking>, Failure> {
+        let wait = self.get("wait").map(|value| {
+            humantime::parse_duration(value).map_err(|_| invalid("wait", value, "a duration with a unit, such as 30s"))
+        });
+        let wait = wait.transpose()?.filter(|wait| !wait.is_zero()).unwrap_or(DEFAULT_WAIT).min(LONGEST_WAIT);
+        let index = self.get("index").map(|value| {
+            value.parse().map_err(|_| invalid("index", value, "the number in the last reply's X-Consul-Index"))
+        });
+        Ok(index.transpose()?.filter(|index| *index != 0).map(|index| Blocking { index, wait }))
+    }
+}
+
+pub fn invalid(name: &str, value: &str, remedy: &str) -> Failure {
+    Failure::bad_request(format_args!("{name}={value:?} is not valid: write {remedy}"))
+}
+
+/// What follows `prefix` in the path, decoded.
+pub fn path_after<'a>(uri: &'a Uri, prefix: &str) -> Cow<'a, str> {
+    percent_decode_str(uri.path().strip_prefix(prefix).unwrap_or_default()).decode_utf8_lossy()
+}

@@ -1,0 +1,122 @@
+//! What a service's, a node's and a folder's key give.
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::{CheckView, InstanceView, NodeView};
+use crate::key::{Group, Key, Subject, is_host_name};
+use crate::lookup::{Found, FoundNode, Snapshot};
+
+#[derive(Clone, Debug, Deserialize, Serialize, ToSchema)]
+#[serde(rename_all = "PascalCase")]
+pub struct FolderView {
+    pub key: String,
+    /// Null for the root.
+    pub parent: Option<String>,
+    /// What to append to the key. A child that has children of its own ends in a slash.
+    pub children: Vec<String>,
+}
+
+#[derive(Clone, Debug, Deserialize, Serialize, ToSchema)]
+#[serde(rename_all = "PascalCase")]
+pub struct ServiceView<'a> {
+    #[serde(flatten)]
+    pub head: ServiceHead,
+    /// Send it back as `?index=` to wait for a change.
+    pub index: u64,
+    /// Those that are served, in index order.
+    pub instances: Vec<InstanceView<'a>>,
+}
+
+/// The part of a [`ServiceView`] that is written before its instances are streamed.
+#[derive(Clone, Debug, Deserialize, Serialize, ToSchema)]
+#[serde(rename_all = "PascalCase")]
+pub struct ServiceHead {
+    #[serde(flatten)]
+    pub folder: FolderView,
+    /// The one that answered, after any failover; `all` or `*` if the key says so.
+    pub datacenter: Option<String>,
+    /// The key's DNS name. Null if DNS cannot spell it.
+    pub domain_internal: Option<String>,
+    /// The service's public name, if it has one.
+    pub domain: Option<String>,
+    /// Whether any of it comes from a source that is down.
+    pub stale: bool,
+}
+
+#[derive(Clone, Debug, Deserialize, Serialize, ToSchema)]
+#[serde(rename_all = "PascalCase")]
+pub struct NodeKeyView<'a> {
+    #[serde(flatten)]
+    pub folder: FolderView,
+    pub datacenter: Option<String>,
+    pub domain_internal: Option<String>,
+    pub stale: bool,
+    /// What DNS would give; the IPv4 address if there are two.
+    pub address: String,
+    pub node: NodeView<'a>,
+    pub checks: Vec<CheckView<'a>>,
+}
+
+impl FolderView {
+    pub fn new(key: &Key<'_>, children: Vec<String>) -> Self {
+        let path = key.to_string();
+        let parent = match &key.subject {
+            // Printing the parent keeps the slash that marks an all-digit tag.
+            Subject::Instances { group, name, tags, .. } if !tags.is_empty() => {
+                let tags = tags.iter().take(tags.len() - 1).cloned().collect();
+                let subject = Subject::Instances { group: *group, name: name.clone(), tags, index: None };
+                Some(Key { scope: key.scope.clone(), subject }.to_string())
+            }
+            _ => path.rsplit_once('/').map(|(parent, _)| parent.to_owned()).filter(|parent| !parent.is_empty()),
+        };
+        Self { key: path, parent, children }
+    }
+}
+
+impl ServiceHead {
+    pub fn new(snapshot: &Snapshot, key: &Key<'_>, found: &Found<'_>, children: Vec<String>) -> Self {
+        let service = &found.service.service;
+        let everywhere = key.scope.datacenter().filter(|name| snapshot.datacenter(Some(name)).is_none());
+        let (domain_internal, domain) = match &service.route {
+            Some(route) => (route.internal.as_deref().map(Into::into), route.external.as_deref().map(Into::into)),
+            None => (None, external_name(snapshot, key, found)),
+        };
+        Self {
+            folder: FolderView::new(key, children),
+            datacenter: everywhere.or(service.id.datacenter.as_deref()).map(Into::into),
+            domain_internal: domain_internal.or_else(|| dns_name(snapshot, key)),
+            domain,
+            stale: found.stale,
+        }
+    }
+}
+
+impl<'a> NodeKeyView<'a> {
+    pub fn new(snapshot: &Snapshot, key: &Key<'_>, found: &FoundNode<'a>) -> Self {
+        let datacenter = found.datacenter.name.as_deref();
+        let ip = found.addresses.iter().next().map(|ip| ip.to_string());
+        Self {
+            folder: FolderView::new(key, Vec::new()),
+            datacenter: datacenter.map(Into::into),
+            domain_internal: dns_name(snapshot, key),
+            stale: found.stale,
+            address: ip.or(found.host.map(Into::into)).unwrap_or_default(),
+            node: NodeView::new(found.node, datacenter),
+            checks: CheckView::of_node(found.node).collect(),
+        }
+    }
+}
+
+/// In the primary domain.
+pub fn dns_name(snapshot: &Snapshot, key: &Key<'_>) -> Option<String> {
+    key.name(snapshot.rules.domains.first()?)
+}
+
+fn external_name(snapshot: &Snapshot, key: &Key<'_>, found: &Found<'_>) -> Option<String> {
+    let Subject::Instances { group: Group::Service, name, .. } = &key.subject else { return None };
+    let local = snapshot.local.service(crate::key::DEFAULT_NAMESPACE, name)?;
+    let is_exposed = std::ptr::eq(&**local, found.service) && local.policy.external;
+    let external = format!("{name}.{}", snapshot.rules.external_domain.as_ref()?);
+    (is_exposed && !name.contains('.') && is_host_name(&external)).then_some(external)
+}

@@ -1,0 +1,7 @@
+//! The JSON that keys are shown as. The command line reads these same types.
+
+mod instance;
+mod keys;
+
+pub use instance::{CheckView, Entry, HealthEntry, InstanceView, NodeView};
+pub use keys::{FolderView, NodeKeyView, ServiceHead, ServiceView, dns_name};

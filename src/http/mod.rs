@@ -1,6 +1,8 @@
 //! The HTTP face: the tree of keys, Consul's read API over it, and the operator's routes.
 
 mod answers;
+mod consul;
+mod explain;
 mod failure;
 mod operations;
 mod parameters;
@@ -15,6 +17,7 @@ use std::sync::Arc;
 use arc_swap::ArcSwap;
 use prometheus_client::registry::Registry;
 
+pub use explain::{Conclusion, Explanation};
 pub use failure::{ErrorBody, Failure};
 pub use operations::{SourceStatus, Status};
 pub use server::{Listener, Permit, Streams};
@@ -30,6 +33,7 @@ use crate::source::Kv;
 pub struct Server {
     directory: Arc<Directory>,
     answers: Arc<answers::Answers>,
+    outside: consul::Outside,
     misses: Arc<Misses>,
     registry: Registry,
     settings: ArcSwap<Checked>,
@@ -45,6 +49,7 @@ impl Server {
             metrics: server::Metrics::register(&mut registry, &connections),
             settings: ArcSwap::from_pointee(settings),
             answers: answers::Answers::new(Arc::clone(&directory)),
+            outside: consul::Outside::default(),
             directory,
             misses,
             registry,
@@ -53,7 +58,9 @@ impl Server {
     }
 
     /// Called at start and on every reload.
-    pub fn set_kv(&self, _: Option<Arc<dyn Kv>>) {}
+    pub fn set_kv(&self, kv: Option<Arc<dyn Kv>>) {
+        self.outside.set(kv);
+    }
 
     /// Called on every reload. Open connections keep their certificate and time limits.
     pub fn configure(&self, settings: Checked) {

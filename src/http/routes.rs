@@ -8,10 +8,15 @@ use axum::{Json, Router};
 use utoipa::openapi::{InfoBuilder, OpenApi};
 use utoipa_axum::router::OpenApiRouter;
 
-use super::{Failure, Server, operations, tree};
+use super::{Failure, Server, consul, explain, operations, tree};
 
 pub fn router(server: Arc<Server>) -> Router {
-    let (router, api) = OpenApiRouter::default().merge(tree::router()).merge(operations::router()).split_for_parts();
+    let (router, api) = OpenApiRouter::default()
+        .merge(tree::router())
+        .merge(explain::router())
+        .merge(consul::router())
+        .merge(operations::router())
+        .split_for_parts();
     let api = Arc::new(finish(api));
     router
         .route("/openapi.json", get(async move || Json(api)))

@@ -7,13 +7,14 @@ use std::time::Duration;
 
 use axum::http::StatusCode;
 use prometheus_client::collector::Collector;
-use prometheus_client::encoding::{DescriptorEncoder, EncodeLabelSet, EncodeMetric};
-use prometheus_client::metrics::counter::{ConstCounter, Counter};
+use prometheus_client::encoding::{DescriptorEncoder, EncodeLabelSet};
+use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
-use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
+use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 
+use crate::metrics::{counter, gauge};
 use crate::net::Connections;
 
 pub const NO_ROUTE: &str = "other";
@@ -85,11 +86,9 @@ impl Metrics {
 
 impl Collector for OpenConnections {
     fn encode(&self, mut encoder: DescriptorEncoder<'_>) -> fmt::Result {
-        let open = ConstGauge::new(self.0.count() as i64);
-        open.encode(encoder.encode_descriptor("connections", "Open HTTP connections.", None, open.metric_type())?)?;
-        let shed = ConstCounter::new(self.0.shed.load(Relaxed));
+        gauge(&mut encoder, "connections", "Open HTTP connections.", self.0.count() as f64)?;
         let help = "HTTP connections closed or refused for lack of room.";
-        shed.encode(encoder.encode_descriptor("connections_shed", help, None, shed.metric_type())?)
+        counter(&mut encoder, "connections_shed", help, self.0.shed.load(Relaxed))
     }
 }
 

@@ -45,8 +45,7 @@ pub fn children(snapshot: &Snapshot, key: &Key<'_>, hit: &Hit<'_>) -> Result<Vec
         Hit::Instances(found) => Ok(of_service(snapshot, key, found)),
         Hit::Node(_) | Hit::Addr(_) => Ok(Vec::new()),
         Hit::Folder(reach) => {
-            // Without a required source, a part of the list would pass for the whole.
-            if !snapshot.is_ready() {
+            if !can_list(snapshot) {
                 return Err(Failure::cannot_tell(Doubt::Sources(snapshot)));
             }
             let children = of_folder(snapshot, key, *reach)?;
@@ -56,6 +55,11 @@ pub fn children(snapshot: &Snapshot, key: &Key<'_>, hit: &Hit<'_>) -> Result<Vec
             Ok(children)
         }
     }
+}
+
+/// Without all of a required source's data, a part of a list would pass for the whole.
+pub fn can_list(snapshot: &Snapshot) -> bool {
+    !snapshot.sources_in(snapshot.unavailable).any(|source| source.spec.required)
 }
 
 /// An empty list counts only if every source has had its say, the optional ones too.

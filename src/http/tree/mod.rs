@@ -49,9 +49,9 @@ struct Described {
 #[serde(untagged)]
 #[expect(dead_code, reason = "it describes the reply for OpenAPI")]
 enum KeyView {
-    Service(ServiceView<'static>),
-    Instance(InstanceView<'static>),
-    Node(NodeKeyView<'static>),
+    Service(ServiceView),
+    Instance(InstanceView),
+    Node(NodeKeyView),
     Folder(FolderView),
     Datacenter(String),
 }

@@ -1,6 +1,5 @@
 //! An instance, in the shape of Consul's health entries.
 
-use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
@@ -20,7 +19,7 @@ pub struct Entry {
 
 #[derive(Clone, Debug, Deserialize, Serialize, ToSchema)]
 #[serde(rename_all = "PascalCase")]
-pub struct InstanceView<'a> {
+pub struct InstanceView {
     /// What DNS would give: an IP address or a host name. Empty if it has neither.
     pub address: String,
     pub port: u16,
@@ -28,49 +27,48 @@ pub struct InstanceView<'a> {
     #[schema(value_type = String)]
     pub status: Status,
     /// The name of the source that it came from.
-    pub source: Cow<'a, str>,
+    pub source: String,
     #[serde(flatten)]
-    pub entry: HealthEntry<'a>,
+    pub entry: HealthEntry,
 }
 
 #[derive(Clone, Debug, Deserialize, Serialize, ToSchema)]
 #[serde(rename_all = "PascalCase")]
-pub struct HealthEntry<'a> {
-    pub node: NodeView<'a>,
-    pub service: Registration<'a>,
+pub struct HealthEntry {
+    pub node: NodeView,
+    pub service: Registration,
     /// The node's checks, then the instance's own.
-    pub checks: Vec<CheckView<'a>>,
+    pub checks: Vec<CheckView>,
 }
 
 #[derive(Clone, Debug, Deserialize, Serialize, ToSchema)]
 #[serde(rename_all = "PascalCase")]
-pub struct NodeView<'a> {
+pub struct NodeView {
     #[serde(rename = "ID")]
-    pub id: Cow<'a, str>,
-    pub node: Cow<'a, str>,
+    pub id: String,
+    pub node: String,
     pub address: String,
-    pub datacenter: Cow<'a, str>,
+    pub datacenter: String,
     #[schema(value_type = BTreeMap<String, String>)]
     pub tagged_addresses: BTreeMap<Text, Address>,
     #[schema(value_type = BTreeMap<String, String>)]
-    pub meta: Cow<'a, Meta>,
+    pub meta: Meta,
 }
 
 #[derive(Clone, Debug, Deserialize, Serialize, ToSchema)]
 #[serde(rename_all = "PascalCase")]
-pub struct Registration<'a> {
+pub struct Registration {
     #[serde(rename = "ID")]
-    pub id: Cow<'a, str>,
-    pub service: Cow<'a, str>,
-    #[schema(value_type = Vec<String>)]
-    pub tags: Cow<'a, [Text]>,
+    pub id: String,
+    pub service: String,
+    pub tags: Vec<String>,
     /// Empty if the instance uses its node's.
     pub address: String,
     pub port: u16,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub tagged_addresses: BTreeMap<String, TaggedAddress>,
     #[schema(value_type = BTreeMap<String, String>)]
-    pub meta: Cow<'a, Meta>,
+    pub meta: Meta,
     pub weights: Weights,
 }
 
@@ -90,21 +88,20 @@ pub struct Weights {
 
 #[derive(Clone, Debug, Deserialize, Serialize, ToSchema)]
 #[serde(rename_all = "PascalCase")]
-pub struct CheckView<'a> {
-    pub node: Cow<'a, str>,
+pub struct CheckView {
+    pub node: String,
     #[serde(rename = "CheckID")]
-    pub check_id: Cow<'a, str>,
-    pub name: Cow<'a, str>,
+    pub check_id: String,
+    pub name: String,
     #[schema(value_type = String)]
     pub status: Status,
     /// Kept only while the check is not passing.
-    pub output: Cow<'a, str>,
+    pub output: String,
     /// Empty for a check of the node.
     #[serde(rename = "ServiceID")]
-    pub service_id: Cow<'a, str>,
-    pub service_name: Cow<'a, str>,
-    #[schema(value_type = Vec<String>)]
-    pub service_tags: Cow<'a, [Text]>,
+    pub service_id: String,
+    pub service_name: String,
+    pub service_tags: Vec<String>,
 }
 
 impl Entry {
@@ -113,7 +110,7 @@ impl Entry {
         Self { endpoint: Arc::clone(endpoint), source: source.unwrap_or_default() }
     }
 
-    pub fn view(&self) -> InstanceView<'_> {
+    pub fn view(&self) -> InstanceView {
         InstanceView {
             address: text(self.endpoint.address().as_ref()),
             port: self.endpoint.location.port,
@@ -123,12 +120,12 @@ impl Entry {
         }
     }
 
-    pub fn health_entry(&self) -> HealthEntry<'_> {
+    pub fn health_entry(&self) -> HealthEntry {
         let instance = &*self.endpoint.instance;
         let own_checks = instance.checks.iter().map(|check| CheckView {
             service_id: instance.id.as_str().into(),
             service_name: instance.service.as_str().into(),
-            service_tags: Cow::Borrowed(&instance.tags),
+            service_tags: tags(instance),
             ..CheckView::new(&instance.node, check)
         });
         HealthEntry {
@@ -156,56 +153,60 @@ impl Hash for Entry {
     }
 }
 
-impl<'a> NodeView<'a> {
-    pub fn new(node: &'a Node, datacenter: Option<&'a str>) -> Self {
+impl NodeView {
+    pub fn new(node: &Node, datacenter: Option<&str>) -> Self {
         Self {
             id: node.id.as_str().into(),
             node: node.name.as_str().into(),
             address: text(node.address.as_ref()),
             datacenter: datacenter.unwrap_or_default().into(),
             tagged_addresses: node.tagged_addresses.iter().map(|one| (one.tag.clone(), one.address.clone())).collect(),
-            meta: Cow::Borrowed(&node.meta),
+            meta: node.meta.clone(),
         }
     }
 }
 
-impl<'a> Registration<'a> {
-    fn new(instance: &'a Instance) -> Self {
+impl Registration {
+    fn new(instance: &Instance) -> Self {
         let tagged = instance.tagged_addresses.iter().map(|tagged| {
             (tagged.tag.to_string(), TaggedAddress { address: tagged.address.to_string(), port: tagged.port })
         });
         Self {
             id: instance.id.as_str().into(),
             service: instance.service.as_str().into(),
-            tags: Cow::Borrowed(&instance.tags),
+            tags: tags(instance),
             address: text(instance.address.as_ref()),
             port: instance.port,
             tagged_addresses: tagged.collect(),
-            meta: Cow::Borrowed(&instance.meta),
+            meta: instance.meta.clone(),
             weights: Weights { passing: instance.weights.passing, warning: instance.weights.warning },
         }
     }
 }
 
-impl<'a> CheckView<'a> {
-    pub fn of_node(node: &'a Node) -> impl Iterator<Item = Self> {
+impl CheckView {
+    pub fn of_node(node: &Node) -> impl Iterator<Item = Self> {
         node.checks.iter().map(|check| Self::new(node, check))
     }
 
-    fn new(node: &'a Node, check: &'a Check) -> Self {
+    fn new(node: &Node, check: &Check) -> Self {
         Self {
             node: node.name.as_str().into(),
             check_id: check.id.as_str().into(),
             name: check.name.as_str().into(),
             status: check.status,
-            output: Cow::Borrowed(&check.output),
-            service_id: Cow::default(),
-            service_name: Cow::default(),
-            service_tags: Cow::default(),
+            output: check.output.to_string(),
+            service_id: String::new(),
+            service_name: String::new(),
+            service_tags: Vec::new(),
         }
     }
 }
 
 fn text(address: Option<&Address>) -> String {
     address.map(Address::to_string).unwrap_or_default()
+}
+
+fn tags(instance: &Instance) -> Vec<String> {
+    instance.tags.iter().map(|tag| tag.as_str().to_owned()).collect()
 }

@@ -19,13 +19,13 @@ pub struct FolderView {
 
 #[derive(Clone, Debug, Deserialize, Serialize, ToSchema)]
 #[serde(rename_all = "PascalCase")]
-pub struct ServiceView<'a> {
+pub struct ServiceView {
     #[serde(flatten)]
     pub head: ServiceHead,
     /// Send it back as `?index=` to wait for a change.
     pub index: u64,
     /// Those that are served, in index order.
-    pub instances: Vec<InstanceView<'a>>,
+    pub instances: Vec<InstanceView>,
 }
 
 /// The part of a [`ServiceView`] that is written before its instances are streamed.
@@ -46,7 +46,7 @@ pub struct ServiceHead {
 
 #[derive(Clone, Debug, Deserialize, Serialize, ToSchema)]
 #[serde(rename_all = "PascalCase")]
-pub struct NodeKeyView<'a> {
+pub struct NodeKeyView {
     #[serde(flatten)]
     pub folder: FolderView,
     pub datacenter: Option<String>,
@@ -54,8 +54,8 @@ pub struct NodeKeyView<'a> {
     pub stale: bool,
     /// What DNS would give; the IPv4 address if there are two.
     pub address: String,
-    pub node: NodeView<'a>,
-    pub checks: Vec<CheckView<'a>>,
+    pub node: NodeView,
+    pub checks: Vec<CheckView>,
 }
 
 impl FolderView {
@@ -92,8 +92,8 @@ impl ServiceHead {
     }
 }
 
-impl<'a> NodeKeyView<'a> {
-    pub fn new(snapshot: &Snapshot, key: &Key<'_>, found: &FoundNode<'a>) -> Self {
+impl NodeKeyView {
+    pub fn new(snapshot: &Snapshot, key: &Key<'_>, found: &FoundNode<'_>) -> Self {
         let datacenter = found.datacenter.name.as_deref();
         let ip = found.addresses.iter().next().map(|ip| ip.to_string());
         Self {

@@ -1,0 +1,217 @@
+//! `/v1/health/service/` and `/v1/catalog/`. As in Consul, no policy applies here.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use axum::extract::State;
+use axum::http::{StatusCode, Uri};
+use axum::response::Response;
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
+
+use super::{lag, with_contact};
+use crate::catalog::{Node, fold};
+use crate::directory::Resolved;
+use crate::http::answers::{Document, Gap, Part, Question};
+use crate::http::parameters::{Parameters, Selection, path_after};
+use crate::http::tree::children::children;
+use crate::http::tree::find::{Hit, find};
+use crate::http::views::{Entry, HealthEntry};
+use crate::http::{ErrorBody, Failure, Server, Streams};
+use crate::key::{Key, Kind, Qualifier, Scope, Subject};
+use crate::lookup::{Filter, Health, Miss, Outcome, Verdict, View};
+
+#[derive(Hash)]
+struct ServiceHealth {
+    key: Key<'static>,
+    selection: Selection,
+    node_meta: NodeMeta,
+}
+
+#[derive(Hash)]
+struct Services {
+    key: Key<'static>,
+    node_meta: NodeMeta,
+}
+
+#[derive(Hash)]
+struct Datacenters;
+
+/// `key:value` pairs that a node must have.
+#[derive(Hash)]
+struct NodeMeta(Vec<String>);
+
+pub fn router() -> OpenApiRouter<Arc<Server>> {
+    OpenApiRouter::default().routes(routes!(health)).routes(routes!(services)).routes(routes!(datacenters))
+}
+
+/// A service's instances with their checks, as Consul gives them.
+#[utoipa::path(get, path = "/v1/health/service/{*service}", tag = "consul",
+    params(
+        ("service" = String, Path),
+        ("passing" = Option<bool>, Query),
+        ("tag" = Option<Vec<String>>, Query),
+        ("node-meta" = Option<Vec<String>>, Query, description = "`key:value`"),
+        ("dc" = Option<String>, Query),
+        ("ns" = Option<String>, Query),
+        ("index" = Option<u64>, Query),
+        ("wait" = Option<String>, Query),
+    ),
+    responses(
+        (status = 200, description = "Empty for an unknown service", body = Vec<HealthEntry>),
+        (status = 503, description = "A source has no data", body = ErrorBody),
+    ),
+)]
+async fn health(State(server): State<Arc<Server>>, streams: Streams, uri: Uri) -> Result<Response, Failure> {
+    let parameters = Parameters::of(&uri)?;
+    let name = fold(&path_after(&uri, "/v1/health/service/"));
+    let health = if parameters.switch("passing")? { Health::Passing } else { Health::Any };
+    let question = ServiceHealth {
+        key: Key::service(scope(&parameters)?, &name).into_owned(),
+        selection: Selection { health: Some(health), tags: parameters.tags() },
+        node_meta: NodeMeta::of(&parameters),
+    };
+    answer(&server, question, &parameters, &streams).await
+}
+
+/// Every service's name, with the tags of its instances.
+#[utoipa::path(get, path = "/v1/catalog/services", tag = "consul",
+    params(
+        ("node-meta" = Option<Vec<String>>, Query, description = "`key:value`"),
+        ("dc" = Option<String>, Query),
+        ("ns" = Option<String>, Query),
+        ("index" = Option<u64>, Query),
+        ("wait" = Option<String>, Query),
+    ),
+    responses(
+        (status = 200, description = "Tags by service", body = BTreeMap<String, Vec<String>>),
+        (status = 501, description = "The datacenter is not mirrored", body = ErrorBody),
+        (status = 503, description = "A source has no data", body = ErrorBody),
+    ),
+)]
+async fn services(State(server): State<Arc<Server>>, streams: Streams, uri: Uri) -> Result<Response, Failure> {
+    let parameters = Parameters::of(&uri)?;
+    let key = Key { scope: scope(&parameters)?, subject: Subject::Folder(Kind::SERVICE) };
+    answer(&server, Services { key, node_meta: NodeMeta::of(&parameters) }, &parameters, &streams).await
+}
+
+/// The datacenters, the local one first.
+#[utoipa::path(get, path = "/v1/catalog/datacenters", tag = "consul", responses(
+    (status = 200, description = "Their names", body = Vec<String>),
+    (status = 503, description = "A source has no data", body = ErrorBody),
+))]
+async fn datacenters(State(server): State<Arc<Server>>, streams: Streams, uri: Uri) -> Result<Response, Failure> {
+    answer(&server, Datacenters, &Parameters::of(&uri)?, &streams).await
+}
+
+async fn answer(
+    server: &Server,
+    question: impl Question,
+    parameters: &Parameters,
+    streams: &Streams,
+) -> Result<Response, Failure> {
+    let response = server.answers.reply(question, parameters.blocking()?, streams).await?;
+    Ok(with_contact(response, lag(&server.directory.catalog.load())))
+}
+
+/// Also refuses the one parameter that could not be ignored without giving too many instances.
+fn scope(parameters: &Parameters) -> Result<Scope<'static>, Failure> {
+    if parameters.get("filter").is_some() {
+        return Err(Failure::bad_request("filter expressions are not supported; use tag, passing and node-meta"));
+    }
+    let qualifiers = [
+        ("dc", Qualifier::Datacenter),
+        ("ns", Qualifier::Namespace),
+        ("partition", Qualifier::Partition),
+        ("peer", Qualifier::Peer),
+        ("sameness-group", Qualifier::SamenessGroup),
+    ];
+    let given = qualifiers.into_iter().filter_map(|(name, qualifier)| Some((qualifier, parameters.get(name)?)));
+    let given = given.filter(|given| *given != (Qualifier::Partition, "default"));
+    Ok(given.fold(Scope::default(), |scope, (qualifier, value)| scope.with(qualifier, value.to_ascii_lowercase())))
+}
+
+/// `None` where Consul gives an empty result for a name that it does not know.
+fn find_as_consul<'a>(view: View<'a>, key: &Key<'_>, filter: Filter<'_>) -> Result<Option<Hit<'a>>, Gap> {
+    match view.lookup(key, filter) {
+        Outcome::Unknown(Miss::Datacenter) => {
+            let message = "No path to datacenter; /v1/catalog/datacenters lists them";
+            Err(Failure::new(StatusCode::INTERNAL_SERVER_ERROR, message).into())
+        }
+        Outcome::Unknown(_) => Ok(None),
+        _ => find(view, key, filter).map(Some),
+    }
+}
+
+impl Question for ServiceHealth {
+    fn key(&self) -> Option<&Key<'static>> {
+        Some(&self.key)
+    }
+
+    fn document(&self, resolved: &Resolved) -> Result<Document, Gap> {
+        // Naming the datacenter turns failover off.
+        let mut key: Key<'_> = self.key.clone();
+        if let Some(name) = key.scope.datacenter().or(resolved.snapshot.local.name.as_deref()).map(str::to_owned) {
+            key.scope = key.scope.with(Qualifier::Datacenter, name);
+        }
+        let verdicts = match find_as_consul(resolved.view(), &key, self.selection.filter())? {
+            Some(Hit::Instances(found)) => found.verdicts(&[], self.selection.filter()),
+            _ => Vec::new(),
+        };
+        let entries = verdicts
+            .into_iter()
+            .filter(|(_, verdict)| verdict.is_served() || *verdict == Verdict::OnOtherNode)
+            .filter(|(endpoint, _)| self.node_meta.matches(&endpoint.instance.node))
+            .map(|(endpoint, _)| [Part::HealthEntry(Entry::new(&resolved.snapshot, endpoint))]);
+        Ok(Document::array(entries.collect::<Vec<_>>().into_iter()))
+    }
+}
+
+impl Question for Services {
+    fn key(&self) -> Option<&Key<'static>> {
+        None
+    }
+
+    fn document(&self, resolved: &Resolved) -> Result<Document, Gap> {
+        let mut tags_by_name: BTreeMap<&str, BTreeSet<&str>> = BTreeMap::new();
+        if let Some(hit @ Hit::Folder(reach)) = find_as_consul(resolved.view(), &self.key, Filter::default())? {
+            // For its verdict on whether the list is whole.
+            children(&resolved.snapshot, &self.key, &hit)?;
+            let datacenters = reach.datacenters(&resolved.snapshot);
+            for service in datacenters.flat_map(|datacenter| datacenter.services(self.key.scope.namespace())) {
+                let instances = service.endpoints.iter().map(|endpoint| &endpoint.instance);
+                for instance in instances.filter(|instance| self.node_meta.matches(&instance.node)) {
+                    let tags = instance.tags.iter().map(|tag| tag.as_str());
+                    tags_by_name.entry(&instance.service).or_default().extend(tags);
+                }
+            }
+        }
+        Ok(Document::line(Part::json(&tags_by_name)))
+    }
+}
+
+impl Question for Datacenters {
+    fn key(&self) -> Option<&Key<'static>> {
+        None
+    }
+
+    fn document(&self, resolved: &Resolved) -> Result<Document, Gap> {
+        let key = Key { scope: Scope::default(), subject: Subject::Datacenters(None) };
+        children(&resolved.snapshot, &key, &find(resolved.view(), &key, Filter::default())?)?;
+        let names: Vec<_> = resolved.snapshot.datacenters().filter_map(|datacenter| datacenter.name.as_ref()).collect();
+        Ok(Document::line(Part::json(&names)))
+    }
+}
+
+impl NodeMeta {
+    fn of(parameters: &Parameters) -> Self {
+        Self(parameters.all("node-meta").map(str::to_owned).collect())
+    }
+
+    fn matches(&self, node: &Node) -> bool {
+        self.0.iter().all(|wanted| {
+            let wanted = wanted.split_once(':').unwrap_or((wanted, ""));
+            node.meta.iter().any(|pair| pair == wanted)
+        })
+    }
+}

@@ -1,0 +1,37 @@
+//! The part of Consul's own HTTP API that keyway can answer, so that its clients only change
+//! their address.
+
+mod catalog;
+mod kv;
+mod outside;
+mod store;
+
+use std::sync::Arc;
+
+use axum::http::HeaderValue;
+use axum::response::Response;
+use utoipa_axum::router::OpenApiRouter;
+
+pub use outside::Outside;
+
+use super::Server;
+use crate::lookup::Snapshot;
+
+pub fn router() -> OpenApiRouter<Arc<Server>> {
+    catalog::router().merge(kv::router())
+}
+
+/// How long a reply's data has been out of touch with its registry. `None` while it is live.
+type Lag = Option<std::time::Duration>;
+
+fn lag(snapshot: &Snapshot) -> Lag {
+    snapshot.sources_in(snapshot.stale).filter_map(|source| source.age()).max()
+}
+
+/// Consul's Go client rejects a reply without these.
+fn with_contact(mut response: Response, lag: Lag) -> Response {
+    let headers = response.headers_mut();
+    headers.insert("x-consul-knownleader", HeaderValue::from_static(if lag.is_none() { "true" } else { "false" }));
+    headers.insert("x-consul-lastcontact", (lag.unwrap_or_default().as_millis() as u64).into());
+    response
+}

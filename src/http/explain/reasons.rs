@@ -1,0 +1,50 @@
+//! A verdict in words.
+
+use crate::catalog::{Check, Instance, Status};
+use crate::lookup::{Endpoint, Health, Verdict};
+
+/// `line` is the worst state that is served.
+pub fn reason(endpoint: &Endpoint, verdict: &Verdict, line: Health) -> String {
+    let instance = &endpoint.instance;
+    let not_passing = || checks(instance, |status| status != Status::Passing);
+    let mut reason = match verdict {
+        Verdict::Served if endpoint.status != Status::Passing => {
+            format!("{}, which the health setting allows", not_passing())
+        }
+        Verdict::Served if instance.unchecked => "unchecked: its registry cannot run checks for it".to_owned(),
+        Verdict::Served if instance.all_checks().next().is_none() => "it has no checks".to_owned(),
+        Verdict::Served => "its checks pass".to_owned(),
+        Verdict::InGrace => "only its node's agent is failing, and grace has not run out".to_owned(),
+        Verdict::FailedOpen => format!("{}, but nothing is healthy and fail_open is set", not_passing()),
+        Verdict::LacksTag(tag) => format!("it lacks the tag {tag:?}"),
+        Verdict::NeedsTag => format!("this port is served only by its tag: {}", instance.tags.join(", ")),
+        Verdict::Unhealthy => checks(instance, |status| !line.admits(status)),
+        Verdict::OnOtherNode => "prefer = \"node\" found a healthy instance on this host".to_owned(),
+    };
+    if verdict.is_served() && endpoint.address().is_none() {
+        reason.push_str("; it has no address, so DNS leaves it out");
+    }
+    reason
+}
+
+fn checks(instance: &Instance, is_at_fault: impl Fn(Status) -> bool) -> String {
+    let of_node = instance.node.checks.iter().map(|check| ("node check", check));
+    let all = of_node.chain(instance.checks.iter().map(|check| ("check", check)));
+    let faults = all.filter(|(_, check)| is_at_fault(check.status));
+    faults.map(|(kind, check)| describe(kind, check)).collect::<Vec<_>>().join("; ")
+}
+
+fn describe(kind: &str, check: &Check) -> String {
+    let id = &check.id;
+    let state = if check.is_maintenance() {
+        format!("in maintenance ({id})")
+    } else if check.name.is_empty() || check.name == id {
+        format!("{kind} {id} is {}", check.status.as_str())
+    } else {
+        format!("{kind} {id} ({}) is {}", check.name, check.status.as_str())
+    };
+    match check.output.lines().map(str::trim).find(|line| !line.is_empty()) {
+        Some(output) => format!("{state}: {output}"),
+        None => state,
+    }
+}

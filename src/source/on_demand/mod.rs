@@ -1,1 +1,38 @@
 //! Names that are fetched on first use, watched while in use, and dropped when idle.
+
+mod entry;
+mod follower;
+mod pace;
+mod supplier;
+#[cfg(test)]
+mod tests;
+
+use tokio::sync::OwnedSemaphorePermit;
+
+pub use supplier::OnDemand;
+
+use super::Fault;
+use crate::catalog::{Demand, Supply};
+
+/// How a source reads one name.
+pub trait Reader: Send + Sync + 'static {
+    /// With index 0 it answers at once. With another, once the name's index has moved or about a
+    /// minute has passed. `held` is what is being served for the name.
+    fn read(
+        &self,
+        demand: &Demand,
+        index: u64,
+        held: Option<&Supply>,
+    ) -> impl Future<Output = Result<Reading, Fault>> + Send;
+
+    /// Leave for one read that waits. Without it the name is polled.
+    fn watch_slot(&self) -> Option<OwnedSemaphorePermit>;
+}
+
+pub struct Reading {
+    pub supply: Supply,
+    /// 0 if the name cannot be watched.
+    pub index: u64,
+    /// The registry itself cannot vouch for it.
+    pub stale: bool,
+}

@@ -115,14 +115,26 @@ impl Flags {
 }
 
 impl Given {
+    /// Whether a flag or variable stands in for this dotted key of the file.
+    pub fn sets(&self, key: &str) -> bool {
+        match key {
+            "dns.listen" => !self.dns.is_empty(),
+            "http.listen" => !self.http.is_empty(),
+            "forward.upstreams" => !self.forward.is_empty(),
+            "datacenter" => self.datacenter.is_some(),
+            "domain" => self.domain.is_some(),
+            _ => false,
+        }
+    }
+
     /// Everything but the sources.
-    pub fn apply(self, settings: &mut Settings) {
+    pub fn apply(&self, settings: &mut Settings) {
         replace_list(&mut settings.dns.listen, &self.dns);
         replace_list(&mut settings.http.listen, &self.http);
         replace_list(&mut settings.forward.upstreams, &self.forward);
-        settings.state_dir = self.state_dir.or(settings.state_dir.take());
-        settings.datacenter = self.datacenter.or(settings.datacenter.take());
-        settings.domain = self.domain.unwrap_or_else(|| settings.domain.clone());
+        settings.state_dir = self.state_dir.clone().or(settings.state_dir.take());
+        settings.datacenter = self.datacenter.clone().or(settings.datacenter.take());
+        settings.domain = self.domain.as_ref().unwrap_or(&settings.domain).clone();
         settings.log.level = self.log_level.unwrap_or(settings.log.level);
         settings.log.format = self.log_format.unwrap_or(settings.log.format);
     }

@@ -1,9 +1,11 @@
 //! Settings: flags over the environment over the file over a Consul agent's own settings.
 
+mod agent;
 mod expand;
 mod file;
 mod flags;
 mod host;
+mod import;
 mod settings;
 mod sources;
 mod validate;
@@ -31,9 +33,15 @@ fn load_on(flags: &Flags, host: &Host, environment: Environment) -> anyhow::Resu
     let given = flags.over(environment)?;
     let file = file::File::read(given.config.as_deref(), host, environment)?;
     let mut settings = file.settings(host)?;
-    let warnings = Vec::new();
     sources::complete(&mut settings.sources, &given, environment)?;
     given.apply(&mut settings);
-    validate::settings(&settings).map_err(|(key, remedy)| file.blame(&key, &remedy))?;
+    let warnings = match &given.consul_config {
+        Some(path) => import::apply(path, &mut settings, &|key| given.sets(key) || file.sets(key))?,
+        None => Vec::new(),
+    };
+    validate::settings(&settings).map_err(|(key, remedy)| match given.sets(&key) {
+        true => anyhow::anyhow!("{key}: {remedy}"),
+        false => file.blame(&key, &remedy),
+    })?;
     Ok(Loaded { settings, warnings })
 }

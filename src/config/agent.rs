@@ -1,0 +1,82 @@
+//! The settings of a Consul agent that bear on DNS, merged from its files as Consul merges them.
+
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+
+use serde::de::DeserializeOwned;
+
+use super::file::MAX_MEBIBYTES;
+use crate::text::{self, Format, Node, Problem, Value, same_key};
+
+/// Tables whose keys merge one by one.
+const TABLES: [&str; 7] =
+    ["dns_config", "dns_config.soa", "dns_config.service_ttl", "acl", "acl.tokens", "ports", "addresses"];
+
+/// In the order of the files.
+pub struct Agent(Vec<Setting>);
+
+pub struct Setting {
+    /// Dotted.
+    pub key: String,
+    pub node: Node,
+    file: Rc<PathBuf>,
+}
+
+impl Agent {
+    pub fn read(path: &Path) -> anyhow::Result<Self> {
+        let files =
+            if path.is_dir() { text::files_in(path, &[Format::Json, Format::Hcl])? } else { vec![path.to_owned()] };
+        anyhow::ensure!(!files.is_empty(), "{} has no .json or .hcl file: give the agent's own folder", path.display());
+        let mut agent = Self(Vec::new());
+        for file in files.into_iter().map(Rc::new) {
+            let format = Format::of(&file).unwrap_or(Format::Hcl);
+            let root = format.parse(&text::read(&file, MAX_MEBIBYTES)?).map_err(|problem| problem.in_file(&file))?;
+            agent.add("", &root, &file)?;
+        }
+        Ok(agent)
+    }
+
+    fn add(&mut self, prefix: &str, table: &Node, file: &Rc<PathBuf>) -> anyhow::Result<()> {
+        for block in table.items() {
+            let Value::Table(entries) = &block.value else {
+                return Err(block.problem("expected a table of keys and values").in_file(file));
+            };
+            for (key, node) in entries.iter().filter(|(_, node)| node.value != Value::Null) {
+                let key = format!("{prefix}{key}");
+                match TABLES.iter().find(|table| same_key(table, &key)) {
+                    Some(table) => self.add(&format!("{table}."), node, file)?,
+                    None => self.0.push(Setting { key, node: node.clone(), file: Rc::clone(file) }),
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// The last file wins.
+    pub fn take(&mut self, key: &str) -> Option<Setting> {
+        self.take_all(key).pop()
+    }
+
+    /// For a list, which grows with each file.
+    pub fn take_all(&mut self, key: &str) -> Vec<Setting> {
+        self.0.extract_if(.., |setting| same_key(&setting.key, key)).collect()
+    }
+
+    pub fn take_under(&mut self, prefix: &str) -> Vec<Setting> {
+        self.0.extract_if(.., |setting| setting.key.starts_with(prefix)).collect()
+    }
+}
+
+impl Setting {
+    pub fn read<T: DeserializeOwned>(&self) -> anyhow::Result<T> {
+        self.node.read().map_err(|problem| self.locate(problem))
+    }
+
+    pub fn not_applied(&self, reason: &str) -> String {
+        self.locate(self.node.problem(format!("not applied: {reason}"))).to_string()
+    }
+
+    fn locate(&self, problem: Problem) -> anyhow::Error {
+        problem.under(&self.key).in_file(&self.file)
+    }
+}

@@ -1,0 +1,101 @@
+//! Keeps the file on disk current: appends changes, and now and then replaces the whole of it.
+
+use std::fs::{self, File, OpenOptions};
+use std::io::{self, BufWriter};
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+
+use super::Saved;
+use super::folder::{self, BUFFER, FILE_NAME};
+use super::write::Encoder;
+
+/// Changes may add half the size of the whole catalog, or this much, before the file is replaced.
+const LEAST_ROOM: u64 = 256 * 1024;
+
+pub struct Journal {
+    folder: PathBuf,
+    open: Option<Open>,
+    /// Why the last save failed, so that a lasting cause is logged once.
+    failure: Option<String>,
+}
+
+struct Open {
+    encoder: Encoder<BufWriter<File>>,
+    /// The length past which it is replaced.
+    limit: u64,
+}
+
+impl Journal {
+    pub fn new(folder: PathBuf) -> Self {
+        Self { folder, open: None, failure: None }
+    }
+
+    pub fn is_failing(&self) -> bool {
+        self.failure.is_some()
+    }
+
+    /// Blocks. A failure is logged, and leaves the last save in place.
+    pub fn save(&mut self, sources: Vec<Saved>) {
+        // A start with the wrong settings should not cost the data of the right ones.
+        if sources.is_empty() {
+            return;
+        }
+        let path = self.folder.join(FILE_NAME);
+        let appended = self.open.take().filter(|open| open.is_at(&path)).map(|open| open.append(&sources));
+        let saved = match appended {
+            Some(Ok(open)) if open.encoder.length <= open.limit => Ok(open),
+            _ => self.replace(&path, &sources),
+        };
+        let failure = saved.as_ref().err().map(io::Error::to_string);
+        let file = path.display();
+        match &failure {
+            _ if failure == self.failure => {}
+            Some(error) => {
+                tracing::warn!(%file, error, "cannot save the state file; answers go on, and so do attempts")
+            }
+            None => tracing::info!(%file, "the state file is being saved again"),
+        }
+        (self.open, self.failure) = (saved.ok(), failure);
+    }
+
+    fn replace(&self, path: &Path, sources: &[Saved]) -> io::Result<Open> {
+        let temporary = path.with_added_extension("new");
+        let write = || {
+            folder::create(&self.folder)?;
+            // Made afresh, so that neither a leftover's mode nor a link in its place counts.
+            fs::remove_file(&temporary).ok();
+            let file = OpenOptions::new().write(true).create_new(true).mode(0o600).open(&temporary)?;
+            let mut encoder = Encoder::new(BufWriter::with_capacity(BUFFER, file))?;
+            encoder.commit(sources)?;
+            encoder.output.get_ref().sync_all()?;
+            fs::rename(&temporary, path)?;
+            File::open(&self.folder)?.sync_all()?;
+            Ok(Open { limit: encoder.length + LEAST_ROOM.max(encoder.length / 2), encoder })
+        };
+        write().inspect_err(|_| drop(fs::remove_file(&temporary)))
+    }
+}
+
+impl Open {
+    /// False once someone has removed, replaced or cut the file.
+    fn is_at(&self, path: &Path) -> bool {
+        let (Ok(ours), Ok(there)) = (self.encoder.output.get_ref().metadata(), fs::metadata(path)) else {
+            return false;
+        };
+        (there.dev(), there.ino(), there.len()) == (ours.dev(), ours.ino(), self.encoder.length)
+    }
+
+    fn append(mut self, sources: &[Saved]) -> io::Result<Self> {
+        let committed = self.encoder.length;
+        // Losing a time alone only makes the data look older, so that is not worth a flush to disk.
+        let sync = |has_changed, file: &File| if has_changed { file.sync_data() } else { Ok(()) };
+        match self.encoder.commit(sources).and_then(|has_changed| sync(has_changed, self.encoder.output.get_ref())) {
+            Ok(()) => Ok(self),
+            Err(error) => {
+                let (file, _unwritten) = self.encoder.output.into_parts();
+                file.set_len(committed).ok();
+                Err(error)
+            }
+        }
+    }
+}

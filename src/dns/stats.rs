@@ -12,13 +12,12 @@ use prometheus_client::metrics::MetricType;
 use super::answer::Transport;
 use super::encode::Summary;
 use super::udp::SocketId;
-use super::wire::Type;
+use super::wire::{Code, Type};
 use crate::metrics::{counter, counters, gauge};
 use crate::net::Connections;
 
-/// Labels come from these lists alone, so no client can add a series.
+/// Labels come from fixed lists, so no client can add a series.
 const TYPES: [&str; 9] = ["A", "AAAA", "SRV", "PTR", "TXT", "SOA", "NS", "ANY", "other"];
-const CODES: [&str; 7] = ["NOERROR", "FORMERR", "SERVFAIL", "NXDOMAIN", "NOTIMP", "REFUSED", "other"];
 const LATENCY_MICROS: [u64; 12] = [10, 25, 50, 100, 250, 1_000, 5_000, 25_000, 100_000, 500_000, 2_500_000, u64::MAX];
 
 #[derive(Default)]
@@ -32,7 +31,7 @@ pub struct Stats {
 
 #[derive(Default)]
 pub struct Counters {
-    replies: [[[AtomicU64; CODES.len()]; TYPES.len()]; Transport::ALL.len()],
+    replies: [[[AtomicU64; Code::NAMES.len()]; TYPES.len()]; Transport::ALL.len()],
     cut: [AtomicU64; Transport::ALL.len()],
     stale: AtomicU64,
     ignored: AtomicU64,
@@ -55,7 +54,7 @@ impl Counters {
             Type::ANY => 7,
             _ => 8,
         };
-        self.replies[transport as usize][kind][usize::from(summary.code.0).min(CODES.len() - 1)].fetch_add(1, Relaxed);
+        self.replies[transport as usize][kind][summary.code.position()].fetch_add(1, Relaxed);
         if summary.is_cut {
             self.cut[transport as usize].fetch_add(1, Relaxed);
         }
@@ -106,7 +105,7 @@ impl Collector for Stats {
         let mut replies = Vec::new();
         for transport in Transport::ALL {
             for (kind, type_name) in TYPES.into_iter().enumerate() {
-                for (code, code_name) in CODES.into_iter().enumerate() {
+                for (code, code_name) in Code::NAMES.into_iter().enumerate() {
                     let labels = [("transport", transport.as_str()), ("type", type_name), ("code", code_name)];
                     replies.push((labels, sum(&|one| &one.replies[transport as usize][kind][code])));
                 }

@@ -59,6 +59,17 @@ impl Code {
     pub const NOT_IMP: Self = Self(4);
     pub const REFUSED: Self = Self(5);
     pub const BAD_VERS: Self = Self(16);
+
+    pub const NAMES: [&str; 7] = ["NOERROR", "FORMERR", "SERVFAIL", "NXDOMAIN", "NOTIMP", "REFUSED", "other"];
+
+    /// Its position in [`Code::NAMES`].
+    pub fn position(self) -> usize {
+        usize::from(self.0).min(Self::NAMES.len() - 1)
+    }
+
+    pub fn name(self) -> &'static str {
+        Self::NAMES[self.position()]
+    }
 }
 
 /// From RFC 8914.

@@ -4,7 +4,6 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use hickory_proto::op::ResponseCode;
 use hickory_proto::rr::{Name, RecordType};
 use hickory_proto::serialize::binary::BinDecodable;
 
@@ -130,7 +129,7 @@ fn log_query(client: &Client, query: &Query<'_>, summary: Summary) {
         transport = client.transport.as_str(),
         name = Name::from_bytes(query.name).map(|name| name.to_ascii()).unwrap_or_default(),
         r#type = %RecordType::from(query.record_type.0),
-        code = ?<ResponseCode as From<u16>>::from(summary.code.0.into()),
+        code = summary.code.name(),
         cut = summary.is_cut,
         stale = summary.is_stale,
         "query",

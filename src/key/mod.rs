@@ -6,6 +6,7 @@ mod domain;
 mod labels;
 mod name;
 mod path;
+mod pattern;
 mod scope;
 #[cfg(test)]
 mod tests;
@@ -19,6 +20,7 @@ pub use domain::{Domain, is_host_name, wire_labels};
 pub use labels::{Labels, NameBuffer};
 pub use name::NameForm;
 pub use path::{PathError, ROOT, encode_segment};
+pub use pattern::Pattern;
 pub use scope::{Qualifier, Scope};
 
 /// Borrowed from the packet on the DNS path, owned elsewhere.

@@ -1,1 +1,123 @@
+use std::sync::Arc;
 
+use super::fixture::{at, catalog, contents, layout};
+use super::*;
+use crate::catalog::{Check, Contents, Instance, Node, Status, Supply, Topology, Update};
+
+/// The served addresses, or the kind of outcome.
+fn outcome(view: View<'_>, path: &str) -> String {
+    match view.lookup(&Key::from_path(&format!("/_consul/{path}")).unwrap(), Filter::default()) {
+        Outcome::Found(found) => {
+            found.served().iter().map(|one| one.address().unwrap().to_string()).collect::<Vec<_>>().join(" ")
+        }
+        Outcome::Empty(_) => "empty".into(),
+        Outcome::Unknown(_) => "unknown".into(),
+        Outcome::CannotTell(_) => "cannot tell".into(),
+        Outcome::NeedsFetch(demands) => format!("fetch {}", demands[0].datacenter.as_deref().unwrap_or("locally")),
+        Outcome::NeedsRelay => "relay".into(),
+        Outcome::Node(_) | Outcome::Addr(_) | Outcome::Folder(_) => "other".into(),
+    }
+}
+
+async fn served(policy: &str, instances: impl IntoIterator<Item = Instance>) -> String {
+    outcome(View::new(&catalog(policy, instances).await.snapshot()), "service/web")
+}
+
+fn web(last: u8) -> Instance {
+    at("web", &format!("10.0.0.{last}"), 80)
+}
+
+fn node_with(check: &str) -> Node {
+    Node { name: "z".into(), checks: [Check::new(check, check, Status::Critical, "")].into(), ..Node::default() }
+}
+
+#[tokio::test]
+async fn health_moves_the_line() {
+    let instances = || {
+        [
+            web(1),
+            web(2).checked("c", Status::Warning),
+            web(3).checked("c", Status::Critical),
+            web(4).checked("_service_maintenance:web", Status::Critical),
+            web(5).on(node_with("disk")),
+        ]
+    };
+    assert_eq!(served("defaults.health = 'passing'", instances()).await, "10.0.0.1");
+    assert_eq!(served("", instances()).await, "10.0.0.1 10.0.0.2");
+    assert_eq!(served("defaults.health = 'any'", instances()).await, "10.0.0.1 10.0.0.2 10.0.0.3 10.0.0.4 10.0.0.5");
+}
+
+#[tokio::test]
+async fn failing_open_never_overrides_maintenance() {
+    let (failing, paused) = (web(1).checked("c", Status::Critical), web(2).on(node_with("_node_maintenance")));
+    let policy = "defaults.fail_open = true";
+    assert_eq!(served(policy, [failing.clone(), paused.clone()]).await, "10.0.0.1");
+    assert_eq!(served(policy, [failing, web(3)]).await, "10.0.0.3");
+    assert_eq!(served(policy, [paused]).await, "empty");
+}
+
+#[tokio::test]
+async fn an_agent_that_was_never_seen_alive_gets_no_grace() {
+    assert_eq!(served("defaults.grace = '1h'", [web(1).on(node_with("serfHealth"))]).await, "empty");
+}
+
+#[tokio::test]
+async fn policy_layers_and_says_where_each_key_was_set() {
+    let policy = "defaults = { ttl = '1s', max_addresses = 1, weighted = true }
+                  services.'w*' = { ttl = '9s', fail_open = true }
+                  services.'WE*' = { ttl = '3s' }";
+    let tags = ["keyway-ttl=2s", "keyway-max-addresses=2", "keyway-external=true", "keyway-health=fine"];
+    let snapshot = catalog(policy, [web(1).tagged(&tags), web(2).tagged(&["keyway-max_addresses=7"])]).await.snapshot();
+    let explained = snapshot.rules.explain(&snapshot.local.service("default", "web").unwrap().service);
+    let of = |key: &str| {
+        let (_, value, origin) = explained.keys.iter().find(|(name, ..)| name == key).unwrap();
+        format!("{value} {origin}")
+    };
+    assert_eq!(of("ttl"), r#""3s" [services."we*"]"#);
+    assert_eq!(of("max_addresses"), "2 the service's meta, tags or annotations");
+    assert_eq!(of("weighted"), "true [defaults]");
+    assert_eq!([of("fail_open"), of("external")], ["false built in"; 2]);
+    assert_eq!(explained.ignored.len(), 2, "{:?}", explained.ignored);
+}
+
+#[tokio::test]
+async fn a_source_that_never_synced_turns_only_misses_into_doubt() {
+    let catalog = Catalog::start(layout(&["up", "down"], ""));
+    let held = [web(1).tagged(&["v1"]), at("db", "10.0.0.2", 5432).checked("c", Status::Critical)];
+    catalog.sink("up").publish([Update::Reset(contents(None, held))]).await;
+    let snapshot = catalog.snapshot();
+    let paths = ["service/web", "service/db", "service/web/v2", "service/other", "dc9/service/web", "node/n9"];
+    let expected = ["10.0.0.1", "empty", "cannot tell", "cannot tell", "cannot tell", "cannot tell"];
+    assert_eq!(paths.map(|path| outcome(View::new(&snapshot), path)), expected);
+}
+
+#[tokio::test]
+async fn names_beyond_the_mirror_are_fetched_and_a_failed_fetch_is_never_empty() {
+    let catalog = Catalog::start(layout(&["main"], "defaults.failover = ['DC2', 'nowhere', 'dc3']"));
+    let datacenters = ["dc2", "dc3"].map(|name| (name.into(), Coverage::OnDemand)).into();
+    let topology = Arc::new(Topology { datacenters, supplies: Supplies::Names, ..Topology::default() });
+    let local = contents(None, [web(1).checked("c", Status::Critical)]);
+    catalog.sink("main").publish([Update::Reset(Contents { topology, ..local })]).await;
+    let snapshot = catalog.snapshot();
+
+    let paths = ["service/web", "dc1/service/web", "query/q", "ns/prod/service/web", "virtual/web", "dc9/service/web"];
+    let expected = ["fetch dc2", "empty", "fetch locally", "unknown", "relay", "unknown"];
+    assert_eq!(paths.map(|path| outcome(View::new(&snapshot), path)), expected);
+
+    let demand = |datacenter: &str| Demand {
+        wanted: Wanted::Service,
+        name: "web".into(),
+        datacenter: Some(datacenter.into()),
+        namespace: None,
+        partition: None,
+        peer: None,
+    };
+    let remote = Prepared::fetched(&snapshot, &demand("dc3"), &Supply::Instances(vec![Arc::new(web(3))]), None);
+    let found = Fetch::Instances { service: Arc::new(remote.unwrap()), stale: false };
+    for (in_dc3, expected) in [(Fetch::Absent, "cannot tell"), (found, "10.0.0.3")] {
+        let mut fetched = Fetched::default();
+        fetched.extend([(demand("dc2"), Fetch::Failed("link down".into())), (demand("dc3"), in_dc3)]);
+        let view = View { snapshot: &snapshot, fetched: &fetched };
+        assert_eq!([outcome(view, "service/web"), outcome(view, "all/service/web")], [expected; 2]);
+    }
+}

@@ -9,7 +9,9 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 pub use declared::priority;
-pub use rules::{Explained, Origin, Pattern, Rules, Tables};
+pub use rules::{Explained, Origin, Rules, Tables};
+
+pub use crate::key::Pattern;
 
 use crate::catalog::{Address, Text, fold};
 

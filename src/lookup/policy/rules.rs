@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 use super::declared::Declared;
 use super::{Overrides, Policy};
 use crate::catalog::Service;
-use crate::key::Domain;
+use crate::key::{Domain, Pattern};
 use crate::lookup::endpoint::Side;
 
 #[derive(Debug, Default, PartialEq)]
@@ -40,11 +40,6 @@ struct Table {
     policy: Arc<Policy>,
 }
 
-/// A service's name, or a prefix that ends in `*`. Lower-cased.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
-#[serde(try_from = "String")]
-pub struct Pattern(String);
-
 /// Where a policy key got its value.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Origin {
@@ -70,9 +65,9 @@ impl Tables {
         };
         let mut tables = Self { defaults: table(None, defaults), ..Self::default() };
         for (pattern, overrides) in services {
-            match pattern.0.strip_suffix('*') {
+            match pattern.prefix() {
                 Some(prefix) => tables.prefixes.push((prefix.to_owned(), table(Some(pattern), overrides))),
-                None => drop(tables.exact.insert(pattern.0.clone(), table(Some(pattern), overrides))),
+                None => drop(tables.exact.insert(pattern.as_str().to_owned(), table(Some(pattern), overrides))),
             }
         }
         tables.prefixes.sort_by_key(|(prefix, _)| std::cmp::Reverse(prefix.len()));
@@ -127,35 +122,13 @@ fn keys_of(policy: &impl Serialize) -> serde_json::Map<String, serde_json::Value
     }
 }
 
-impl Pattern {
-    pub fn as_str(&self) -> &str {
-        &self.0
-    }
-
-    /// `name` must be lower-cased.
-    pub fn matches(&self, name: &str) -> bool {
-        self.0.strip_suffix('*').map_or(self.0 == name, |prefix| name.starts_with(prefix))
-    }
-}
-
-impl TryFrom<String> for Pattern {
-    type Error = String;
-
-    fn try_from(text: String) -> Result<Self, String> {
-        if text.is_empty() || text.strip_suffix('*').unwrap_or(&text).contains('*') {
-            return Err(format!("{text:?} is not a pattern: write a service's name, or a prefix that ends in *"));
-        }
-        Ok(Self(text.to_ascii_lowercase()))
-    }
-}
-
 impl fmt::Display for Origin {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::BuiltIn => f.write_str("built in"),
             Self::Defaults => f.write_str("[defaults]"),
             Self::Service => f.write_str("the service's meta, tags or annotations"),
-            Self::Services(pattern) => write!(f, "[services.{:?}]", pattern.0),
+            Self::Services(pattern) => write!(f, "[services.{:?}]", pattern.as_str()),
         }
     }
 }

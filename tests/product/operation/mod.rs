@@ -1,1 +1,5 @@
-//! Start-up, readiness, reload and shutdown.
+//! Starting, reloading, watching and stopping the server.
+
+mod lifecycle;
+mod observing;
+mod systemd;

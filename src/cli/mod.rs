@@ -1,18 +1,35 @@
 //! The command line.
 
 mod check;
+mod client;
+mod explain;
+mod get;
+mod manual;
+mod output;
+mod status;
+mod watch;
 
-use std::io::Write;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
+use self::client::{Connection, Query, Unreachable};
 use crate::app;
 use crate::config::Flags;
 
+const EXIT_CODES: &str = "\
+Exit codes:
+  0  found, ready or done
+  1  any other error, such as bad settings or a refused token
+  2  the command line is not valid
+  3  the service exists, but no instance is served
+  4  there is no such name or key
+  5  keyway cannot tell, or is not ready, because a source has no data
+  6  keyway cannot be reached";
+
 /// Serves the healthy instances of Consul, Nomad, Kubernetes and files over DNS and HTTP
 #[derive(Parser)]
-#[command(name = "keyway", version)]
+#[command(name = "keyway", version, after_help = EXIT_CODES)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -24,20 +41,59 @@ enum Command {
     Serve(Flags),
     /// Validate the settings offline, and print those in force
     Check(Flags),
+    /// Print what a running keyway has for a name or key
+    #[command(after_help = EXIT_CODES)]
+    Get(Query),
+    /// Print it now and after every change, until interrupted
+    Watch(Query),
+    /// Say why a name answers as it does
+    #[command(after_help = EXIT_CODES)]
+    Explain(Query),
+    /// Print each source's state, and the names most often asked for in vain
+    #[command(after_help = EXIT_CODES)]
+    Status(Connection),
+    /// Print a shell's completion script
+    Completions { shell: clap_complete::Shell },
+    /// Print the man page
+    #[command(hide = true)]
+    Man,
+}
+
+/// As [`EXIT_CODES`] lists them. clap gives 2 itself.
+#[derive(Clone, Copy)]
+enum Exit {
+    Done = 0,
+    Error = 1,
+    Empty = 3,
+    Unknown = 4,
+    CannotTell = 5,
+    Unreachable = 6,
 }
 
 pub fn main() -> ExitCode {
     // Fails only if a provider is in place already.
-    let _ = crate::net::tls::provider().install_default();
-    let result = match Cli::parse().command {
-        Command::Serve(flags) => app::serve(&flags),
-        Command::Check(flags) => check::run(&flags),
-    };
-    match result {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(error) => {
-            let _ = writeln!(std::io::stderr(), "error: {error:#}");
-            ExitCode::FAILURE
-        }
+    crate::net::tls::provider().install_default().ok();
+    let exit = run(Cli::parse().command).unwrap_or_else(|error| {
+        output::note("error", &format!("{error:#}"));
+        if error.is::<Unreachable>() { Exit::Unreachable } else { Exit::Error }
+    });
+    ExitCode::from(exit as u8)
+}
+
+fn run(command: Command) -> anyhow::Result<Exit> {
+    match command {
+        Command::Serve(flags) => app::serve(&flags)?,
+        Command::Check(flags) => check::run(&flags)?,
+        Command::Get(query) => return runtime()?.block_on(get::run(&query)),
+        Command::Watch(query) => return runtime()?.block_on(watch::run(&query)),
+        Command::Explain(query) => return runtime()?.block_on(explain::run(&query)),
+        Command::Status(connection) => return runtime()?.block_on(status::run(&connection)),
+        Command::Completions { shell } => drop(output::print(&manual::completions(shell))?),
+        Command::Man => drop(output::print(&manual::man_page()?)?),
     }
+    Ok(Exit::Done)
+}
+
+fn runtime() -> std::io::Result<tokio::runtime::Runtime> {
+    tokio::runtime::Builder::new_current_thread().enable_all().build()
 }

@@ -13,10 +13,12 @@ use crate::key::Domain;
 use crate::source::Origin;
 use crate::text::Node;
 
+pub const VARIABLES_HELP: &str = "Each flag of serve and check has a variable: KEYWAY_STATE_DIR for --state-dir, and so \
+on, with commas between repeated values. Flags beat variables, which beat the settings file.";
+
 // The values are kept as text and read by the file's rules: clap's errors would quote a password in a URL.
 #[derive(Clone, Debug, Default, clap::Args)]
-#[command(after_help = "Each flag can also be set by a variable: --state-dir by KEYWAY_STATE_DIR, and so on, \
-with commas between repeated values. Flags beat variables, which beat the settings file.")]
+#[command(after_help = VARIABLES_HELP)]
 pub struct Flags {
     /// The settings file, in TOML
     #[arg(long, short, value_name = "FILE", value_hint = FilePath)]

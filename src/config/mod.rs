@@ -10,7 +10,7 @@ mod settings;
 mod sources;
 mod validate;
 
-pub use flags::Flags;
+pub use flags::{Flags, VARIABLES_HELP};
 pub use settings::{Log, LogFormat, LogLevel, Settings};
 
 use crate::source::Host;
@@ -35,6 +35,9 @@ fn load_on(flags: &Flags, host: &Host, environment: Environment) -> anyhow::Resu
     let mut settings = file.settings(host)?;
     sources::complete(&mut settings.sources, &given, environment)?;
     given.apply(&mut settings);
+    // systemd lists the folders of `StateDirectory=` with colons between them.
+    let from_systemd = || Some(environment("STATE_DIRECTORY")?.split(':').find(|path| !path.is_empty())?.into());
+    settings.state_dir = settings.state_dir.or_else(from_systemd);
     let warnings = match &given.consul_config {
         Some(path) => import::apply(path, &mut settings, &|key| given.sets(key) || file.sets(key))?,
         None => Vec::new(),

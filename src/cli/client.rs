@@ -1,0 +1,182 @@
+//! Asking a running keyway over HTTP.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, anyhow, bail, ensure};
+use clap::ValueHint::FilePath;
+use reqwest::{Certificate, RequestBuilder, Response, StatusCode, Url, redirect};
+use serde::de::DeserializeOwned;
+
+use crate::http::ErrorBody;
+use crate::key::{ROOT, encode_segment};
+use crate::secret::SecretFile;
+use crate::source::Origin;
+
+const DEFAULT_ADDRESS: &str = "127.0.0.1:8680";
+pub const MAX_REPLY: usize = 256 << 20;
+const KEEPALIVE: Duration = Duration::from_secs(15);
+
+#[derive(clap::Args)]
+pub struct Connection {
+    /// The keyway to ask: host:port, https://host:port or unix:///path [default: 127.0.0.1:8680]
+    #[arg(long, value_name = "ADDR", env = "KEYWAY_HTTP", hide_env_values = true)]
+    http: Option<String>,
+    /// The file with the token, if keyway asks for one
+    #[arg(long, value_name = "FILE", value_hint = FilePath, env = "KEYWAY_TOKEN_FILE", hide_env_values = true)]
+    token_file: Option<String>,
+    /// The CA to trust for https, in PEM form [default: the system's]
+    #[arg(long, value_name = "FILE", value_hint = FilePath, env = "KEYWAY_CA_FILE", hide_env_values = true)]
+    ca_file: Option<String>,
+    /// How long to wait for an answer
+    #[arg(long, value_name = "DURATION", default_value = "10s", value_parser = humantime::parse_duration)]
+    timeout: Duration,
+    /// Print JSON, as the HTTP API gives it
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(clap::Args)]
+pub struct Query {
+    /// A DNS name (web.service.consul), a key (/_consul/service/web) or just a service (web)
+    #[arg(value_name = "NAME_OR_KEY", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    subject: String,
+    /// Only instances with this tag; repeatable
+    #[arg(long)]
+    tag: Vec<String>,
+    /// The worst state to include, in place of the policy's
+    #[arg(long, value_name = "STATE", value_parser = ["passing", "warning", "any"])]
+    health: Option<String>,
+    #[command(flatten)]
+    pub connection: Connection,
+}
+
+pub struct Client {
+    inner: reqwest::Client,
+    origin: Origin,
+    base: Url,
+    token: Option<SecretFile>,
+    timeout: Duration,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("cannot reach keyway at {origin}: {cause}; check that it runs, and give its HTTP address with --http")]
+pub struct Unreachable {
+    origin: String,
+    cause: String,
+}
+
+impl Query {
+    /// The key as a path, unless a DNS name was given.
+    fn key(&self) -> Option<String> {
+        let subject = self.subject.trim();
+        let path = subject.trim_start_matches('/');
+        match path.split_once('/').map_or(path, |(first, _)| first) {
+            ROOT => Some(format!("/{path}")),
+            _ if subject.contains('/') => Some(format!("/{ROOT}/{path}")),
+            _ if subject.contains('.') => None,
+            _ => Some(format!("/{ROOT}/service/{}", encode_segment(subject))),
+        }
+    }
+
+    /// `for_key` or `for_name` is put before the subject.
+    pub fn request(&self, client: &Client, for_key: &str, for_name: &str) -> RequestBuilder {
+        let path = match self.key() {
+            Some(key) => format!("{for_key}{key}"),
+            None => format!("{for_name}/{}", encode_segment(self.subject.trim())),
+        };
+        let tags = self.tag.iter().map(|tag| ("tag", tag));
+        client.request(&path).query(&tags.chain(self.health.iter().map(|state| ("health", state))).collect::<Vec<_>>())
+    }
+}
+
+impl Client {
+    pub fn new(connection: &Connection) -> anyhow::Result<Self> {
+        // KEYWAY_HTTP is also the server's list of listeners.
+        let address = connection.http.as_deref().and_then(|list| list.split(',').find(|one| !one.trim().is_empty()));
+        let origin: Origin = address.unwrap_or(DEFAULT_ADDRESS).parse().map_err(|cause| anyhow!("--http: {cause}"))?;
+        let given = |path: &Option<String>| path.as_deref().filter(|path| !path.is_empty()).map(PathBuf::from);
+        let ca_file = given(&connection.ca_file);
+        // Whoever names a CA means TLS, and a token must not go out in the clear.
+        let origin = if ca_file.is_some() { origin.secured() } else { origin };
+
+        let builder = reqwest::Client::builder().no_proxy().redirect(redirect::Policy::none()).tcp_keepalive(KEEPALIVE);
+        let (builder, base) = match origin.socket_path() {
+            Some(path) => (builder.unix_socket(path), Url::parse("http://localhost")?),
+            None => (builder, Url::parse(&origin.to_string())?),
+        };
+        let roots = match (base.scheme(), ca_file) {
+            ("http", _) => Vec::new(),
+            ("https", Some(path)) => certificates(&path)?,
+            ("https", None) => {
+                let system = rustls_native_certs::load_native_certs().certs;
+                system.iter().filter_map(|root| Certificate::from_der(root).ok()).collect()
+            }
+            _ => bail!("--http: write host:port, https://host:port or unix:///path"),
+        };
+        let token = given(&connection.token_file).map(|path| SecretFile::open(&path)).transpose()?;
+        Ok(Self { inner: builder.tls_certs_only(roots).build()?, origin, base, token, timeout: connection.timeout })
+    }
+
+    pub fn request(&self, path: &str) -> RequestBuilder {
+        let mut url = self.base.clone();
+        url.set_path(&format!("{}{path}", self.origin.prefix()));
+        match &self.token {
+            Some(token) => self.inner.get(url).bearer_auth(token.current().expose()),
+            None => self.inner.get(url),
+        }
+    }
+
+    /// Gives only replies that are about the catalog: 200, 404 and 503.
+    pub async fn send(&self, request: RequestBuilder) -> anyhow::Result<Response> {
+        let response = self.in_time(request.send()).await?;
+        let status = response.status();
+        match status {
+            StatusCode::OK | StatusCode::NOT_FOUND | StatusCode::SERVICE_UNAVAILABLE => Ok(response),
+            StatusCode::UNAUTHORIZED => bail!("keyway wants a valid token: give its file with --token-file"),
+            _ => {
+                let body: ErrorBody = self.parse(&self.body(response).await?)?;
+                bail!("keyway answered {status}: {}", body.error)
+            }
+        }
+    }
+
+    pub async fn body(&self, mut response: Response) -> anyhow::Result<Vec<u8>> {
+        let mut body = Vec::new();
+        while let Some(chunk) = self.in_time(response.chunk()).await? {
+            ensure!(body.len() + chunk.len() <= MAX_REPLY, "the reply is over {} MiB: ask for less", MAX_REPLY >> 20);
+            body.extend(chunk);
+        }
+        Ok(body)
+    }
+
+    /// The body as it came, and its meaning.
+    pub async fn fetch<T: DeserializeOwned>(&self, request: RequestBuilder) -> anyhow::Result<(Vec<u8>, T)> {
+        let body = self.body(self.send(request).await?).await?;
+        let value = self.parse(&body)?;
+        Ok((body, value))
+    }
+
+    /// Another program's 404, or a proxy's 503, must not pass for keyway's word.
+    pub fn parse<T: DeserializeOwned>(&self, body: &[u8]) -> Result<T, Unreachable> {
+        serde_json::from_slice(body).map_err(|_| self.unreachable("what answers there is not keyway"))
+    }
+
+    pub fn unreachable(&self, cause: impl std::fmt::Display) -> Unreachable {
+        Unreachable { origin: self.origin.to_string(), cause: cause.to_string() }
+    }
+
+    async fn in_time<T>(&self, step: impl Future<Output = reqwest::Result<T>>) -> Result<T, Unreachable> {
+        match tokio::time::timeout(self.timeout, step).await {
+            Ok(result) => result.map_err(|error| self.unreachable(anyhow::Error::from(error).root_cause())),
+            Err(_) => Err(self.unreachable(format!("no answer within {}", humantime::format_duration(self.timeout)))),
+        }
+    }
+}
+
+fn certificates(path: &Path) -> anyhow::Result<Vec<Certificate>> {
+    let found = Certificate::from_pem_bundle(crate::text::read(path, 4)?.as_bytes()).ok();
+    found
+        .filter(|found| !found.is_empty())
+        .with_context(|| format!("{} must hold certificates in PEM form", path.display()))
+}

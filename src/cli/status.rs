@@ -1,0 +1,65 @@
+//! `keyway status`.
+
+use serde::Serialize;
+
+use super::Exit;
+use super::client::{Client, Connection};
+use super::output::{self, Page};
+use crate::http::{SourceStatus, Status};
+use crate::misses::Miss;
+
+const MISSES_SHOWN: usize = 10;
+
+#[derive(Serialize)]
+#[serde(rename_all = "PascalCase")]
+struct Report {
+    #[serde(flatten)]
+    status: Status,
+    misses: Vec<Miss>,
+}
+
+pub async fn run(connection: &Connection) -> anyhow::Result<Exit> {
+    let client = Client::new(connection)?;
+    let (_, status) = client.fetch(client.request("/status")).await?;
+    let (_, misses) = client.fetch(client.request("/misses")).await?;
+    let report = Report { status, misses };
+    if connection.json {
+        output::print_json(&serde_json::to_vec(&report)?)?;
+    } else {
+        output::print(page(&report).as_bytes())?;
+    }
+    Ok(if report.status.ready { Exit::Done } else { Exit::CannotTell })
+}
+
+fn page(Report { status, misses }: &Report) -> Page {
+    let mut page = Page::default();
+    page.line(&format!(
+        "keyway {} is {}; datacenter {}; domain {}",
+        status.version,
+        if status.ready { "ready" } else { "not ready" },
+        status.datacenter.as_deref().unwrap_or("not yet known"),
+        status.domains.join(", "),
+    ));
+    sources(&mut page, &status.sources);
+    let rows = misses.iter().take(MISSES_SHOWN).map(|miss| {
+        let clients: Vec<_> = miss.clients.iter().map(ToString::to_string).collect();
+        [miss.name.clone(), miss.count.to_string(), clients.join(" ")]
+    });
+    page.table(["TOP MISSES", "COUNT", "CLIENTS"], rows);
+    page
+}
+
+pub fn sources(page: &mut Page, sources: &[SourceStatus]) {
+    let rows = sources.iter().map(|source| {
+        let state = format!("{:?}", source.state).to_lowercase();
+        [
+            source.name.clone(),
+            if source.required { state } else { format!("{state} (optional)") },
+            output::age(source.age_seconds),
+            source.services.to_string(),
+            source.instances.to_string(),
+            source.error.clone().unwrap_or_default(),
+        ]
+    });
+    page.table(["SOURCE", "STATE", "AGE", "SERVICES", "INSTANCES", "ERROR"], rows);
+}

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use hickory_proto::ProtoError;
 use hickory_proto::op::{Message, Query, ResponseCode};
 use hickory_proto::rr::{RData, Record, RecordType};
-use hickory_proto::serialize::binary::{BinDecodable, BinDecoder, BinEncodable, BinEncoder};
+use hickory_proto::serialize::binary::{BinDecoder, BinEncodable, BinEncoder};
 
 use super::question::Request;
 
@@ -131,7 +131,7 @@ impl Answer {
         let spans = self.records.iter().take(self.answers);
         spans
             .map_while(|span| {
-                let mut record = Record::read(&mut decoder).ok()?;
+                let mut record = super::decode::record(&mut decoder).ok()?;
                 record.ttl = self.aged(span.ttl, age);
                 Some(record)
             })

@@ -65,7 +65,7 @@ async fn ask(server: SocketAddr, request: &Request, edns: bool) -> Result<Messag
         Some(reply) => reply,
         None => over_tcp(server, &sent).await?,
     };
-    Message::from_vec(&reply).map_err(|_| Failure::Malformed)
+    super::decode::reply(&reply).map_err(|_| Failure::Malformed)
 }
 
 /// Gives `None` if the reply was truncated.

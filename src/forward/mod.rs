@@ -2,6 +2,7 @@
 
 mod answer;
 mod cache;
+mod decode;
 mod exchange;
 mod forwarder;
 mod peer;

@@ -65,6 +65,36 @@ async fn only_a_reply_to_the_question_is_believed() {
 }
 
 #[tokio::test]
+async fn record_data_passes_unchanged_even_if_hickory_would_reject_it() {
+    let opaque = |code, rdata| Record::from_rdata(name(NAME), 0, RData::Unknown { code, rdata });
+    let records = [
+        opaque(RecordType::Unknown(65_280), rdata::NULL::new()),
+        opaque(RecordType::HTTPS, rdata::NULL::with(vec![0xFF])),
+    ];
+    let sent = records.clone();
+    let upstream = Scripted::start(move |query, _| {
+        let mut reply = reply(query, ResponseCode::NoError);
+        reply.add_answers(sent.clone());
+        vec![reply]
+    })
+    .await;
+    let (forwarder, _) = start(&settings(&[&upstream]));
+    assert_eq!(ask(&forwarder, NAME).await.unwrap().answers(), records);
+}
+
+#[tokio::test]
+async fn an_extended_code_is_not_taken_for_an_empty_answer() {
+    let upstream = Scripted::start(|query, _| {
+        let mut reply = reply(query, ResponseCode::BADVERS);
+        reply.edns = query.edns.clone();
+        vec![reply]
+    })
+    .await;
+    let (forwarder, _) = start(&settings(&[&upstream]));
+    assert!(matches!(ask(&forwarder, NAME).await, Err(Error::Upstream(_, Failure::Code(_)))));
+}
+
+#[tokio::test]
 async fn ids_and_ports_follow_no_sequence() {
     let upstream = Scripted::answering(0, 1).await;
     let (forwarder, _) = start(&settings(&[&upstream]));

@@ -1,0 +1,55 @@
+//! Reads an upstream's reply, and looks inside a record only where it must. Other data passes
+//! byte for byte (RFC 3597): signatures stay valid, and a record that hickory would reject does
+//! not cost the client its answer.
+
+use hickory_proto::op::{Header, Message, Query};
+use hickory_proto::rr::rdata::NULL;
+use hickory_proto::rr::{DNSClass, Name, RData, Record, RecordType};
+use hickory_proto::serialize::binary::{BinDecodable, BinDecoder, DecodeError};
+
+/// The header and the records, without the question and OPT.
+pub(super) fn reply(bytes: &[u8]) -> Result<Message, DecodeError> {
+    let mut decoder = BinDecoder::new(bytes);
+    let Header { metadata, counts } = Header::read(&mut decoder)?;
+    for _ in 0..counts.queries {
+        Query::read(&mut decoder)?;
+    }
+    let mut reply = Message::response(metadata.id, metadata.op_code);
+    reply.metadata = metadata;
+    for (section, count) in [
+        (&mut reply.answers, counts.answers),
+        (&mut reply.authorities, counts.authorities),
+        (&mut reply.additionals, counts.additionals),
+    ] {
+        for _ in 0..count {
+            let record = record(&mut decoder)?;
+            match record.record_type() {
+                RecordType::OPT => reply.metadata.merge_response_code((record.ttl >> 24) as u8),
+                _ => section.push(record),
+            }
+        }
+    }
+    Ok(reply)
+}
+
+pub(super) fn record(decoder: &mut BinDecoder<'_>) -> Result<Record, DecodeError> {
+    use RecordType::{A, AAAA, CNAME, MX, NAPTR, NS, PTR, SOA, SRV};
+
+    let name = Name::read(decoder)?;
+    let code = RecordType::read(decoder)?;
+    let class = DNSClass::from(decoder.read_u16()?.unverified());
+    let ttl = decoder.read_u32()?.unverified();
+    let length = decoder.read_u16()?;
+    let data = match code {
+        // Addresses, and the types whose names may be compressed.
+        A | AAAA | CNAME | MX | NAPTR | NS | PTR | SOA | SRV => RData::read(decoder, code, length)?,
+        _ => {
+            let anything = decoder.read_vec(length.unverified().into())?.unverified();
+            let rdata = if anything.is_empty() { NULL::new() } else { NULL::with(anything) };
+            RData::Unknown { code, rdata }
+        }
+    };
+    let mut record = Record::from_rdata(name, ttl, data);
+    record.dns_class = class;
+    Ok(record)
+}

@@ -37,7 +37,7 @@ enum Task {
 }
 
 /// Whether it holds something, rather than saying that there is nothing.
-pub(super) fn is_found(supply: &Supply) -> bool {
+pub fn is_found(supply: &Supply) -> bool {
     match supply {
         Supply::Absent => false,
         Supply::Instances(instances) | Supply::Query { instances, .. } => !instances.is_empty(),

@@ -9,6 +9,7 @@ mod tests;
 
 use tokio::sync::OwnedSemaphorePermit;
 
+pub use entry::is_found;
 pub use supplier::OnDemand;
 
 use super::Fault;

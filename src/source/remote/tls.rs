@@ -57,7 +57,7 @@ impl Tls {
     }
 
     pub(super) fn client_config(&self) -> anyhow::Result<ClientConfig> {
-        let provider = Arc::new(provider());
+        let provider = Arc::new(crate::net::tls::provider());
         let server_name = self.server_name.clone().map(ServerName::try_from).transpose();
         let files = Arc::new(Files {
             settings: self.clone(),
@@ -112,11 +112,6 @@ impl Tls {
         let identity = CertifiedKey::from_der(certificates(cert_file)?, key, provider);
         identity.map(Some).with_context(|| format!("{} must be the key of {}", key_file.display(), cert_file.display()))
     }
-}
-
-#[expect(deprecated, reason = "ring lacks post-quantum key exchange, but builds with nothing beyond a C compiler")]
-pub(super) fn provider() -> CryptoProvider {
-    rustls::crypto::ring::default_provider()
 }
 
 fn certificates(path: &Path) -> anyhow::Result<Vec<CertificateDer<'static>>> {

@@ -1,0 +1,153 @@
+//! Requests to Consul's HTTP API, and what its headers say of a reply.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use tokio::time::Instant;
+
+use super::budget::Budget;
+use super::datacenters::Datacenters;
+use crate::source::remote::{Remote, Reply, Request};
+use crate::source::{Context, Fault};
+
+/// Short, because a blocking query keeps its slot at the agent even after it is cancelled.
+pub const WAIT: Duration = Duration::from_mins(1);
+/// A follower that has not heard from the leader for this long is as good as leaderless.
+const MAX_LAG_MILLIS: u64 = 10_000;
+/// Larger bodies are parsed off the async threads.
+const INLINE_PARSE: usize = 128 << 10;
+
+pub struct Api {
+    pub remote: Remote,
+    pub context: Context,
+    pub budget: Budget,
+    pub datacenters: Datacenters,
+    pub namespace: Option<String>,
+    pub partition: Option<String>,
+}
+
+/// Lower-cased. `None` means the source's own.
+#[derive(Clone, Copy, Default)]
+pub struct Scope<'a> {
+    pub datacenter: Option<&'a str>,
+    pub namespace: Option<&'a str>,
+    pub partition: Option<&'a str>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mode {
+    /// Any server may answer.
+    Stale,
+    /// The leader answers, once it has made sure that it still leads.
+    Consistent,
+    Watch {
+        index: u64,
+        wait: Duration,
+    },
+}
+
+pub struct Read<T> {
+    pub value: T,
+    pub stamp: Stamp,
+}
+
+/// What is known of how recent a reply is.
+#[derive(Clone, Copy, Debug)]
+pub struct Stamp {
+    /// At least 1.
+    pub index: u64,
+    /// The data is no older than this, but for the lag of a follower.
+    pub asked: Instant,
+    pub is_consistent: bool,
+}
+
+impl Api {
+    pub fn request(&self, path: &str, scope: Scope<'_>, mode: Mode) -> Request {
+        let datacenter = scope.datacenter.map(|name| self.datacenters.spelling(name));
+        let qualifiers = [
+            ("dc", datacenter.as_deref()),
+            ("ns", scope.namespace.or(self.namespace.as_deref())),
+            ("partition", scope.partition.or(self.partition.as_deref())),
+        ];
+        let mut request = Request::get(path);
+        for (name, value) in qualifiers {
+            if let Some(value) = value {
+                request = request.query(name, value);
+            }
+        }
+        match mode {
+            Mode::Stale => request.query("stale", ""),
+            Mode::Consistent => request.query("consistent", ""),
+            Mode::Watch { index, wait } => request.query("stale", "").blocking(index, wait),
+        }
+    }
+
+    /// A successful reply from a server that has a leader.
+    pub async fn fetch(&self, path: &str, scope: Scope<'_>, mode: Mode) -> Result<Read<Bytes>, Fault> {
+        let asked = Instant::now();
+        let reply = self.remote.send(&self.request(path, scope, mode)).await?;
+        // Boxed, so that the thousands of watches that are still waiting have no room for it.
+        Box::pin(async move {
+            let reply = success(reply).await?;
+            let stamp = Stamp::of(&reply, asked, mode)?;
+            Ok(Read { value: reply.bytes().await?, stamp })
+        })
+        .await
+    }
+
+    pub async fn decode<T: Send + 'static>(
+        &self,
+        body: Bytes,
+        parser: impl FnOnce(&[u8], &Context) -> serde_json::Result<T> + Send + 'static,
+    ) -> Result<T, Fault> {
+        let parsed = if body.len() <= INLINE_PARSE {
+            parser(&body, &self.context)
+        } else {
+            let context = self.context.clone();
+            tokio::task::spawn_blocking(move || parser(&body, &context)).await.map_err(Fault::new)?
+        };
+        parsed.map_err(|error| {
+            let (line, column) = (error.line(), error.column());
+            Fault::new(format!(
+                "Consul sent a reply that is not the expected JSON (line {line}, column {column}); check the address"
+            ))
+        })
+    }
+}
+
+impl Stamp {
+    pub fn of(reply: &Reply, asked: Instant, mode: Mode) -> Result<Self, Fault> {
+        if !has_leader(reply) {
+            return Err(no_leader());
+        }
+        Ok(Self { index: index(reply).max(1), asked, is_consistent: mode == Mode::Consistent })
+    }
+}
+
+/// 0 if the reply has none.
+pub fn index(reply: &Reply) -> u64 {
+    reply.number("x-consul-index").unwrap_or_default()
+}
+
+pub fn has_leader(reply: &Reply) -> bool {
+    // An agent that answers from its own view of a stream fills these headers with nothing.
+    reply.header("x-consul-query-backend") == Some("streaming")
+        || (reply.header("x-consul-knownleader") != Some("false")
+            && reply.number("x-consul-lastcontact").is_none_or(|millis| millis <= MAX_LAG_MILLIS))
+}
+
+pub async fn success(reply: Reply) -> Result<Reply, Fault> {
+    reply
+        .success()
+        .await
+        .map_err(|fault| if fault.to_string().contains("No cluster leader") { no_leader() } else { fault })
+}
+
+pub fn no_leader() -> Fault {
+    Fault::new("Consul has no leader; check that most of its servers are running and can reach each other")
+}
+
+/// Consul's router tidies a path before it looks at it, so no URL leads to such a name.
+pub fn is_addressable(name: &str) -> bool {
+    name.strip_suffix('/').unwrap_or(name).split('/').all(|part| !matches!(part, "" | "." | ".."))
+}

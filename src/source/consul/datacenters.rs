@@ -1,0 +1,137 @@
+//! The datacenters that Consul knows, and how each is covered: the source's topology.
+
+use std::collections::BTreeMap;
+use std::ops::ControlFlow;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep};
+
+use super::api::{Api, success};
+use crate::catalog::{Coverage, Sink, Supplies, Text, Topology, Update, fold};
+use crate::source::remote::Request;
+use crate::source::{Attempt, Fault};
+
+/// The list has no index, so it cannot be watched.
+const POLL_INTERVAL: Duration = Duration::from_secs(5);
+/// A server that has just restarted lists only its own datacenter. The others have not ceased to exist.
+const REMEMBERED_FOR: Duration = Duration::from_hours(1);
+
+pub struct Datacenters {
+    state: Mutex<State>,
+    /// Keeps one task's topology from overtaking a later one on the way to the catalog.
+    sending: tokio::sync::Mutex<()>,
+}
+
+#[derive(Default)]
+struct State {
+    local: Option<Text>,
+    supplies: Supplies,
+    /// By lower-cased name: Consul's spelling, and when it was last listed.
+    listed: BTreeMap<Text, (Text, Instant)>,
+    /// Those that the settings ask to mirror.
+    mirrored: BTreeMap<Text, Coverage>,
+}
+
+/// Keeps the list current. Its faults are the mirror's to report.
+pub struct Poll<'a>(pub &'a Api);
+
+impl Datacenters {
+    pub fn new(mirrored: BTreeMap<Text, Coverage>, held: &Topology) -> Self {
+        let listed = held.datacenters.keys().map(|name| (name.clone(), (name.clone(), Instant::now()))).collect();
+        let state = State { listed, mirrored, ..State::default() };
+        Self { state: Mutex::new(state), sending: tokio::sync::Mutex::default() }
+    }
+
+    /// `?dc=` is case-sensitive.
+    pub fn spelling(&self, name: &str) -> Text {
+        self.state().listed.get(name).map_or_else(|| name.into(), |(spelling, _)| spelling.clone())
+    }
+
+    pub fn local(&self) -> Option<Text> {
+        self.state().local.clone()
+    }
+
+    pub fn set_coverage(&self, name: &str, coverage: Coverage) {
+        self.state().mirrored.insert(name.into(), coverage);
+    }
+
+    /// A datacenter that has never been mirrored stays on demand.
+    pub fn set_stale(&self, name: &str) {
+        if let Some(coverage) = self.state().mirrored.get_mut(name) {
+            *coverage = Coverage::Stale.max(*coverage);
+        }
+    }
+
+    /// Sends the updates that `updates` makes of the current topology.
+    pub async fn send(&self, sink: &Sink, updates: impl FnOnce(Topology) -> Vec<Update>) {
+        let _turn = self.sending.lock().await;
+        let topology = self.state().topology();
+        sink.send(updates(topology)).await;
+    }
+
+    fn note(&self, names: &[Text]) {
+        let mut state = self.state();
+        state.listed.extend(names.iter().map(|name| (fold(name), (name.clone(), Instant::now()))));
+        state.listed.retain(|_, (_, seen)| seen.elapsed() < REMEMBERED_FOR);
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl State {
+    fn topology(&self) -> Topology {
+        let listed = self.listed.keys().map(|name| (name.clone(), Coverage::OnDemand));
+        let local = self.local.clone().map(|name| (name, Coverage::Mirrored));
+        Topology {
+            datacenter: self.local.clone(),
+            datacenters: listed.chain(self.mirrored.clone()).chain(local).collect(),
+            supplies: self.supplies,
+            ..Topology::default()
+        }
+    }
+}
+
+impl Api {
+    /// Learns which datacenter is local, and which edition serves it. `claimed` is what its nodes say.
+    pub async fn identify(&self, claimed: Option<&str>) -> Result<Text, Fault> {
+        let names = self.list_datacenters().await?;
+        // The list is in order of distance, so the local one is first unless there is a tie.
+        let local = names.iter().find(|name| Some(name.as_str()) == claimed).or(names.first());
+        let local = local.map(|name| fold(name)).or(claimed.map(fold));
+        let local =
+            local.ok_or_else(|| Fault::new("Consul lists no datacenter; check that its servers are running"))?;
+
+        let reply = self.remote.send(&Request::get("/v1/namespaces").query("stale", "")).await?;
+        let supplies = match reply.status() {
+            200 => Supplies::Namespaces,
+            429 | 500 | 502..=504 => return Err(reply.fault().await),
+            _ => Supplies::Names,
+        };
+        let mut state = self.datacenters.state();
+        (state.local, state.supplies) = (Some(local.clone()), supplies);
+        Ok(local)
+    }
+
+    async fn list_datacenters(&self) -> Result<Vec<Text>, Fault> {
+        let reply = self.remote.send(&Request::get("/v1/catalog/datacenters")).await?;
+        let names: Vec<Text> = success(reply).await?.json().await?;
+        self.datacenters.note(&names);
+        Ok(names)
+    }
+}
+
+impl Attempt for Poll<'_> {
+    async fn attempt(&mut self) -> Result<ControlFlow<()>, Fault> {
+        sleep(POLL_INTERVAL).await;
+        self.0.list_datacenters().await?;
+        self.0.datacenters.send(&self.0.context.sink, |topology| vec![Update::Topology(topology)]).await;
+        Ok(ControlFlow::Continue(()))
+    }
+
+    async fn failed(&mut self, fault: Fault) {
+        tracing::debug!("cannot list the datacenters: {fault}");
+    }
+}

@@ -1,0 +1,171 @@
+//! The services of one datacenter as they were last read. The catalog shares these very
+//! allocations, so this is no second copy.
+
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use tokio::time::Instant;
+
+use crate::catalog::{Instance, Node, Registration, Text, fold};
+use crate::source::consul::api::{Read, Stamp};
+
+/// In the order that [`sort`] gives.
+pub type Instances = Vec<Arc<Instance>>;
+
+#[derive(Default)]
+pub struct Model {
+    services: HashMap<Text, Service>,
+    /// By lower-cased node name.
+    hosts: HashMap<Text, Host>,
+    /// The services that were touched since the last [`Self::take_changes`], as they were then.
+    touched: HashMap<Text, Arc<Registration>>,
+}
+
+#[derive(Default)]
+struct Service {
+    registration: Arc<Registration>,
+    /// The read that it came from, and when that was taken in. `None` for data from before the start.
+    read: Option<(Stamp, Instant)>,
+}
+
+struct Host {
+    /// The latest version, for instances to share.
+    node: Arc<Node>,
+    /// Once for each instance.
+    services: Vec<Text>,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum Verdict {
+    Accept,
+    Outdated,
+    /// It empties the service, or changes it without a higher index. Only the leader can settle that.
+    Doubtful,
+}
+
+fn key(instance: &Instance) -> (&str, &str) {
+    (&instance.node.name, &instance.id)
+}
+
+pub fn sort(mut instances: Instances) -> Instances {
+    instances.sort_by(|a, b| key(a).cmp(&key(b)));
+    instances.dedup_by(|a, b| key(a) == key(b));
+    instances.shrink_to_fit();
+    instances
+}
+
+/// The instance with the same node and ID.
+pub fn find<'a>(instances: &'a [Arc<Instance>], like: &Instance) -> Option<&'a Arc<Instance>> {
+    instances.get(instances.binary_search_by(|instance| key(instance).cmp(&key(like))).ok()?)
+}
+
+impl Model {
+    pub fn instances(&self, name: &str) -> &[Arc<Instance>] {
+        self.services.get(name).map_or(&[], |service| &service.registration.instances)
+    }
+
+    pub fn registration(&self, name: &str) -> Arc<Registration> {
+        self.services.get(name).map(|service| Arc::clone(&service.registration)).unwrap_or_default()
+    }
+
+    pub fn stamp(&self, name: &str) -> Option<Stamp> {
+        self.services.get(name)?.read.map(|(stamp, _)| stamp)
+    }
+
+    /// Empty ones included.
+    pub fn services(&self) -> impl Iterator<Item = (&Text, &Arc<Registration>)> {
+        self.services.iter().map(|(name, service)| (name, &service.registration))
+    }
+
+    pub fn services_on(&self, node: &str) -> &[Text] {
+        self.hosts.get(&fold(node)).map_or(&[], |host| &host.services)
+    }
+
+    /// Replies overtake each other, and after a restore or a renaming the index misleads.
+    pub fn judge(&self, name: &str, read: &Read<Instances>) -> Verdict {
+        let (new, held) = (read.stamp, self.instances(name));
+        let is_trusted = new.is_consistent || !read.value.is_empty() || held.is_empty();
+        match self.services.get(name).and_then(|service| service.read) {
+            Some((old, _)) if new.index <= old.index && new.asked < old.asked => Verdict::Outdated,
+            _ if read.value == held => Verdict::Accept,
+            Some((old, taken)) if new.index <= old.index && !(new.is_consistent && new.asked >= taken) => {
+                Verdict::Doubtful
+            }
+            _ if is_trusted => Verdict::Accept,
+            _ => Verdict::Doubtful,
+        }
+    }
+
+    /// The other services that hold an instance which is new to this one. Consul wakes no watch
+    /// on the service that an instance is renamed away from.
+    pub fn former_owners(&self, name: &str, instances: &[Arc<Instance>]) -> Vec<Text> {
+        let held = self.instances(name);
+        let arrivals = instances.iter().filter(|instance| find(held, instance).is_none());
+        let owners = arrivals.flat_map(|instance| {
+            let neighbours = self.services_on(&instance.node.name).iter();
+            neighbours.filter(|neighbour| find(self.instances(neighbour), instance).is_some())
+        });
+        owners.cloned().collect()
+    }
+
+    pub fn accept(&mut self, name: &Text, read: Read<Instances>) {
+        self.set(name, read.value);
+        self.services.entry(name.clone()).or_default().read = Some((read.stamp, Instant::now()));
+    }
+
+    /// As [`Self::accept`], for instances that do not come from a read of the service.
+    pub fn set(&mut self, name: &Text, mut instances: Instances) {
+        let old = Arc::clone(&self.services.entry(name.clone()).or_default().registration);
+        if old.instances == instances {
+            return;
+        }
+        for instance in &mut instances {
+            match find(&old.instances, instance) {
+                Some(held) if held == instance => *instance = Arc::clone(held),
+                held => self.host(instance).extend(held.is_none().then(|| name.clone())),
+            }
+        }
+        for gone in old.instances.iter().filter(|held| find(&instances, held).is_none()) {
+            self.unhost(name, &gone.node.name);
+        }
+        self.services.entry(name.clone()).or_default().registration = Arc::new(instances.into());
+        self.touched.entry(name.clone()).or_insert(old);
+    }
+
+    /// For a service that is empty and no longer listed.
+    pub fn forget(&mut self, name: &str) {
+        self.services.remove(name);
+    }
+
+    /// The services that differ from when this was last called. `None` is one without instances.
+    pub fn take_changes(&mut self) -> Vec<(Text, Option<Arc<Registration>>)> {
+        let touched = std::mem::take(&mut self.touched);
+        let changed = touched.into_iter().filter(|(name, before)| before.instances != self.instances(name));
+        changed
+            .map(|(name, _)| (name.clone(), Some(self.registration(&name)).filter(|now| !now.instances.is_empty())))
+            .collect()
+    }
+
+    /// Makes the instance share its node with the others there, and gives their services.
+    fn host(&mut self, instance: &mut Arc<Instance>) -> &mut Vec<Text> {
+        let new = || Host { node: Arc::clone(&instance.node), services: Vec::new() };
+        let host = self.hosts.entry(fold(&instance.node.name)).or_insert_with(new);
+        if host.node != instance.node {
+            host.node = Arc::clone(&instance.node);
+        } else if let Some(unshared) = Arc::get_mut(instance) {
+            unshared.node = Arc::clone(&host.node);
+        }
+        &mut host.services
+    }
+
+    fn unhost(&mut self, name: &str, node: &str) {
+        let node = fold(node);
+        let Some(host) = self.hosts.get_mut(&node) else { return };
+        if let Some(position) = host.services.iter().position(|hosted| hosted == name) {
+            host.services.swap_remove(position);
+        }
+        if host.services.is_empty() {
+            self.hosts.remove(&node);
+        }
+    }
+}

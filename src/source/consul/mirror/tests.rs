@@ -1,0 +1,1 @@
+//! How replies that overtake each other are merged.

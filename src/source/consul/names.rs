@@ -1,0 +1,218 @@
+//! Reads the names that are not mirrored: other datacenters, prepared queries, mesh names, peers,
+//! namespaces and partitions.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use moka::sync::Cache;
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, SemaphorePermit};
+use tokio::time::timeout;
+
+use super::api::{self, Api, Mode, Scope, WAIT};
+use super::budget::ON_DEMAND_READS;
+use super::wire::{self, Entry, WireNode, or_default};
+use crate::catalog::{Demand, Supply, Text, Wanted, fold};
+use crate::source::on_demand::{Reader, Reading, is_found};
+use crate::source::remote::segment;
+use crate::source::{Context, Fault};
+
+const LONGEST_QUEUE: Duration = Duration::from_secs(5);
+/// A query's definition changes far less often than its result.
+const ORDER_KEPT: Duration = Duration::from_secs(30);
+const ORDERS: u64 = 4096;
+
+pub struct Names {
+    api: Arc<Api>,
+    reads: Semaphore,
+    /// By datacenter, so that one that is frozen cannot take every read.
+    shares: Cache<Option<Text>, Arc<Semaphore>>,
+    /// Whether a prepared query sorts by nearness.
+    orders: Cache<Demand, bool>,
+}
+
+struct Raw {
+    body: Bytes,
+    index: u64,
+    has_leader: bool,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct Executed<'a> {
+    service: Text,
+    #[serde(default)]
+    datacenter: Text,
+    #[serde(default, borrow, deserialize_with = "or_default")]
+    nodes: Vec<&'a RawValue>,
+    #[serde(default, rename = "DNS")]
+    dns: QueryDns,
+}
+
+#[derive(Default, Deserialize)]
+struct QueryDns {
+    #[serde(default, rename = "TTL")]
+    ttl: String,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct Explained {
+    query: Definition,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct Definition {
+    service: Selector,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct Selector {
+    #[serde(default)]
+    near: Text,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct NodeServices<'a> {
+    #[serde(borrow)]
+    node: Option<WireNode<'a>>,
+}
+
+impl Names {
+    pub fn new(api: Arc<Api>) -> Self {
+        Self {
+            api,
+            reads: Semaphore::new(ON_DEMAND_READS),
+            shares: Cache::builder().time_to_idle(WAIT * 10).build(),
+            orders: Cache::builder().max_capacity(ORDERS).time_to_live(ORDER_KEPT).build(),
+        }
+    }
+
+    async fn turn(&self, demand: &Demand) -> Result<(OwnedSemaphorePermit, SemaphorePermit<'_>), Fault> {
+        let share = self.shares.get_with_by_ref(&demand.datacenter, || Arc::new(Semaphore::new(ON_DEMAND_READS / 2)));
+        let turn = async { Some((share.acquire_owned().await.ok()?, self.reads.acquire().await.ok()?)) };
+        timeout(LONGEST_QUEUE, turn).await.ok().flatten().ok_or_else(|| {
+            Fault::new("Consul has not answered earlier reads of names that are not mirrored; check its links to other datacenters")
+        })
+    }
+
+    /// `None` if Consul has no such query, or no such endpoint.
+    async fn fetch(&self, demand: &Demand, path: &str, mode: Mode) -> Result<Option<Raw>, Fault> {
+        let _turn = if matches!(mode, Mode::Watch { .. }) { None } else { Some(self.turn(demand).await?) };
+        let scope = Scope {
+            datacenter: demand.datacenter.as_deref(),
+            namespace: demand.namespace.as_deref(),
+            partition: demand.partition.as_deref(),
+        };
+        let mut request = self.api.request(path, scope, mode);
+        if let Some(peer) = &demand.peer {
+            request = request.query("peer", peer);
+        }
+        let reply = self.api.remote.send(&request).await?;
+        // Versions before 1.8 have no ingress gateways. Elsewhere a 404 would be a proxy's.
+        if reply.status() == 404 && matches!(demand.wanted, Wanted::Query | Wanted::Ingress) {
+            reply.bytes().await.ok();
+            return Ok(None);
+        }
+        let reply = api::success(reply).await?;
+        Ok(Some(Raw { index: api::index(&reply), has_leader: api::has_leader(&reply), body: reply.bytes().await? }))
+    }
+
+    async fn read_as(&self, demand: &Demand, mode: Mode) -> Result<Reading, Fault> {
+        let name = segment(&demand.name).to_string();
+        let path = match demand.wanted {
+            Wanted::Service => format!("/v1/health/service/{name}"),
+            Wanted::Connect => format!("/v1/health/connect/{name}"),
+            Wanted::Ingress => format!("/v1/health/ingress/{name}"),
+            Wanted::Node => format!("/v1/catalog/node/{name}"),
+            Wanted::Query => format!("/v1/query/{name}/execute"),
+        };
+        let Some(raw) = self.fetch(demand, &path, mode).await? else { return Ok(absent()) };
+        let asked = demand.clone();
+        let mut supply = self.api.decode(raw.body, move |body, context| parse(&asked, body, context)).await?;
+        if !raw.has_leader && !is_found(&supply) {
+            return Err(api::no_leader());
+        }
+        if let Supply::Query { instances, ordered, .. } = &mut supply {
+            *ordered = instances.len() > 1 && self.is_ordered(demand).await;
+            if !*ordered {
+                // Consul shuffles them, which must not pass for a change.
+                instances.sort_by(|a, b| (&a.node.name, &a.id).cmp(&(&b.node.name, &b.id)));
+            }
+        }
+        // A prepared query never blocks.
+        let index = if demand.wanted == Wanted::Query { 0 } else { raw.index };
+        Ok(Reading { supply, index, stale: !raw.has_leader })
+    }
+
+    /// A token may run a query that it may not read. Keeping Consul's order is right in either case.
+    async fn is_ordered(&self, demand: &Demand) -> bool {
+        if let Some(known) = self.orders.get(demand) {
+            return known;
+        }
+        let raw = self.fetch(demand, &format!("/v1/query/{}/explain", segment(&demand.name)), Mode::Stale).await;
+        let explained = raw.ok().flatten().and_then(|raw| serde_json::from_slice::<Explained>(&raw.body).ok());
+        let is_ordered = explained.is_none_or(|explained| !explained.query.service.near.is_empty());
+        self.orders.insert(demand.clone(), is_ordered);
+        is_ordered
+    }
+}
+
+impl Reader for Names {
+    async fn read(&self, demand: &Demand, index: u64, held: Option<&Supply>) -> Result<Reading, Fault> {
+        let is_peer_query = demand.wanted == Wanted::Query && demand.peer.is_some();
+        if !api::is_addressable(&demand.name) || is_peer_query {
+            return Ok(absent());
+        }
+        let mode = if index == 0 { Mode::Stale } else { Mode::Watch { index, wait: WAIT } };
+        let reading = self.read_as(demand, mode).await?;
+        // A server that is still catching up after a restart knows nothing yet.
+        if held.is_some_and(is_found) && !is_found(&reading.supply) {
+            return self.read_as(demand, Mode::Consistent).await;
+        }
+        Ok(reading)
+    }
+
+    fn watch_slot(&self) -> Option<OwnedSemaphorePermit> {
+        self.api.budget.on_demand.take()
+    }
+}
+
+fn absent() -> Reading {
+    Reading { supply: Supply::Absent, index: 0, stale: false }
+}
+
+fn parse(demand: &Demand, body: &[u8], context: &Context) -> serde_json::Result<Supply> {
+    // A server ignores a parameter that it does not know, and answers with its own instances.
+    let is =
+        |wanted: &Option<Text>, given: &str| wanted.as_ref().is_none_or(|wanted| wanted.eq_ignore_ascii_case(given));
+    Ok(match demand.wanted {
+        Wanted::Node => serde_json::from_slice::<Option<NodeServices>>(body)?
+            .and_then(|found| found.node)
+            .filter(|node| is(&demand.peer, &node.peer_name) && is(&demand.partition, &node.partition))
+            .map_or(Supply::Absent, |node| Supply::Node(Arc::new(node.to_node(&[])))),
+        Wanted::Query => {
+            let Executed { service, datacenter, nodes, dns } = serde_json::from_slice(body)?;
+            Supply::Query {
+                service: fold(&service),
+                datacenter: fold(&datacenter),
+                instances: wire::instances(nodes.into_iter().filter_map(|raw| wire::entry(raw, context))),
+                ttl: humantime::parse_duration(&dns.ttl).ok(),
+                ordered: false,
+            }
+        }
+        Wanted::Service | Wanted::Connect | Wanted::Ingress => {
+            let instances = wire::instances(wire::list(body, context)?.filter(|Entry { service, .. }| {
+                // An ingress gateway may be in another namespace than the service behind it.
+                let is_in_namespace = demand.wanted == Wanted::Ingress || is(&demand.namespace, &service.namespace);
+                is_in_namespace && is(&demand.peer, &service.peer_name) && is(&demand.partition, &service.partition)
+            }));
+            if instances.is_empty() { Supply::Absent } else { Supply::Instances(instances) }
+        }
+    })
+}

@@ -1,0 +1,216 @@
+//! Consul's JSON for nodes, services and checks, and their form in the catalog.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde::{Deserialize, Deserializer};
+use serde_json::value::RawValue;
+
+use crate::catalog::{Address, Check, Instance, Meta, Node, Status, TaggedAddress, Text, Weights};
+use crate::source::Context;
+
+/// How much of a malformed entry the log shows.
+const EXCERPT: usize = 200;
+
+/// One element of a `/v1/health/service` reply.
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+pub struct Entry<'a> {
+    #[serde(borrow)]
+    node: WireNode<'a>,
+    pub service: WireService,
+    #[serde(default, borrow, deserialize_with = "or_default")]
+    checks: Vec<WireCheck<'a>>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+pub struct WireNode<'a> {
+    node: Text,
+    #[serde(default, rename = "ID")]
+    id: Text,
+    #[serde(default)]
+    address: Text,
+    #[serde(default)]
+    pub datacenter: Text,
+    #[serde(default)]
+    pub partition: Text,
+    #[serde(default)]
+    pub peer_name: Text,
+    #[serde(default, deserialize_with = "or_default")]
+    tagged_addresses: BTreeMap<Text, Text>,
+    #[serde(default)]
+    meta: Meta,
+    /// Only the node dump has these two.
+    #[serde(default, borrow, deserialize_with = "or_default")]
+    pub services: Vec<&'a RawValue>,
+    #[serde(default, borrow, deserialize_with = "or_default")]
+    pub checks: Vec<WireCheck<'a>>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+pub struct WireService {
+    #[serde(default, rename = "ID")]
+    id: Text,
+    pub service: Text,
+    #[serde(default)]
+    address: Text,
+    #[serde(default)]
+    port: u16,
+    #[serde(default, deserialize_with = "or_default")]
+    ports: Vec<NamedPort>,
+    #[serde(default, deserialize_with = "or_default")]
+    tags: Box<[Text]>,
+    #[serde(default)]
+    meta: Meta,
+    weights: Option<WireWeights>,
+    #[serde(default, deserialize_with = "or_default")]
+    tagged_addresses: BTreeMap<Text, WireAddress>,
+    #[serde(default)]
+    pub namespace: Text,
+    #[serde(default)]
+    pub partition: Text,
+    #[serde(default)]
+    pub peer_name: Text,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+pub struct WireCheck<'a> {
+    #[serde(default)]
+    pub node: Text,
+    #[serde(default, rename = "CheckID")]
+    id: Text,
+    #[serde(default)]
+    name: Text,
+    status: Text,
+    #[serde(default, borrow)]
+    output: Cow<'a, str>,
+    /// Empty for a check on the node itself.
+    #[serde(default, rename = "ServiceID")]
+    pub service_id: Text,
+    #[serde(default)]
+    pub service_name: Text,
+    #[serde(default)]
+    pub modify_index: u64,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+struct NamedPort {
+    port: u16,
+    default: bool,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+struct WireWeights {
+    passing: i64,
+    warning: i64,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+struct WireAddress {
+    address: Text,
+    port: u16,
+}
+
+/// Go writes an empty list or map as `null`.
+pub fn or_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(deserializer: D) -> Result<T, D::Error> {
+    Ok(Option::deserialize(deserializer)?.unwrap_or_default())
+}
+
+/// Skips and counts an entry that is malformed.
+pub fn entry<'a, T: Deserialize<'a>>(raw: &'a RawValue, context: &Context) -> Option<T> {
+    let skip = |error| {
+        let start: String = raw.get().chars().filter(|char| !char.is_whitespace()).take(EXCERPT).collect();
+        context.skipped(format_args!("{error} in {start}"));
+    };
+    serde_json::from_str(raw.get()).map_err(skip).ok()
+}
+
+/// The well-formed entries of a list.
+pub fn list<'a, T: Deserialize<'a>>(body: &'a [u8], context: &Context) -> serde_json::Result<impl Iterator<Item = T>> {
+    let entries: Option<Vec<&RawValue>> = serde_json::from_slice(body)?;
+    Ok(entries.into_iter().flatten().filter_map(|raw| entry(raw, context)))
+}
+
+/// Keeps their order. Neighbours on one node share it.
+pub fn instances<'a>(entries: impl Iterator<Item = Entry<'a>>) -> Vec<Arc<Instance>> {
+    let mut instances: Vec<Arc<Instance>> = Vec::new();
+    for Entry { node, service, checks } in entries {
+        let node = node.to_node(&checks);
+        let shared = instances.last().map(|last| &last.node).filter(|last| ***last == node).cloned();
+        instances.push(Arc::new(service.into_instance(shared.unwrap_or_else(|| Arc::new(node)), &checks)));
+    }
+    instances
+}
+
+fn checks_of(service_id: &str, all: &[WireCheck<'_>]) -> Box<[Check]> {
+    let own = all.iter().filter(|check| check.service_id.eq_ignore_ascii_case(service_id));
+    let mut checks: Box<[Check]> = own.map(WireCheck::to_check).collect();
+    checks.sort_by(|a, b| a.id.cmp(&b.id));
+    checks
+}
+
+fn tagged(tag: &Text, address: &str, port: u16) -> Option<TaggedAddress> {
+    Some(TaggedAddress { tag: tag.clone(), address: Address::parse(address)?, port })
+}
+
+impl WireNode<'_> {
+    /// Takes the node's own checks from among `checks`.
+    pub fn to_node(&self, checks: &[WireCheck<'_>]) -> Node {
+        Node {
+            name: self.node.clone(),
+            id: self.id.clone(),
+            address: Address::parse(&self.address),
+            tagged_addresses: self
+                .tagged_addresses
+                .iter()
+                .filter_map(|(tag, address)| tagged(tag, address, 0))
+                .collect(),
+            meta: self.meta.clone(),
+            checks: checks_of("", checks),
+        }
+    }
+}
+
+impl WireService {
+    /// Takes the instance's own checks from among `checks`.
+    pub fn into_instance(self, node: Arc<Node>, checks: &[WireCheck<'_>]) -> Instance {
+        let weight = |weight: i64| u16::try_from(weight.max(0)).unwrap_or(u16::MAX);
+        let weights = |given: WireWeights| Weights { passing: weight(given.passing), warning: weight(given.warning) };
+        let default_port = self.ports.iter().find(|named| named.default && self.port == 0).map(|named| named.port);
+        let id = if self.id.is_empty() { self.service.clone() } else { self.id };
+        Instance {
+            checks: checks_of(&id, checks),
+            id,
+            service: self.service,
+            node,
+            address: Address::parse(&self.address),
+            port: default_port.unwrap_or(self.port),
+            tags: self.tags,
+            meta: self.meta,
+            weights: self.weights.map(weights).unwrap_or_default(),
+            tagged_addresses: (self.tagged_addresses.iter())
+                .filter_map(|(tag, given)| tagged(tag, &given.address, given.port))
+                .collect(),
+            ..Instance::default()
+        }
+    }
+}
+
+impl WireCheck<'_> {
+    pub fn to_check(&self) -> Check {
+        let status = match self.status.as_str() {
+            "passing" => Status::Passing,
+            "critical" => Status::Critical,
+            // Consul serves an instance whose status it does not know, unless only passing ones are wanted.
+            _ => Status::Warning,
+        };
+        Check::new(&self.id, &self.name, status, &self.output)
+    }
+}

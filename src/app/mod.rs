@@ -31,7 +31,7 @@ use crate::forward::{self, Forwarder};
 use crate::lookup::policy::Tables;
 use crate::lookup::{Catalog, Prepared, Rules};
 use crate::misses::Misses;
-use crate::net::tls::{self, Certificate};
+use crate::net::tls::Certificate;
 use crate::{dns, http, state};
 
 /// How long requests in flight get at shutdown.
@@ -63,7 +63,6 @@ pub fn serve(flags: &Flags) -> anyhow::Result<()> {
     let loaded = config::load(flags)?;
     let logging = Logging::start(&loaded.settings.log);
     loaded.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
-    tls::provider().install_default().ok();
     if let Ok((_, hard)) = getrlimit(Resource::RLIMIT_NOFILE) {
         setrlimit(Resource::RLIMIT_NOFILE, hard, hard).ok();
     }

@@ -171,7 +171,9 @@ impl<S: Compiled> Writer<S> {
     fn settle_local_datacenter(&mut self) -> Vec<ServiceId> {
         let sources = &self.next.sources;
         let learned = || sources.iter().find_map(|source| source.contents.as_ref()?.topology.datacenter.clone());
-        let is_awaited = sources.iter().any(|source| source.spec.names_datacenter && source.contents.is_none());
+        let is_partial =
+            |source: &Source| source.contents.as_ref().is_none_or(|held| held.topology.incomplete.is_some());
+        let is_awaited = sources.iter().any(|source| source.spec.names_datacenter && is_partial(source));
         let name = (self.configured_datacenter.clone())
             .or_else(learned)
             .or_else(|| (!is_awaited).then(|| DEFAULT_DATACENTER.into()));

@@ -133,7 +133,7 @@ impl Collector for Stats {
         let shed = self.connections.shed.load(Relaxed);
         counter(encoder, "dns_connections_shed", "Connections closed or turned away for lack of room", shed)?;
 
-        let bound = |micros: u64| if micros == u64::MAX { f64::MAX } else { micros as f64 / 1e6 };
+        let bound = |micros: u64| if micros == u64::MAX { f64::INFINITY } else { micros as f64 / 1e6 };
         let buckets: [_; LATENCY_MICROS.len()] =
             std::array::from_fn(|bucket| (bound(LATENCY_MICROS[bucket]), sum(&|one| &one.latency[bucket])));
         let (seconds, count) =

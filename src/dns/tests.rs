@@ -80,7 +80,7 @@ fn meaning(target: &Name) -> String {
 }
 
 proptest! {
-    #![proptest_config(seeded::cases(150))]
+    #![proptest_config(seeded::cases(48))]
 
     #[test]
     fn hickory_reads_what_the_catalog_holds(

@@ -1,0 +1,101 @@
+//! The same requests to keyway and to Consul must give the same replies.
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+
+use super::*;
+
+/// Drops these fields at any depth, and those that are empty, which Consul writes in several ways.
+fn without(value: &Value, fields: &[&str]) -> Value {
+    match value {
+        Value::Array(elements) => elements.iter().map(|element| without(element, fields)).collect(),
+        Value::Object(members) => {
+            let kept = members.iter().filter(|(name, _)| !fields.contains(&name.as_str()));
+            let kept = kept.map(|(name, value)| (name.clone(), without(value, fields)));
+            kept.filter(|(_, value)| ![json!(null), json!([]), json!({})].contains(value)).collect()
+        }
+        other => other.clone(),
+    }
+}
+
+#[test]
+fn kv_replies_equal_those_of_a_consul_that_holds_the_same_keys() {
+    let instance = |name: &str, port: u16, tags: &[&str]| {
+        json!({"name": name, "id": format!("{name}-{port}"), "address": "10.0.0.1", "port": port, "tags": tags})
+    };
+    let mut services: Vec<_> = (1..=11).map(|port| instance("web", port, &[])).collect();
+    services.extend([instance("web", 12, &["v1", "1", "1.2", "a/b"]), instance("web-2", 1, &[]), instance("web2", 1, &[])]);
+    services.push(json!({"name": "db", "address": "10.2.0.1", "port": 1, "datacenter": "dc2"}));
+    let keyway = Keyway::serving(json!({"services": services}));
+
+    // The keys come from the JSON view, so the KV listing is not checked against itself.
+    let consul = Consul::start();
+    for key in keyway.json("/_consul?recurse").as_object().unwrap().keys() {
+        put(&consul, &key[1..], keyway.get(key).ok().body.trim_end());
+    }
+    for datacenter in ["dc1", "dc2"] {
+        put(&consul, &format!("_consul/datacenters/{datacenter}"), datacenter);
+    }
+
+    let folders = ["", "_", "_consul", "_consul/", "_consul/d", "_consul/dc2", "_consul/serv", "_consul/service/", "other"];
+    let services = ["we", "web", "web/", "web/1", "web/1/", "web/1/0", "web/11", "web/12", "web/v", "web/a%252Fb/0", "nope"];
+    let others = ["_consul/datacenters/dc1", "_consul/datacenters/dc1/", "_consul/nope/service/web", "_consul/a/b/c"];
+    let services = services.map(|key| format!("_consul/service/{key}"));
+    for key in folders.into_iter().chain(others).chain(services.iter().map(String::as_str)) {
+        for query in ["", "?raw", "?recurse", "?recurse=&raw", "?keys", "?keys&separator=/", "?keys&separator=e/"] {
+            let path = format!("/v1/kv/{key}{query}");
+            let (ours, theirs) = (keyway.get(&path), consul.api.get(&path));
+            assert_eq!(ours.status, theirs.status, "{path}: {}", ours.body);
+            if theirs.status == 400 {
+                continue;
+            }
+            for header in ["X-Consul-KnownLeader", "X-Consul-LastContact"] {
+                assert_eq!(ours.header(header), theirs.header(header), "{path}");
+            }
+            assert!(ours.header("X-Consul-Index").unwrap().parse::<u64>().unwrap() > 0, "{path}");
+            if theirs.status == 404 || query == "?raw" {
+                assert_eq!(ours.body, theirs.body, "{path}");
+            } else {
+                let [ours, theirs] = [ours, theirs].map(|reply| without(&reply.json(), &["CreateIndex", "ModifyIndex"]));
+                assert_eq!(ours, theirs, "{path}");
+            }
+        }
+    }
+    let pair = &keyway.json("/v1/kv/_consul/datacenters/dc2")[0];
+    assert_eq!(pair["Value"], BASE64_STANDARD.encode("dc2"));
+    assert!(pair["CreateIndex"].is_u64() && pair["ModifyIndex"].is_u64());
+}
+
+#[test]
+fn health_and_catalog_replies_equal_consuls() {
+    const NOT_KEPT: [&str; 8] =
+        ["CreateIndex", "ModifyIndex", "Notes", "Type", "Definition", "Proxy", "Connect", "EnableTagOverride"];
+    let consul = Consul::start();
+    let rich = web(1)
+        .tags(&["v1", "Blue"])
+        .field("Address", "10.9.0.1")
+        .field("Meta", json!({"team": "a"}))
+        .field("Weights", json!({"Passing": 5, "Warning": 2}))
+        .field("TaggedAddresses", json!({"wan": {"Address": "192.0.2.1", "Port": 8080}}))
+        .node_field("NodeMeta", json!({"rack": "r1"}))
+        .node_field("TaggedAddresses", json!({"lan_ipv6": "fd00::1"}));
+    for instance in [rich, web(2).tags(&["v1"]).status("warning"), web(3).tags(&["v2"]).status("critical"), web(4)] {
+        consul.register(&instance);
+    }
+    consul.set_node_check("node-10-0-0-4", "disk", "critical");
+    let keyway = mirroring(&consul);
+
+    for query in
+        ["web", "WEB", "web?passing", "web?passing=false", "web?tag=v1&tag=blue", "web?node-meta=rack:r1", "web?dc=dc1", "nope"]
+    {
+        let path = format!("/v1/health/service/{query}");
+        assert_eq!(without(&keyway.json(&path), &NOT_KEPT), without(&consul.api.json(&path), &NOT_KEPT), "{path}");
+    }
+    for path in ["/v1/catalog/services", "/v1/catalog/services?node-meta=rack:r1"] {
+        let mut theirs = consul.api.json(path);
+        theirs["web"].as_array_mut().unwrap().sort_by_key(Value::to_string);
+        assert_eq!(keyway.json(path), theirs, "{path}");
+    }
+    assert_eq!(keyway.json("/v1/catalog/datacenters"), consul.api.json("/v1/catalog/datacenters"));
+    let path = "/v1/health/service/web?dc=nope";
+    assert_eq!(keyway.get(path).status, consul.api.get(path).status);
+}

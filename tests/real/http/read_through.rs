@@ -1,0 +1,122 @@
+//! Keys outside the tree, and names in datacenters that are fetched on demand.
+
+use std::thread::{self, JoinHandle};
+
+use super::*;
+
+const ROOT: &str = "/v1/kv/?recurse=";
+
+/// Repeats a request with the index of its last reply, and returns once it waits.
+fn next(keyway: &Keyway, path: &str, last: &Response) -> JoinHandle<Response> {
+    let path = format!("{path}&index={}&wait=50s", last.header("X-Consul-Index").unwrap());
+    let watchers = |count: usize| keyway.get("/metrics").body.contains(&format!("\nkeyway_http_watchers {count}\n"));
+    eventually("earlier requests to end", || watchers(0));
+    let http = keyway.http();
+    let request = thread::spawn(move || http.get(&path));
+    eventually("the request to wait", || watchers(1));
+    request
+}
+
+fn keys(listing: &Response) -> Vec<String> {
+    listing.json().as_array().unwrap().iter().map(|pair| pair["Key"].as_str().unwrap().to_owned()).collect()
+}
+
+#[test]
+fn a_root_watch_wakes_on_either_side() {
+    let consul = Consul::start();
+    for key in ["A", "_consul/hidden", "app/a b"] {
+        put(&consul, key, "1");
+    }
+    let keyway = mirroring(&consul);
+    let first = keyway.get(ROOT).ok();
+    let listed = keys(&first);
+    assert!(listed.is_sorted() && !listed.contains(&"_consul/hidden".into()), "{listed:?}");
+    assert_eq!((listed[0].as_str(), listed[listed.len() - 1].as_str()), ("A", "app/a b"));
+    assert_eq!(keyway.json("/v1/kv/?keys&separator=/"), json!(["A", "_consul/", "app/"]));
+    assert_eq!(keyway.json("/v1/kv/app?recurse="), consul.api.json("/v1/kv/app?recurse="));
+
+    let request = next(&keyway, ROOT, &first);
+    put(&consul, "app/new", "2");
+    let second = request.join().unwrap().ok();
+    assert!(keys(&second).contains(&"app/new".into()));
+
+    let request = next(&keyway, ROOT, &second);
+    consul.register(&web(1));
+    assert!(keys(&request.join().unwrap().ok()).contains(&"_consul/service/web/0".into()));
+
+    let request = next(&keyway, "/v1/kv/app/a%20b?raw", &keyway.get("/v1/kv/app/a%20b?raw"));
+    put(&consul, "app/a b", "3");
+    assert_eq!(request.join().unwrap().body, "3");
+}
+
+#[test]
+fn an_outage_hides_neither_settings_nor_service_changes() {
+    let mut consul = Consul::start();
+    put(&consul, "app/setting", "1");
+    let catalog = |port: u16| json!({"service": {"name": "api", "address": "10.0.0.1", "port": port}});
+    let keyway = Keyway::builder().args(["--consul", &consul.url()]).catalog(catalog(1)).start();
+    let (root, settings) = (keyway.get(ROOT).ok(), keyway.json("/v1/kv/app?recurse="));
+
+    let request = next(&keyway, ROOT, &root);
+    consul.kill();
+    let held = keyway.get("/v1/kv/app?recurse=").ok();
+    assert_eq!((held.json(), held.header("X-Consul-KnownLeader")), (settings, Some("false")));
+    for unknown in ["/v1/kv/never/read", "/v1/kv/app?recurse=&consistent"] {
+        assert_eq!(keyway.get(unknown).status, 503, "{unknown}");
+    }
+
+    keyway.write_catalog(catalog(2));
+    let woken = request.join().unwrap().ok();
+    assert_eq!(keyway.json("/v1/kv/_consul/service/api/0?raw")["Port"], 2);
+    let request = next(&keyway, ROOT, &woken);
+    keyway.write_catalog(catalog(3));
+    assert_eq!(keys(&request.join().unwrap().ok()), keys(&root));
+}
+
+#[test]
+fn only_the_callers_own_token_reaches_consul() {
+    let mut consul = Consul::builder().acls().start();
+    let reader = consul.token(r#"key_prefix "app" { policy = "read" }"#);
+    put(&consul, "app/setting", "1");
+    // Consul would accept keyway's HTTP token too, so passing it on would show.
+    let own = consul::ROOT_TOKEN;
+    let builder = Keyway::builder().args(["--consul", &consul.url()]).env("CONSUL_HTTP_TOKEN", own);
+    let keyway = builder.file("token", own).settings("[http]\ntoken_file = 'token'").start();
+
+    let bearer = keyway.http().header("Authorization", &format!("Bearer {own}"));
+    for client in [&bearer, &keyway.http().header("X-Consul-Token", own)] {
+        assert_eq!(client.get("/v1/kv/app/setting").status, 403);
+        assert_eq!(client.get(&format!("/v1/kv/app/setting?token={own}")).status, 403);
+        assert!(!client.get(ROOT).ok().body.contains("app/setting"));
+    }
+    assert_eq!(bearer.header("X-Consul-Token", "unknown").get(ROOT).status, 403);
+
+    // As confd does with -basic-auth.
+    let get = |key| {
+        let mut command = consul_cli(&keyway, &["kv", "get", key]);
+        run(command.env("CONSUL_HTTP_AUTH", format!("confd:{own}")).env("CONSUL_HTTP_TOKEN", &reader)).success()
+    };
+    assert_eq!((get("app/setting"), get("_consul/datacenters/dc1")), ("1\n".into(), "dc1\n".into()));
+
+    consul.kill();
+    assert_eq!(get("app/setting"), "1\n");
+    assert_eq!(bearer.get("/v1/kv/app/setting").status, 503);
+}
+
+#[test]
+fn an_unmirrored_datacenter_answers_and_wakes_by_name_but_is_not_listed() {
+    let (dc1, dc2) = Consul::federation("");
+    dc2.register(&web(1));
+    let keyway = mirroring(&dc1);
+    let path = "/v1/kv/_consul/dc2/service/web?recurse=";
+    let first = eventually_some("dc2", || Some(keyway.get(path)).filter(|reply| reply.status == 200));
+    assert_eq!(keys(&first), ["_consul/dc2/service/web/0"]);
+    for listing in ["/_consul/dc2/service", "/v1/kv/_consul/dc2/service?keys", "/v1/catalog/services?dc=dc2"] {
+        assert_eq!(keyway.get(listing).status, 501, "{listing}");
+    }
+
+    let request = next(&keyway, path, &first);
+    dc2.register(&web(2));
+    assert_eq!(keys(&request.join().unwrap().ok()).len(), 2);
+    assert_eq!(keyway.get("/_consul/*/service/web?format=text").ok().body, "10.0.0.1:80\n10.0.0.2:80\n");
+}

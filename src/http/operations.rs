@@ -46,6 +46,8 @@ pub struct SourceStatus {
 impl From<&Source> for SourceStatus {
     fn from(source: &Source) -> Self {
         let (services, instances) = source.counts();
+        let gap = source.served().and_then(|held| held.topology.incomplete.as_ref());
+        let gap = gap.map(|cause| format!("its data is incomplete, so misses are failures: {cause}"));
         Self {
             name: source.spec.name.to_string(),
             state: source.state,
@@ -53,7 +55,7 @@ impl From<&Source> for SourceStatus {
             age_seconds: source.age().map(|age| age.as_secs()),
             services,
             instances,
-            error: source.error.as_deref().map(str::to_owned),
+            error: source.error.as_deref().map(str::to_owned).or(gap),
         }
     }
 }

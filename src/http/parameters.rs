@@ -86,6 +86,10 @@ impl Parameters {
     }
 
     pub fn selection(&self) -> Result<Selection, Failure> {
+        // No instance has the empty tag, so a script's unset variable would empty the service.
+        if self.all("tag").any(str::is_empty) {
+            return Err(invalid("tag", "", "a tag, or leave the parameter out"));
+        }
         let health = self.get("health").map(|value| match value.to_ascii_lowercase().as_str() {
             "passing" => Ok(Health::Passing),
             "warning" => Ok(Health::Warning),

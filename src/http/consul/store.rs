@@ -6,10 +6,10 @@ use crate::directory::Resolved;
 use crate::http::Failure;
 use crate::http::answers::{Document, Gap, JSON, Part, Question, to_json};
 use crate::http::parameters::Selection;
-use crate::http::tree::children::{Child, Role, can_list, children, services};
+use crate::http::tree::children::{Child, Role, children, children_near};
 use crate::http::tree::find::{Hit, Value, find};
 use crate::http::tree::walk::{Forms, Leaf, Walk, rows};
-use crate::key::{Key, Kind, Subject, encode_segment};
+use crate::key::{Key, Subject};
 use crate::lookup::{Filter, View};
 
 /// Every key of the tree starts with this.
@@ -137,21 +137,10 @@ fn longer_names(view: View<'_>, folder: &str, partial: &str) -> Result<Vec<Child
         let (start, rest) = segment.split_at_checked(partial.len())?;
         (start.eq_ignore_ascii_case(partial) && !matches!(rest, "" | "/")).then(|| rest.to_owned())
     };
-    let candidates = match (&key.subject, &hit) {
-        // confd reads this for every service of a template, so it must not sort the whole catalog.
-        (Subject::Folder(Kind::SERVICE), Hit::Folder(reach)) if can_list(view.snapshot) && is_plain(partial) => {
-            let start = partial.to_ascii_lowercase();
-            services(view.snapshot, *reach, key.scope.namespace(), |name| name.starts_with(&start))
-        }
-        _ => children(view.snapshot, &key, &hit)?,
-    };
+    let unescaped = partial.split('%').next().unwrap_or_default();
+    let candidates = children_near(view.snapshot, &key, &hit, &unescaped.to_ascii_lowercase())?;
     let respell = |child: Child| Some(Child { segment: format!("{partial}{}", rest(&child.segment)?), ..child });
     Ok(candidates.into_iter().filter_map(respell).collect())
-}
-
-/// Whether it reads the same encoded and decoded.
-fn is_plain(segment: &str) -> bool {
-    encode_segment(segment).to_string() == segment
 }
 
 /// The tree keeps no history of single keys, so both indexes are the reply's.

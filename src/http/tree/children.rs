@@ -41,25 +41,27 @@ impl Child {
 }
 
 pub fn children(snapshot: &Snapshot, key: &Key<'_>, hit: &Hit<'_>) -> Result<Vec<Child>, Failure> {
+    children_near(snapshot, key, hit, "")
+}
+
+/// May leave out services whose names do not begin with `start`. confd reads a prefix for every
+/// service of a template, and that must not sort the whole catalog.
+pub fn children_near(snapshot: &Snapshot, key: &Key<'_>, hit: &Hit<'_>, start: &str) -> Result<Vec<Child>, Failure> {
     match hit {
         Hit::Instances(found) => Ok(of_service(snapshot, key, found)),
         Hit::Node(_) | Hit::Addr(_) => Ok(Vec::new()),
         Hit::Folder(reach) => {
-            if !can_list(snapshot) {
+            // Without all of a required source's data, a part of the list would pass for the whole.
+            if snapshot.sources_in(snapshot.unavailable).any(|source| source.spec.required) {
                 return Err(Failure::cannot_tell(Doubt::Sources(snapshot)));
             }
-            let children = of_folder(snapshot, key, *reach)?;
+            let children = of_folder(snapshot, key, *reach, start)?;
             if children.is_empty() {
                 confirm_empty(snapshot)?;
             }
             Ok(children)
         }
     }
-}
-
-/// Without all of a required source's data, a part of a list would pass for the whole.
-pub fn can_list(snapshot: &Snapshot) -> bool {
-    !snapshot.sources_in(snapshot.unavailable).any(|source| source.spec.required)
 }
 
 /// An empty list counts only if every source has had its say, the optional ones too.
@@ -78,13 +80,13 @@ fn of_service(snapshot: &Snapshot, key: &Key<'_>, found: &Found<'_>) -> Vec<Chil
     indexes.chain(sorted(tags).map(|tag| Child::folder(tag, Role::Tag))).collect()
 }
 
-fn of_folder(snapshot: &Snapshot, key: &Key<'_>, reach: Reach<'_>) -> Result<Vec<Child>, Failure> {
+fn of_folder(snapshot: &Snapshot, key: &Key<'_>, reach: Reach<'_>, start: &str) -> Result<Vec<Child>, Failure> {
     let (scope, namespace) = (&key.scope, key.scope.namespace());
     let datacenters = || reach.datacenters(snapshot);
     let names = || sorted(snapshot.datacenters().filter_map(|datacenter| datacenter.name.as_deref()));
     let namespaces =
         || sorted(datacenters().flat_map(Datacenter::namespaces).filter(|name| *name != DEFAULT_NAMESPACE));
-    let is_on_demand = matches!(reach, Reach::One(datacenter) if datacenter.coverage == Coverage::OnDemand);
+    let is_on_demand = datacenters().any(|datacenter| datacenter.coverage == Coverage::OnDemand);
     let qualifiers = [Qualifier::Peer, Qualifier::SamenessGroup, Qualifier::Partition, Qualifier::Port];
     let has_other_qualifier = qualifiers.into_iter().any(|qualifier| scope.get(qualifier).is_some());
     let is_unmirrored_namespace = snapshot.supplier.1 == Supplies::Namespaces
@@ -116,20 +118,17 @@ fn of_folder(snapshot: &Snapshot, key: &Key<'_>, reach: Reach<'_>) -> Result<Vec
         }
         Subject::Datacenters(None) => names().map(Child::leaf).collect(),
         Subject::Datacenters(Some(_)) => Vec::new(),
-        Subject::Folder(Kind::SERVICE) => services(snapshot, reach, namespace, |_| true),
+        Subject::Folder(Kind::SERVICE) => {
+            let services = datacenters().flat_map(|datacenter| datacenter.services(namespace));
+            let names = services.map(|service| service.service.id.name.as_str()).filter(|name| name.starts_with(start));
+            sorted(names).map(|name| Child::folder(name, Role::Folder)).collect()
+        }
         Subject::Folder(Kind::Node) if matches!(reach, Reach::One(_)) => {
             let nodes = datacenters().flat_map(|datacenter| datacenter.nodes.names());
             sorted(nodes.map(|name| name.as_str())).map(Child::leaf).collect()
         }
         _ => return Err(unlistable(key)),
     })
-}
-
-/// The mirrored services whose names are `wanted`.
-pub fn services(snapshot: &Snapshot, reach: Reach<'_>, namespace: &str, wanted: impl Fn(&str) -> bool) -> Vec<Child> {
-    let services = reach.datacenters(snapshot).flat_map(|datacenter| datacenter.services(namespace));
-    let names = services.map(|service| service.service.id.name.as_str()).filter(|name| wanted(name));
-    sorted(names).map(|name| Child::folder(name, Role::Folder)).collect()
 }
 
 /// Two segments, `dc/<name>/`, where the name alone would be misread.
@@ -144,6 +143,6 @@ fn sorted<'a>(names: impl Iterator<Item = &'a str>) -> impl Iterator<Item = &'a 
 }
 
 fn unlistable(key: &Key<'_>) -> Failure {
-    let message = format!("{key} is not mirrored, so it cannot be listed; ask for a name beneath it");
+    let message = format!("{key} is not wholly mirrored, so it cannot be listed; ask for a name beneath it");
     Failure::new(StatusCode::NOT_IMPLEMENTED, message)
 }

@@ -33,7 +33,8 @@ fn the_token_guards_all_but_the_probes_and_is_reread() {
     for path in [WEB, "/status", "/metrics", "/misses", "/openapi.json", "/v1/kv/?recurse", "/feed", "/ui"] {
         assert_eq!(keyway.get(path).status, 401, "{path}");
     }
-    for wrong in [sending("Authorization", "Bearer first"), sending("Authorization", "Bearer"), basic("first-secret:")] {
+    for wrong in [sending("Authorization", "Bearer first"), sending("Authorization", "Bearer"), basic("first-secret:")]
+    {
         assert_eq!(wrong.get(WEB).status, 401);
     }
     let bearer = sending("Authorization", "bearer first-secret");

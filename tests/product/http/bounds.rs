@@ -24,7 +24,8 @@ fn rest(mut stream: TcpStream) -> String {
 
 #[test]
 fn idle_connections_make_room_and_watches_keep_theirs() {
-    let keyway = Keyway::builder().settings("[http]\nmax_connections = 8").catalog(catalog(&[instance("web", 1, &[])])).start();
+    let keyway =
+        Keyway::builder().settings("[http]\nmax_connections = 8").catalog(catalog(&[instance("web", 1, &[])])).start();
     let mut lines = watch(&keyway, &format!("{WEB}?watch"));
     lines.next();
     let oldest = connect(&keyway, "");

@@ -7,10 +7,12 @@ use super::*;
 /// What `getvs "/_consul/service/web/*"` and `json` make of confd's read.
 fn confd_servers(keyway: &Keyway) -> Vec<String> {
     let pairs = keyway.json("/v1/kv/_consul/service/web?recurse=");
-    let matched = each(&pairs, "/Key").into_iter().zip(each(&pairs, "/Value")).filter(|(key, _)| {
-        key.strip_prefix("_consul/service/web/").is_some_and(|rest| !rest.contains('/'))
-    });
-    let instances = matched.map(|(_, value)| serde_json::from_slice::<Value>(&BASE64_STANDARD.decode(value).unwrap()).unwrap());
+    let matched = each(&pairs, "/Key")
+        .into_iter()
+        .zip(each(&pairs, "/Value"))
+        .filter(|(key, _)| key.strip_prefix("_consul/service/web/").is_some_and(|rest| !rest.contains('/')));
+    let instances =
+        matched.map(|(_, value)| serde_json::from_slice::<Value>(&BASE64_STANDARD.decode(value).unwrap()).unwrap());
     instances.map(|instance| format!("server {}:{}", instance["Address"].as_str().unwrap(), instance["Port"])).collect()
 }
 

@@ -24,7 +24,8 @@ fn each_instance_has_the_check_or_tag_that_decided_it() {
 fn the_policy_says_where_each_key_was_set_and_what_is_ignored() {
     let web = instance("web", 1, &["keyway-ttl=5s", "keyway-external=true", "keyway-helth=any"]);
     let settings = "[defaults]\nweighted = true\n[services.'w*']\nhealth = 'passing'";
-    let report = Keyway::builder().settings(settings).catalog(catalog(&[web])).start().json("/explain/web.service.consul");
+    let report =
+        Keyway::builder().settings(settings).catalog(catalog(&[web])).start().json("/explain/web.service.consul");
     let key = |name: &str| {
         let key = report["Policy"].as_array().unwrap().iter().find(|key| key["Key"] == name).unwrap();
         (key["Value"].clone(), key["SetBy"].as_str().unwrap())
@@ -34,7 +35,10 @@ fn the_policy_says_where_each_key_was_set_and_what_is_ignored() {
     assert_eq!(key("weighted"), (json!(true), "[defaults]"));
     assert_eq!(key("fail_open"), (json!(false), "built in"));
     let notes = each(&report["Notes"], "");
-    assert!(notes[0].starts_with("keyway-external=true is ignored") && notes[1].starts_with("keyway-helth"), "{notes:?}");
+    assert!(
+        notes[0].starts_with("keyway-external=true is ignored") && notes[1].starts_with("keyway-helth"),
+        "{notes:?}"
+    );
 }
 
 #[test]

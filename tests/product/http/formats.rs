@@ -11,7 +11,8 @@ fn keys(keyway: &Keyway, path: &str) -> Vec<String> {
 #[test]
 fn recursion_gives_the_index_keys_beneath_as_the_request_spelled_them() {
     let remote = with(instance("web", 2, &[]), "datacenter", "dc2");
-    let keyway = Keyway::serving(catalog(&[instance("web", 1, &["a", "b"]), failing(instance("web2", 3, &[])), remote]));
+    let keyway =
+        Keyway::serving(catalog(&[instance("web", 1, &["a", "b"]), failing(instance("web2", 3, &[])), remote]));
     assert_eq!(
         keys(&keyway, "/_consul?recurse"),
         [
@@ -55,7 +56,8 @@ fn prometheus_labels_have_names_that_it_accepts() {
 
 #[test]
 fn a_large_result_is_streamed_whole() {
-    let many: Vec<_> = (1..=5000).map(|port| with(with(instance("web", 1, &[]), "port", port), "id", format!("{port:04}"))).collect();
+    let many: Vec<_> =
+        (1..=5000).map(|port| with(with(instance("web", 1, &[]), "port", port), "id", format!("{port:04}"))).collect();
     let keyway = Keyway::serving(catalog(&many));
     let response = keyway.get("/_consul/service/web").ok();
     assert_eq!(response.header("Transfer-Encoding"), Some("chunked"));

@@ -110,6 +110,7 @@ fn a_bad_parameter_is_named() {
     for (query, named) in [
         ("helth=any", "helth"),
         ("health=good", "passing, warning or any"),
+        ("tag=", "leave the parameter out"),
         ("format=xml", "text or prometheus"),
         ("index=abc", "index"),
         ("index=1&wait=30", "a unit"),

@@ -17,7 +17,10 @@ fn misses_are_listed_but_never_become_labels() {
     for path in ["/_consul/service/gone", "/name/gone.service.consul", "/gone"] {
         assert_eq!(keyway.get(path).status, 404);
     }
-    assert_eq!(keyway.json("/misses"), json!([{"Name": "/_consul/service/gone", "Count": 2, "Clients": ["127.0.0.1"]}]));
+    assert_eq!(
+        keyway.json("/misses"),
+        json!([{"Name": "/_consul/service/gone", "Count": 2, "Clients": ["127.0.0.1"]}])
+    );
     for route in ["/_consul", "/name", "other"] {
         assert_eq!(metric(&keyway, &format!("keyway_http_requests_total{{route=\"{route}\",code=\"404\"}}")), 1.0);
     }

@@ -30,7 +30,8 @@ const OF_WEB: [&str; 7] = [
 /// `web2` comes from a file, beside a Consul that never answers.
 fn beside_a_dead_consul(required: bool) -> Keyway {
     let dead = free_addr();
-    let settings = format!("datacenter = 'dc1'\n[[source]]\ntype = 'consul'\naddresses = ['{dead}']\nrequired = {required}");
+    let settings =
+        format!("datacenter = 'dc1'\n[[source]]\ntype = 'consul'\naddresses = ['{dead}']\nrequired = {required}");
     let keyway = Keyway::builder().settings(settings).catalog(catalog(&[instance("web2", 1, &[])])).start_unready();
     eventually("the file to load", || keyway.http().is_ok("/_consul/service/web2"));
     keyway

@@ -9,7 +9,10 @@ fn kv_get_reads_the_tree() {
 
     let value: Value = serde_json::from_str(&get(&["_consul/service/db/primary/0"]).success()).unwrap();
     assert_eq!(value, keyway.json("/_consul/service/db/primary/0"));
-    assert_eq!(get(&["-recurse", "_consul/datacenters"]).success(), "_consul/datacenters/dc1:dc1\n_consul/datacenters/dc2:dc2\n");
+    assert_eq!(
+        get(&["-recurse", "_consul/datacenters"]).success(),
+        "_consul/datacenters/dc1:dc1\n_consul/datacenters/dc2:dc2\n"
+    );
     assert_eq!(get(&["-recurse", "/_consul/service/web"]).success().lines().count(), 6);
     assert_eq!(
         get(&["-keys", "_consul/service/"]).success(),

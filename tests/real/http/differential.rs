@@ -19,11 +19,13 @@ fn without(value: &Value, fields: &[&str]) -> Value {
 
 #[test]
 fn kv_replies_equal_those_of_a_consul_that_holds_the_same_keys() {
-    let instance = |name: &str, port: u16, tags: &[&str]| {
-        json!({"name": name, "id": format!("{name}-{port}"), "address": "10.0.0.1", "port": port, "tags": tags})
-    };
+    let instance = |name: &str, port: u16, tags: &[&str]| json!({"name": name, "id": format!("{name}-{port}"), "address": "10.0.0.1", "port": port, "tags": tags});
     let mut services: Vec<_> = (1..=11).map(|port| instance("web", port, &[])).collect();
-    services.extend([instance("web", 12, &["v1", "1", "1.2", "a/b"]), instance("web-2", 1, &[]), instance("web2", 1, &[])]);
+    services.extend([
+        instance("web", 12, &["v1", "1", "1.2", "a/b"]),
+        instance("web-2", 1, &[]),
+        instance("web2", 1, &[]),
+    ]);
     services.push(json!({"name": "db", "address": "10.2.0.1", "port": 1, "datacenter": "dc2"}));
     let keyway = Keyway::serving(json!({"services": services}));
 
@@ -36,8 +38,10 @@ fn kv_replies_equal_those_of_a_consul_that_holds_the_same_keys() {
         put(&consul, &format!("_consul/datacenters/{datacenter}"), datacenter);
     }
 
-    let folders = ["", "_", "_consul", "_consul/", "_consul/d", "_consul/dc2", "_consul/serv", "_consul/service/", "other"];
-    let services = ["we", "web", "web/", "web/1", "web/1/", "web/1/0", "web/11", "web/12", "web/v", "web/a%252Fb/0", "nope"];
+    let folders =
+        ["", "_", "_consul", "_consul/", "_consul/d", "_consul/dc2", "_consul/serv", "_consul/service/", "other"];
+    let services =
+        ["we", "web", "web/", "web/1", "web/1/", "web/1/0", "web/11", "web/12", "web/v", "web/a%252Fb/0", "nope"];
     let others = ["_consul/datacenters/dc1", "_consul/datacenters/dc1/", "_consul/nope/service/web", "_consul/a/b/c"];
     let services = services.map(|key| format!("_consul/service/{key}"));
     for key in folders.into_iter().chain(others).chain(services.iter().map(String::as_str)) {
@@ -55,7 +59,8 @@ fn kv_replies_equal_those_of_a_consul_that_holds_the_same_keys() {
             if theirs.status == 404 || query == "?raw" {
                 assert_eq!(ours.body, theirs.body, "{path}");
             } else {
-                let [ours, theirs] = [ours, theirs].map(|reply| without(&reply.json(), &["CreateIndex", "ModifyIndex"]));
+                let [ours, theirs] =
+                    [ours, theirs].map(|reply| without(&reply.json(), &["CreateIndex", "ModifyIndex"]));
                 assert_eq!(ours, theirs, "{path}");
             }
         }
@@ -84,9 +89,16 @@ fn health_and_catalog_replies_equal_consuls() {
     consul.set_node_check("node-10-0-0-4", "disk", "critical");
     let keyway = mirroring(&consul);
 
-    for query in
-        ["web", "WEB", "web?passing", "web?passing=false", "web?tag=v1&tag=blue", "web?node-meta=rack:r1", "web?dc=dc1", "nope"]
-    {
+    for query in [
+        "web",
+        "WEB",
+        "web?passing",
+        "web?passing=false",
+        "web?tag=v1&tag=blue",
+        "web?node-meta=rack:r1",
+        "web?dc=dc1",
+        "nope",
+    ] {
         let path = format!("/v1/health/service/{query}");
         assert_eq!(without(&keyway.json(&path), &NOT_KEPT), without(&consul.api.json(&path), &NOT_KEPT), "{path}");
     }

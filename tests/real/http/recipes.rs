@@ -64,7 +64,12 @@ fn prometheus_discovers_and_scrapes_targets() {
     command.current_dir(keyway.folder()).args(["--config.file=prometheus.yml", "--storage.tsdb.path=data"]);
     let mut prometheus = Process::spawn(command.arg(format!("--web.listen-address={listen}")));
     let api = Http::new(&format!("http://{listen}"));
-    let target = || Some(api.try_get("/api/v1/targets").ok().filter(|reply| reply.status == 200)?.json()["data"]["activeTargets"][0].take());
+    let target = || {
+        Some(
+            api.try_get("/api/v1/targets").ok().filter(|reply| reply.status == 200)?.json()["data"]["activeTargets"][0]
+                .take(),
+        )
+    };
     prometheus.wait_until("a scraped target", |_| target().is_some_and(|target| target["health"] == "up"));
     assert_eq!(target().unwrap()["labels"], json!({"instance": own.to_string(), "job": "web", "node": "n1"}));
 }

@@ -8,6 +8,7 @@ mod cli;
 mod config;
 mod directory;
 mod dns;
+mod feed;
 mod forward;
 mod http;
 mod key;

@@ -4,6 +4,7 @@ mod answers;
 mod consul;
 mod explain;
 mod failure;
+mod feed;
 mod operations;
 mod parameters;
 mod routes;

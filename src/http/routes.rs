@@ -8,13 +8,14 @@ use axum::{Json, Router};
 use utoipa::openapi::{InfoBuilder, OpenApi};
 use utoipa_axum::router::OpenApiRouter;
 
-use super::{Failure, Server, consul, explain, operations, tree};
+use super::{Failure, Server, consul, explain, feed, operations, tree};
 
 pub fn router(server: Arc<Server>) -> Router {
     let (router, api) = OpenApiRouter::default()
         .merge(tree::router())
         .merge(explain::router())
         .merge(consul::router())
+        .merge(feed::router())
         .merge(operations::router())
         .split_for_parts();
     let api = Arc::new(finish(api));

@@ -1,0 +1,212 @@
+//! Reads one line. Scripts write these too, so whatever has an obvious default may be left out.
+
+use std::sync::Arc;
+
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+use super::{Message, SharedNodes, VERSION};
+use crate::catalog::{
+    Address, Check, ClusterService, Instance, Node, Registration, Route, ServiceId, Status, Text, Topology, fold,
+};
+use crate::key::DEFAULT_NAMESPACE;
+
+/// The ID and name of the check that an instance's `status` stands for.
+const STATUS_CHECK: &str = "status";
+
+#[derive(Debug, Default)]
+pub struct Parsed {
+    /// `None` for a blank line, and for one that cannot be used.
+    pub message: Option<Message>,
+    /// What was left out, and why: the line, or some of its instances.
+    pub flaws: Vec<String>,
+    /// The service that an unusable line was about. It still exists, whatever its instances are.
+    pub spoiled: Option<ServiceId>,
+}
+
+/// The keys of every type of line, the larger ones still unread.
+#[derive(Deserialize)]
+struct Line<'a> {
+    #[serde(rename = "type")]
+    kind: Text,
+    version: Option<u32>,
+    service: Option<Text>,
+    namespace: Option<Text>,
+    datacenter: Option<Text>,
+    #[serde(borrow)]
+    instances: Option<&'a RawValue>,
+    cluster: Option<&'a RawValue>,
+    route: Option<&'a RawValue>,
+    upsert: Option<&'a RawValue>,
+    remove: Option<Vec<Text>>,
+}
+
+#[derive(Deserialize)]
+struct WrittenInstance<'a> {
+    id: Option<Text>,
+    service: Option<Text>,
+    /// A name, or a whole node.
+    #[serde(borrow)]
+    node: Option<&'a RawValue>,
+    address: Option<Text>,
+    /// A number, with or without quotes.
+    port: Option<Value>,
+    status: Option<Status>,
+    tags: Option<Box<[Text]>>,
+    checks: Option<Vec<Check>>,
+    #[serde(flatten)]
+    rest: Instance,
+}
+
+pub fn parse(line: &[u8], nodes: &mut SharedNodes) -> Parsed {
+    let mut reader = Reader { nodes, parsed: Parsed::default() };
+    match reader.line(line) {
+        Ok(message) => Parsed { message, spoiled: None, ..reader.parsed },
+        Err(flaw) => {
+            reader.parsed.flaws.push(flaw);
+            reader.parsed
+        }
+    }
+}
+
+struct Reader<'a> {
+    nodes: &'a mut SharedNodes,
+    parsed: Parsed,
+}
+
+impl Reader<'_> {
+    fn line(&mut self, bytes: &[u8]) -> Result<Option<Message>, String> {
+        // A stray byte in a check's output must not cost the whole service.
+        let text = String::from_utf8_lossy(bytes);
+        let text = text.trim_start_matches('\u{feff}').trim();
+        if text.is_empty() {
+            return Ok(None);
+        }
+        if !text.starts_with('{') {
+            return Err(from_json::<IgnoredAny>(text).err().unwrap_or_else(|| "not a JSON object".into()));
+        }
+        let line: Line = from_json(text)?;
+        Ok(Some(match line.kind.as_str() {
+            // Whatever else is wrong with it, it must start a new catalog and have its version checked.
+            "reset" => Message::Reset {
+                version: line.version.unwrap_or(VERSION),
+                condition: from_json(text).unwrap_or_default(),
+            },
+            "topology" => Message::Topology(folded(from_json(text)?)),
+            "nodes" => Message::Nodes {
+                datacenter: given(line.datacenter.as_ref()).map(fold),
+                upsert: self.each(line.upsert, "node", Self::node)?,
+                remove: line.remove.unwrap_or_default(),
+            },
+            "upsert" => self.upsert(&line)?,
+            "remove" => Message::Remove(line.id()?),
+            "synced" => Message::Synced(from_json(text)?),
+            "heartbeat" => Message::Heartbeat(from_json(text)?),
+            other => return Err(format!("unknown type {other:?}")),
+        }))
+    }
+
+    fn upsert(&mut self, line: &Line) -> Result<Message, String> {
+        let id = line.id()?;
+        self.parsed.spoiled = Some(id.clone());
+        if line.instances.is_none() {
+            return Err(format!("service {:?} has no \"instances\"; write [] if there are none", id.name));
+        }
+        let service = line.service.clone().unwrap_or_default();
+        let what = format!("service {:?}, instance", id.name);
+        let instances = self.each(line.instances, &what, |reader, text| reader.instance(text, &service))?;
+        // With every instance malformed, the service would look empty. The last flaw speaks for the line.
+        if let Some(flaw) = self.parsed.flaws.pop_if(|_| instances.is_empty()) {
+            return Err(flaw);
+        }
+        let cluster = line.cluster.map(|raw| from_json::<Arc<ClusterService>>(raw.get())).transpose()?;
+        let route = line.route.map(|raw| from_json::<Arc<Route>>(raw.get())).transpose()?;
+        Ok(Message::Upsert { id, registration: Registration { instances, cluster, route } })
+    }
+
+    /// Reads a list, leaving out the entries that are malformed.
+    fn each<T>(
+        &mut self,
+        list: Option<&RawValue>,
+        what: &str,
+        read: impl Fn(&mut Self, &str) -> Result<T, String>,
+    ) -> Result<Vec<T>, String> {
+        let entries: Vec<&RawValue> = list.map_or(Ok(Vec::new()), |list| from_json(list.get()))?;
+        let mut good = Vec::with_capacity(entries.len());
+        for (position, entry) in entries.into_iter().enumerate() {
+            match read(self, entry.get()) {
+                Ok(value) => good.push(value),
+                Err(flaw) => self.parsed.flaws.push(format!("{what} {position}: {flaw}")),
+            }
+        }
+        Ok(good)
+    }
+
+    fn instance(&mut self, text: &str, service: &Text) -> Result<Arc<Instance>, String> {
+        let written: WrittenInstance = from_json(text)?;
+        let address = written.address.as_deref().and_then(Address::parse);
+        let port = written.port.as_ref().map_or(Ok(0), port)?;
+        let node = match written.node.map(RawValue::get) {
+            Some(node) if node.starts_with('{') => self.node(node)?,
+            name => {
+                let address = address.clone().ok_or("it has no \"address\"")?;
+                let name = name.map_or_else(|| Ok(address.clone().into()), from_json)?;
+                self.nodes.share(Arc::new(Node { name, address: Some(address), ..Node::default() }))
+            }
+        };
+        let place = || address.as_ref().or(node.address.as_ref()).map(|at| format!("{at}:{port}").into());
+        let status = written.status.map(|status| Check::new(STATUS_CHECK, STATUS_CHECK, status, ""));
+        Ok(Arc::new(Instance {
+            id: written.id.or_else(place).unwrap_or_default(),
+            service: written.service.unwrap_or_else(|| service.clone()),
+            tags: written.tags.unwrap_or_default(),
+            checks: written.checks.into_iter().flatten().chain(status).map(trimmed).collect(),
+            node,
+            address,
+            port,
+            ..written.rest
+        }))
+    }
+
+    fn node(&mut self, text: &str) -> Result<Arc<Node>, String> {
+        let mut node: Node = from_json(text)?;
+        node.address = node.address.filter(|address| *address != Address::Host(Text::default()));
+        node.checks = node.checks.into_iter().map(trimmed).collect();
+        Ok(self.nodes.share(Arc::new(node)))
+    }
+}
+
+impl Line<'_> {
+    fn id(&self) -> Result<ServiceId, String> {
+        let name = given(self.service.as_ref()).ok_or("it has no \"service\"")?;
+        let namespace = given(self.namespace.as_ref()).unwrap_or(DEFAULT_NAMESPACE);
+        Ok(ServiceId::new(given(self.datacenter.as_ref()), namespace, name))
+    }
+}
+
+fn from_json<'a, T: Deserialize<'a>>(text: &'a str) -> Result<T, String> {
+    serde_json::from_str(text).map_err(|error| error.to_string())
+}
+
+fn given(name: Option<&Text>) -> Option<&str> {
+    name.map(Text::as_str).filter(|name| !name.is_empty())
+}
+
+fn port(value: &Value) -> Result<u16, String> {
+    let number = value.as_u64().or_else(|| value.as_str()?.trim().parse().ok());
+    number.and_then(|number| number.try_into().ok()).ok_or_else(|| format!("{value} is not a port from 0 to 65535"))
+}
+
+fn trimmed(check: Check) -> Check {
+    if check.output.is_empty() { check } else { Check::new(&check.id, &check.name, check.status, &check.output) }
+}
+
+/// Only the sender's condition may say that it is incomplete.
+fn folded(mut topology: Topology) -> Topology {
+    topology.datacenter = given(topology.datacenter.as_ref()).map(fold);
+    topology.datacenters = topology.datacenters.into_iter().map(|(name, coverage)| (fold(&name), coverage)).collect();
+    topology.incomplete = None;
+    topology
+}

@@ -1,0 +1,122 @@
+//! Lines as keyway writes them and as scripts do.
+
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+
+use super::*;
+use crate::catalog::{Instance, Status};
+
+fn read(line: impl ToString) -> Parsed {
+    parse(line.to_string().as_bytes(), &mut SharedNodes::default())
+}
+
+fn upsert(instances: Value) -> Parsed {
+    read(json!({"type": "upsert", "service": "Web", "instances": instances}))
+}
+
+fn instances(parsed: Parsed) -> Vec<Arc<Instance>> {
+    match parsed.message {
+        Some(Message::Upsert { registration, .. }) => registration.instances,
+        _ => panic!("{parsed:?}"),
+    }
+}
+
+fn every_type() -> Vec<Value> {
+    let node = json!({"name": "n1", "id": "4a", "address": "10.0.0.1", "meta": {"rack": "1"},
+        "checks": [{"id": "serfHealth", "name": "", "status": "critical", "output": "gone"}]});
+    let instance = json!({"id": "", "service": "Web", "node": node, "address": "web.example.com", "port": 80,
+        "tags": ["v1"], "meta": {"a": "b"}, "weights": {"passing": 3, "warning": 0}, "unchecked": true,
+        "tagged_addresses": [{"tag": "wan", "address": "192.0.2.1", "port": 443}], "by_tag_only": true,
+        "checks": [{"id": "c", "name": "http", "status": "warning"}]});
+    vec![
+        json!({"type": "reset", "version": 1, "incomplete": true, "error": "no leader"}),
+        json!({"type": "topology", "datacenter": "dc1", "datacenters": {"dc2": "on_demand"}, "supplies": "names",
+            "cluster": true}),
+        json!({"type": "nodes", "datacenter": "dc1", "upsert": [node], "remove": ["n2"]}),
+        json!({"type": "upsert", "service": "web", "namespace": "prod", "datacenter": "dc1", "instances": [instance],
+            "cluster": {"external_name": "example.com"}, "route": {"internal": "web.prod", "external": null}}),
+        json!({"type": "remove", "service": "web", "namespace": "default"}),
+        json!({"type": "synced"}),
+        json!({"type": "heartbeat", "stale_seconds": 1.5}),
+    ]
+}
+
+#[test]
+fn every_line_is_written_as_it_was_read() {
+    for line in every_type() {
+        let parsed = read(&line);
+        assert_eq!(parsed.flaws, [""; 0]);
+        let mut written = Vec::new();
+        parsed.message.unwrap().write_line(&mut written);
+        assert_eq!(serde_json::from_slice::<Value>(&written).unwrap(), line);
+    }
+}
+
+#[test]
+fn an_address_is_enough() {
+    let read = instances(upsert(json!([
+        {"address": "10.0.0.5", "port": 80},
+        {"address": " 10.0.0.5", "port": "81", "status": "critical", "tags": null, "meta": null, "unheard_of": 1},
+        {"address": "10.0.0.6", "node": "n6"},
+    ])));
+    let facts = |one: &Instance| format!("{} {} {} {}", one.service, one.id, one.node.name, one.port);
+    assert_eq!(facts(&read[0]), "Web 10.0.0.5:80 10.0.0.5 80");
+    assert_eq!(facts(&read[1]), "Web 10.0.0.5:81 10.0.0.5 81");
+    assert_eq!(facts(&read[2]), "Web 10.0.0.6:0 n6 0");
+    assert_eq!((read[0].status(), read[1].status()), (Status::Passing, Status::Critical));
+    assert!(Arc::ptr_eq(&read[0].node, &read[1].node));
+}
+
+#[test]
+fn marks_line_ends_and_blank_lines_do_not_matter() {
+    assert_eq!(read("\u{feff}{\"type\":\"synced\"}\r").message, Some(Message::Synced(Condition::default())));
+    let blank = read(" \r");
+    assert!(blank.message.is_none() && blank.flaws.is_empty());
+}
+
+#[test]
+fn a_malformed_instance_costs_only_itself() {
+    let bad = [json!({"port": 80}), json!({"address": "a", "port": 70000}), json!({"address": "a", "status": "up"})];
+    for bad in bad {
+        let parsed = upsert(json!([bad, {"address": "10.0.0.5"}]));
+        assert!(parsed.flaws.len() == 1 && parsed.flaws[0].starts_with("service \"web\", instance 0"), "{parsed:?}");
+        assert_eq!(instances(parsed).len(), 1);
+    }
+}
+
+#[test]
+fn a_mistake_never_empties_a_service() {
+    let misspelt = read(json!({"type": "upsert", "service": "web", "instance": [{"address": "10.0.0.5"}]}));
+    for parsed in [misspelt, upsert(json!([{"host": "10.0.0.5"}])), upsert(json!({"address": "10.0.0.5"}))] {
+        assert_eq!((parsed.message, parsed.flaws.len()), (None, 1));
+        assert_eq!(parsed.spoiled.unwrap().name, "web");
+    }
+    assert!(instances(upsert(json!([]))).is_empty());
+}
+
+#[test]
+fn damaged_lines_give_a_message_or_a_flaw() {
+    let lines = every_type();
+    let mut random = fastrand::Rng::with_seed(7);
+    for _ in 0..3000 {
+        let mut line = random.choice(&lines).unwrap().to_string().into_bytes();
+        let (at, other) = (random.usize(1..line.len()), random.usize(..line.len()));
+        match random.u8(..3) {
+            0 => line.truncate(at),
+            1 => line.swap(at, other),
+            _ => line[at] = random.u8(..),
+        }
+        let parsed = parse(&line, &mut SharedNodes::default());
+        assert!(parsed.message.is_some() || !parsed.flaws.is_empty(), "{}", String::from_utf8_lossy(&line));
+    }
+}
+
+#[test]
+fn nodes_that_nothing_uses_are_let_go() {
+    let mut nodes = SharedNodes::default();
+    let mut share = |number: u32| nodes.share(Arc::new(Node { name: number.to_string().into(), ..Node::default() }));
+    let (kept, dropped) = (share(0), Arc::downgrade(&share(1)));
+    (2..1000).for_each(|number| drop(share(number)));
+    assert!(Arc::ptr_eq(&kept, &share(0)) && dropped.upgrade().is_none());
+}

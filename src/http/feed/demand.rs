@@ -1,0 +1,82 @@
+//! `/feed/demand`: a name that is not mirrored, fetched on a follower's behalf.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Json;
+use axum::extract::State;
+use axum::http::Uri;
+use tokio::time::{Instant, sleep_until};
+
+use crate::catalog::{Coverage, Demand, Text, fold};
+use crate::feed::Answer;
+use crate::http::parameters::Parameters;
+use crate::http::{ErrorBody, Failure, Server, Streams};
+use crate::lookup::Snapshot;
+
+/// A name stays watched only while it is asked for.
+const ASK_AGAIN: Duration = Duration::from_secs(10);
+
+/// An on-demand name, for a follower. With `index`, waits until the answer's version is another.
+#[utoipa::path(get, path = "/feed/demand", tag = "feed",
+    params(
+        ("wanted" = String, Query, description = "service, query, connect, ingress or node"),
+        ("name" = String, Query),
+        ("datacenter" = Option<String>, Query),
+        ("namespace" = Option<String>, Query),
+        ("partition" = Option<String>, Query),
+        ("peer" = Option<String>, Query),
+        ("index" = Option<u32>, Query, description = "The version that the caller has"),
+        ("wait" = Option<String>, Query, description = "How long to wait for another: 5m, and at most 10m"),
+    ),
+    responses(
+        (status = 200, description = "The version, whether it is stale, and the supply", body = Object),
+        (status = 400, description = "A bad parameter", body = ErrorBody),
+        (status = 429, description = "Too many watchers", body = ErrorBody),
+        (status = 503, description = "It cannot be fetched", body = ErrorBody),
+    ),
+)]
+pub async fn demand(State(server): State<Arc<Server>>, streams: Streams, uri: Uri) -> Result<Json<Answer>, Failure> {
+    let blocking = Parameters::of(&uri)?.blocking()?;
+    let demand = serde_urlencoded::from_str(uri.query().unwrap_or_default()).map_err(Failure::bad_request)?;
+    let directory = &server.directory;
+    let demand = as_our_own(demand, &directory.catalog.load());
+    let index = blocking.map(|blocking| blocking.index);
+    let deadline = Instant::now() + blocking.map_or(Duration::ZERO, |blocking| blocking.wait);
+    let permit = blocking.map(|_| streams.permit()).transpose()?;
+
+    let mut last: Option<Answer> = None;
+    loop {
+        let supplier = directory.supplier(&directory.catalog.load());
+        let supplier = supplier.ok_or_else(|| Failure::cannot_tell("no source here can fetch names on demand"))?;
+        let mut changes = supplier.changes();
+        let delivery = supplier.get(&demand).await.map_err(Failure::cannot_tell)?;
+        // Any name's change wakes every waiter, so most rounds find nothing new to digest.
+        let same = last.filter(|last| Arc::ptr_eq(&last.supply, &delivery.supply) && last.stale == delivery.stale);
+        let answer = same.unwrap_or_else(|| delivery.into());
+        let Some(permit) =
+            permit.as_ref().filter(|_| index == Some(answer.version.into()) && Instant::now() < deadline)
+        else {
+            return Ok(Json(answer));
+        };
+        tokio::select! {
+            Ok(()) = changes.changed() => last = Some(answer),
+            () = sleep_until(deadline.min(Instant::now() + ASK_AGAIN)) => last = Some(answer),
+            () = permit.stopping() => return Ok(Json(answer)),
+        }
+    }
+}
+
+/// Spells it as our own lookup would, so that both share one watch.
+fn as_our_own(demand: Demand, snapshot: &Snapshot) -> Demand {
+    let folded = |name: Option<Text>| name.as_deref().filter(|name| !name.is_empty()).map(fold);
+    let is_own = |name: &str| snapshot.is_local(Some(name)) && snapshot.local.coverage != Coverage::OnDemand;
+    Demand {
+        wanted: demand.wanted,
+        name: fold(&demand.name),
+        datacenter: folded(demand.datacenter).filter(|name| !is_own(name)),
+        namespace: folded(demand.namespace),
+        partition: folded(demand.partition),
+        peer: folded(demand.peer),
+    }
+}

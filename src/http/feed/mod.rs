@@ -1,0 +1,57 @@
+//! `/feed`: the merged catalog and its changes, for other keyways to follow.
+
+mod demand;
+mod encode;
+mod stream;
+
+use std::sync::Arc;
+
+use axum::Extension;
+use axum::extract::State;
+use axum::http::{Uri, header};
+use axum::response::IntoResponse;
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
+
+use self::encode::Encoder;
+use super::parameters::Parameters;
+use super::{ErrorBody, Failure, Server, Streams};
+use crate::feed::Subset;
+use crate::lookup::Doubt;
+
+pub fn router() -> OpenApiRouter<Arc<Server>> {
+    OpenApiRouter::default().routes(routes!(feed)).layer(Extension(Encoder::new())).routes(routes!(demand::demand))
+}
+
+/// The catalog, then its changes, as JSON lines: what a feed source reads.
+#[utoipa::path(get, path = "/feed", tag = "feed",
+    params(("service" = Option<Vec<String>>, Query, description = "Only this service, or those with a prefix that ends in *")),
+    responses(
+        (status = 200, description = "A stream without an end", body = String, content_type = "application/x-ndjson"),
+        (status = 400, description = "A bad pattern", body = ErrorBody),
+        (status = 429, description = "Too many watchers", body = ErrorBody),
+        (status = 503, description = "No source has synced yet", body = ErrorBody),
+    ),
+)]
+async fn feed(
+    State(server): State<Arc<Server>>,
+    Extension(encoder): Extension<Encoder>,
+    streams: Streams,
+    uri: Uri,
+) -> Result<impl IntoResponse, Failure> {
+    let parameters = Parameters::of(&uri)?;
+    parameters.allow_only(&[Subset::PARAMETER])?;
+    let subset = Subset::parse(parameters.all(Subset::PARAMETER)).map_err(Failure::bad_request)?;
+    let snapshot = server.directory.catalog.snapshot();
+    if snapshot.sources.iter().all(|source| source.contents.is_none()) {
+        return Err(Failure::cannot_tell(Doubt::Sources(&snapshot)));
+    }
+    let body = streams.permit()?.endless_body(stream::start(Arc::clone(&server.directory), encoder, subset));
+    // The last keeps nginx from holding lines back.
+    let headers = [
+        (header::CONTENT_TYPE.as_str(), "application/x-ndjson"),
+        (header::CACHE_CONTROL.as_str(), "no-store"),
+        ("x-accel-buffering", "no"),
+    ];
+    Ok((headers, body))
+}

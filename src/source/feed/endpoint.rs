@@ -1,0 +1,116 @@
+//! One of a feed's alternative addresses, and how to open it.
+
+use std::fmt;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use reqwest::header::AUTHORIZATION;
+use tokio::net::{TcpStream, UnixStream};
+use tokio::time::timeout;
+
+use super::Settings;
+use super::lines::{Input, Lines};
+use crate::feed::Subset;
+use crate::source::remote::{Credentials, Origin, Remote, Request, Scheme, Target, Token};
+use crate::source::{Fault, Resolver};
+
+const USUAL_PATH: &str = "/feed";
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
+const RESOLVE_TIMEOUT: Duration = Duration::from_secs(5);
+
+pub struct Endpoint {
+    origin: Origin,
+    /// `None` for a bare stream.
+    pub http: Option<Http>,
+    resolver: Arc<dyn Resolver>,
+    pub heartbeat_timeout: Duration,
+}
+
+pub struct Http {
+    pub remote: Remote,
+    pub path: String,
+}
+
+impl Endpoint {
+    pub fn new(origin: &Origin, settings: &Settings, resolver: &Arc<dyn Resolver>) -> anyhow::Result<Self> {
+        let is_http = match origin.scheme() {
+            Scheme::Http | Scheme::Https => true,
+            Scheme::Unix => settings.http_over_unix,
+            Scheme::Tcp => false,
+        };
+        let http = is_http.then(|| Http::new(origin, settings, Arc::clone(resolver))).transpose()?;
+        let (origin, resolver) = (origin.clone(), Arc::clone(resolver));
+        Ok(Self { origin, http, resolver, heartbeat_timeout: settings.heartbeat_timeout })
+    }
+
+    pub async fn open(&self, subset: &Subset) -> Result<Lines, Fault> {
+        let input = match (&self.http, self.origin.socket_path()) {
+            (Some(http), _) => {
+                let request = Request::get(&http.path).silent_for(self.heartbeat_timeout).limit(u64::MAX);
+                let request = subset.parameters().fold(request, |request, one| request.query(Subset::PARAMETER, one));
+                let reply = async { http.remote.send(&request).await?.success().await };
+                let reply = timeout(self.heartbeat_timeout.max(RESOLVE_TIMEOUT), reply).await;
+                Input::Http(Box::new(reply.map_err(|_| self.unreachable("it did not answer in time"))??))
+            }
+            (None, Some(path)) => Input::Bare(Box::new(self.connect(UnixStream::connect(path)).await?)),
+            (None, None) => Input::Bare(Box::new(self.connect_tcp().await?)),
+        };
+        Ok(Lines::new(input, self.to_string(), self.heartbeat_timeout))
+    }
+
+    /// Its host name may stand for several servers, of which the next attempt should try another.
+    pub fn leave(&self, fault: &Fault) {
+        if let Some(http) = &self.http {
+            http.remote.try_another(fault);
+        }
+    }
+
+    async fn connect_tcp(&self) -> Result<TcpStream, Fault> {
+        let addresses = timeout(RESOLVE_TIMEOUT, self.origin.resolve(&*self.resolver)).await;
+        let mut addresses: Vec<SocketAddr> = addresses.map_err(|_| self.unreachable("resolving it timed out"))??;
+        // Or a first server that accepts and then says nothing would hide the others for good.
+        fastrand::shuffle(&mut addresses);
+        let mut connected = Err(self.unreachable("it has no address"));
+        for address in addresses {
+            if connected.is_err() {
+                connected = self.connect(TcpStream::connect(address)).await;
+            }
+        }
+        connected
+    }
+
+    async fn connect<T>(&self, connecting: impl Future<Output = std::io::Result<T>>) -> Result<T, Fault> {
+        let connected = timeout(CONNECT_TIMEOUT, connecting).await;
+        connected.map_err(|_| self.unreachable("connecting timed out"))?.map_err(|error| self.unreachable(error))
+    }
+
+    fn unreachable(&self, cause: impl fmt::Display) -> Fault {
+        Fault::new(format!("cannot reach {self}: {cause}; check that it is running, and the address and its scheme"))
+    }
+}
+
+impl Http {
+    fn new(origin: &Origin, settings: &Settings, resolver: Arc<dyn Resolver>) -> anyhow::Result<Self> {
+        // What stands before /feed is a proxy's prefix, which the probe needs too.
+        let path = match origin.prefix() {
+            path if path.is_empty() || path.ends_with(USUAL_PATH) => USUAL_PATH,
+            path => path,
+        };
+        let token = Token::new(settings.token.as_ref(), settings.token_file.as_deref())?;
+        let target = Target {
+            product: "the feed",
+            addresses: vec![origin.clone().without_suffix(path)],
+            tls: settings.tls.clone(),
+            credentials: Credentials { header: AUTHORIZATION, token, basic_auth: None },
+            probe: "/healthz",
+        };
+        Ok(Self { remote: Remote::new(target, resolver)?, path: path.to_owned() })
+    }
+}
+
+impl fmt::Display for Endpoint {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "the feed at {}", self.origin)
+    }
+}

@@ -1,0 +1,154 @@
+//! Follows one of the alternative feeds at a time, and moves on when it fails or has fallen behind.
+
+use std::convert::Infallible;
+use std::ops::ControlFlow;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+
+use bytes::BytesMut;
+use tokio::sync::watch;
+
+use super::endpoint::Endpoint;
+use super::lines::Lines;
+use super::mirror::Mirror;
+use crate::feed::{Message, SharedNodes, Subset, parse};
+use crate::source::{Attempt, Context, Fault};
+
+/// From a `reset` to its `synced`. Heartbeats alone must not pass old data off as current.
+const SYNC_TIMEOUT: Duration = Duration::from_mins(5);
+/// While the feed in use is stale or incomplete, the others are tried after this long, or up to twice it.
+const LOOK_AROUND: Duration = Duration::from_secs(4);
+/// A flaw may quote the line, which may be huge.
+const MAX_FLAW: usize = 300;
+
+pub struct Follower {
+    context: Context,
+    subset: Subset,
+    endpoints: Arc<[Endpoint]>,
+    /// The position of the endpoint that on-demand names should come from.
+    in_use: watch::Sender<usize>,
+    /// The position of the endpoint to try first.
+    first: usize,
+    mirror: Mirror,
+}
+
+/// A feed that has shown a sign of life.
+struct Opened {
+    position: usize,
+    first_line: BytesMut,
+    lines: Lines,
+}
+
+impl Follower {
+    pub fn new(mut context: Context, subset: Subset, endpoints: Arc<[Endpoint]>, in_use: watch::Sender<usize>) -> Self {
+        let mirror = Mirror::new(context.held.take(), subset.clone());
+        Self { context, subset, endpoints, in_use, first: 0, mirror }
+    }
+
+    async fn follow(&mut self, opened: Opened, is_sound: &AtomicBool) -> Result<Infallible, Fault> {
+        let Opened { position, first_line: mut line, mut lines } = opened;
+        let endpoint = &self.endpoints[position];
+        self.in_use.send_if_modified(|in_use| std::mem::replace(in_use, position) != position);
+        self.mirror.connect(endpoint.to_string(), endpoint.http.is_some());
+        let mut last_synced = Instant::now();
+        loop {
+            let parsed = parse(&line, &mut self.mirror.nodes);
+            for flaw in &parsed.flaws {
+                self.context.skipped(format_args!("line {}: {flaw:.MAX_FLAW$}", lines.number));
+            }
+            let updates = self.mirror.apply(parsed).map_err(|refusal| lines.fault(&refusal))?;
+            if !updates.is_empty() {
+                self.context.sink.send(updates).await;
+            }
+            is_sound.store(self.mirror.is_sound(), Ordering::Relaxed);
+            if self.mirror.is_synced() {
+                last_synced = Instant::now();
+            } else if last_synced.elapsed() > SYNC_TIMEOUT.max(endpoint.heartbeat_timeout) {
+                return Err(lines.fault("never finished its catalog; it must end that with {\"type\":\"synced\"}"));
+            }
+            line = lines.next().await?;
+        }
+    }
+}
+
+impl Attempt for Follower {
+    async fn attempt(&mut self) -> Result<ControlFlow<()>, Fault> {
+        let (endpoints, subset) = (Arc::clone(&self.endpoints), self.subset.clone());
+        let alternatives = Alternatives { endpoints: &endpoints, subset: &subset };
+        let mut opened = alternatives.first_to_open(self.first).await?;
+        loop {
+            let (position, is_sound) = (opened.position, AtomicBool::new(true));
+            self.first = position + 1;
+            opened = tokio::select! {
+                Err(fault) = self.follow(opened, &is_sound) => {
+                    endpoints[position].leave(&fault);
+                    return Err(fault);
+                }
+                better = alternatives.better_than(position, &is_sound) => better,
+            };
+        }
+    }
+
+    async fn failed(&mut self, fault: Fault) {
+        self.context.report(&fault).await;
+    }
+}
+
+struct Alternatives<'a> {
+    endpoints: &'a [Endpoint],
+    subset: &'a Subset,
+}
+
+impl Alternatives<'_> {
+    /// Each position once, starting at `first`.
+    fn round(&self, first: usize) -> impl Iterator<Item = usize> + use<> {
+        let count = self.endpoints.len();
+        (first..first + count).map(move |position| position % count)
+    }
+
+    async fn open(&self, position: usize) -> Result<Opened, Fault> {
+        let endpoint = &self.endpoints[position];
+        let opening = async {
+            let mut lines = endpoint.open(self.subset).await?;
+            Ok(Opened { position, first_line: lines.next().await?, lines })
+        };
+        opening.await.inspect_err(|fault| endpoint.leave(fault))
+    }
+
+    async fn first_to_open(&self, first: usize) -> Result<Opened, Fault> {
+        let mut blamed = Fault::new("the feed has no address");
+        for position in self.round(first) {
+            match self.open(position).await {
+                Ok(opened) => return Ok(opened),
+                // Blaming the same one each time keeps the log quiet during an outage.
+                Err(fault) if position == 0 => blamed = fault,
+                Err(fault) => tracing::debug!("{fault}"),
+            }
+        }
+        Err(blamed)
+    }
+
+    /// A gateway that is cut off from its registry answers as readily as one that is not.
+    async fn better_than(&self, in_use: usize, is_sound: &AtomicBool) -> Opened {
+        loop {
+            tokio::time::sleep(LOOK_AROUND.mul_f64(1.0 + fastrand::f64())).await;
+            for position in self.round(in_use).skip(1) {
+                if !is_sound.load(Ordering::Relaxed)
+                    && let Ok(opened) = self.open(position).await
+                    && opened.claims_to_be_sound()
+                {
+                    tracing::info!("moving to {}, whose data is current", self.endpoints[position]);
+                    return opened;
+                }
+            }
+        }
+    }
+}
+
+impl Opened {
+    fn claims_to_be_sound(&self) -> bool {
+        let message = parse(&self.first_line, &mut SharedNodes::default()).message;
+        matches!(message, Some(Message::Reset { condition, .. }) if condition.is_sound())
+    }
+}

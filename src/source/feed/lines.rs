@@ -1,0 +1,87 @@
+//! Cuts a connection into lines, within bounds on their length and on silence.
+
+use std::time::Duration;
+
+use bytes::BytesMut;
+use tokio::io::{AsyncRead, AsyncReadExt};
+use tokio::time::timeout;
+
+use crate::source::Fault;
+use crate::source::remote::Reply;
+
+pub const MAX_LINE: usize = 32 << 20;
+const READ_SIZE: usize = 16 * 1024;
+
+pub enum Input {
+    Bare(Box<dyn AsyncRead + Send + Unpin>),
+    Http(Box<Reply>),
+}
+
+pub struct Lines {
+    input: Input,
+    /// What messages call the feed.
+    name: String,
+    patience: Duration,
+    buffer: BytesMut,
+    /// How much of the buffer is known to hold no newline.
+    searched: usize,
+    /// That of the line last returned.
+    pub number: u64,
+}
+
+impl Lines {
+    pub fn new(input: Input, name: String, patience: Duration) -> Self {
+        Self { input, name, patience, buffer: BytesMut::new(), searched: 0, number: 0 }
+    }
+
+    /// A feed has no proper end, so that is a fault too.
+    pub async fn next(&mut self) -> Result<BytesMut, Fault> {
+        loop {
+            let newline = self.buffer.iter().skip(self.searched).position(|byte| *byte == b'\n');
+            let length = newline.map_or(self.buffer.len(), |position| self.searched + position);
+            // Skipping it would make a large service look absent.
+            if length > MAX_LINE {
+                return Err(self.fault(&format!("sent a line of over {} MiB; split that service", MAX_LINE >> 20)));
+            }
+            if newline.is_some() {
+                (self.searched, self.number) = (0, self.number + 1);
+                return Ok(self.buffer.split_to(length + 1));
+            }
+            self.searched = length;
+            if timeout(self.patience, self.fill()).await.map_err(|_| self.silent())?? {
+                continue;
+            }
+            // A script's last line may lack its newline. One that was cut short is not an object.
+            if !self.buffer.trim_ascii_end().ends_with(b"}") {
+                return Err(self.fault("closed the connection; check its log, and that it keeps the connection open"));
+            }
+            self.buffer.extend_from_slice(b"\n");
+        }
+    }
+
+    pub fn fault(&self, what: &str) -> Fault {
+        Fault::new(format!("{} {what}", self.name))
+    }
+
+    /// False at the end of the input.
+    async fn fill(&mut self) -> Result<bool, Fault> {
+        match &mut self.input {
+            Input::Http(reply) => Ok(reply.chunk().await?.map(|chunk| self.buffer.extend_from_slice(&chunk)).is_some()),
+            Input::Bare(stream) => {
+                self.buffer.reserve(READ_SIZE);
+                let read = stream.read_buf(&mut self.buffer).await;
+                Ok(read.map_err(|error| self.fault(&format!("broke off: {error}; check its log")))? > 0)
+            }
+        }
+    }
+
+    fn silent(&self) -> Fault {
+        let patience = humantime::format_duration(self.patience);
+        self.fault(&match self.input {
+            Input::Bare(_) if self.number == 0 => {
+                format!("sent nothing for {patience}; if it is an HTTP server, write http:// or set http_over_unix")
+            }
+            _ => format!("sent no heartbeat for {patience}; check that it is not frozen or cut off"),
+        })
+    }
+}

@@ -1,0 +1,183 @@
+//! The delay from the start of a write to Consul until a client sees it.
+
+use std::thread::{scope, sleep};
+use std::time::{Duration, Instant};
+
+use crate::fleet;
+use crate::lab::Lab;
+use crate::machine::settle;
+use crate::report::{Finding, Target, rounded};
+use crate::rounds::{compare, interleave, median, millis, quantile};
+use crate::servers::{Health, Registry, Server, keyway};
+use crate::support::wait::DEADLINE;
+use crate::support::{Dns, Instance, SRV};
+
+/// No instance of the fleet has it.
+const NEW_PORT: u16 = 40_000;
+/// A delay is a few milliseconds and varies much, so a round has several.
+const SAMPLES_A_ROUND: u16 = 3;
+const POLL: Duration = Duration::from_micros(100);
+/// Between changes that make keyway read everything, so that each is a change by itself, not churn.
+const APART: Duration = Duration::from_secs(2);
+
+#[derive(Clone, Copy)]
+enum Change {
+    Health,
+    Port,
+    NewInstance,
+}
+
+#[derive(Clone, Copy)]
+enum Observer<'a> {
+    /// Polls its DNS, from the start of the write.
+    Keyway(&'a Server),
+    BlockingQuery,
+}
+
+pub fn plain(lab: &Lab) -> Vec<Finding> {
+    let registry = lab.standard();
+    let mut trials = Trials { registry: &registry, made: Vec::new() };
+    let alone = trials.baseline(lab, &[Change::Health]);
+    let keyway = keyway::mirroring(lab, &registry);
+    let health = trials.compare(lab, &keyway, &[Change::Health], "Health change, 1,000 services, plain HTTP", alone);
+
+    let changes = [Change::NewInstance, Change::Port].into_iter().cycle().take(lab.options.rounds.max(2).into());
+    let time_apart = |change| {
+        sleep(APART);
+        trials.time(change, Observer::Keyway(&keyway))
+    };
+    let delays: Vec<_> = changes.map(time_apart).collect();
+    let slowest = quantile(delays.iter().copied(), 1.0);
+    let instances = Finding::bounded("New instance or port, the same", slowest, 1000.0, "ms").note(format!(
+        "the slowest of {}; median {} ms",
+        delays.len(),
+        rounded(median(delays))
+    ));
+    vec![health, instances]
+}
+
+pub fn tls(lab: &Lab) -> Vec<Finding> {
+    let registry = lab.large();
+    let mut trials = Trials { registry, made: Vec::new() };
+    let kinds: [(_, &[_]); 2] = [
+        ("Health change, 10,000 services, TLS", &[Change::Health]),
+        ("New instance or port, the same", &[Change::NewInstance, Change::Port]),
+    ];
+    let kinds = kinds.map(|(work, changes)| (work, changes, trials.baseline(lab, changes)));
+    let keyway = keyway::mirroring_at(lab, registry, &registry.tls_url);
+    let findings = kinds.map(|(work, changes, alone)| trials.compare(lab, &keyway, changes, work, alone));
+    drop(keyway);
+    trials.undo();
+    findings.into()
+}
+
+/// Makes each change to a service that nobody has asked for.
+struct Trials<'a> {
+    registry: &'a Registry,
+    made: Vec<(u32, Change)>,
+}
+
+impl Trials<'_> {
+    /// The blocking query's delay before keyway starts, whose own watches may slow Consul down.
+    fn baseline(&mut self, lab: &Lab, changes: &[Change]) -> f64 {
+        let changes = changes.iter().cycle().take(lab.options.rounds.into());
+        median(changes.map(|&change| self.time(change, Observer::BlockingQuery)))
+    }
+
+    fn compare(&mut self, lab: &Lab, keyway: &Server, changes: &[Change], work: &str, alone: f64) -> Finding {
+        // Both observers of a round see the same kind of change.
+        let mut changes = changes.iter().flat_map(|&change| [change; 2]).cycle();
+        let observers = [Observer::Keyway(keyway), Observer::BlockingQuery];
+        let [ours, direct] = interleave(lab.options.rounds * SAMPLES_A_ROUND, &observers, |&observer| {
+            settle(&[keyway.pid(), self.registry.pid()]);
+            self.time(changes.next().unwrap(), observer)
+        });
+        compare(work, "ms", &ours, ("blocking query", &direct), Target::AtMost(3.0))
+            .note(format!("slowest {} ms", rounded(quantile(ours, 1.0))))
+            .note(format!("the blocking query takes {} ms without keyway running", rounded(alone)))
+    }
+
+    /// In milliseconds.
+    fn time(&mut self, change: Change, observer: Observer<'_>) -> f64 {
+        // A prime stride spreads the trials over the catalog, and comes to no service twice.
+        let (count, services) = (self.made.len() as u32, self.registry.fleet.services);
+        assert!(count < services, "too many rounds for {services} services");
+        let service = (count + 1) * 7_919 % services;
+        self.made.push((service, change));
+        let (name, delay) = match observer {
+            Observer::Keyway(keyway) => ("keyway", self.through_keyway(service, change, keyway)),
+            Observer::BlockingQuery => ("blocking query", self.through_blocking_query(service, change)),
+        };
+        eprintln!("  {name:<16} {:>8.2} ms", millis(delay));
+        millis(delay)
+    }
+
+    fn through_keyway(&self, service: u32, change: Change, keyway: &Server) -> Duration {
+        let mut ports = vec![fleet::port(service); self.registry.fleet.size as usize];
+        match change {
+            Change::Health => ports.truncate(ports.len() - 1),
+            Change::Port => *ports.last_mut().unwrap() = NEW_PORT,
+            Change::NewInstance => ports.push(NEW_PORT),
+        }
+        let (dns, name) = (Dns::new(keyway.place.dns).edns(1232), fleet::domain_name(service));
+        self.write_while(service, change, Duration::ZERO, || {
+            let started = Instant::now();
+            loop {
+                // Seldom enough to leave Consul the core that it may share with this thread.
+                sleep(POLL.max(started.elapsed() / 50));
+                if dns.ask(&name, SRV).ports() == ports {
+                    break;
+                }
+                assert!(started.elapsed() < DEADLINE, "keyway never showed the change to {name}");
+            }
+        })
+    }
+
+    fn through_blocking_query(&self, service: u32, change: Change) -> Duration {
+        let api = &self.registry.consul.api;
+        let path = format!("/v1/health/service/{}?stale", fleet::service_name(service));
+        let watch = format!("{path}&wait=30s&index={}", api.get(&path).ok().header("X-Consul-Index").unwrap());
+        let sign = match change {
+            Change::Health => "\"critical\"".to_owned(),
+            Change::Port | Change::NewInstance => format!("\"Port\": {NEW_PORT}"),
+        };
+        self.write_while(service, change, Duration::from_millis(20), || {
+            assert!(api.get(&watch).body.contains(&sign), "the blocking query did not show the change");
+        })
+    }
+
+    /// From the start of the write until `observe`, which is given `head_start`, returns.
+    fn write_while(&self, service: u32, change: Change, head_start: Duration, observe: impl Fn() + Sync) -> Duration {
+        scope(|scope| {
+            let seen = scope.spawn(|| {
+                observe();
+                Instant::now()
+            });
+            sleep(head_start);
+            let written = Instant::now();
+            match change {
+                Change::Health => self.registry.set_health([(service, Health::Critical)]),
+                Change::Port => self.registry.consul.register(&self.first(service).field("Port", NEW_PORT)),
+                Change::NewInstance => self.registry.consul.register(&self.added(service)),
+            }
+            seen.join().unwrap() - written
+        })
+    }
+
+    fn first(&self, service: u32) -> Instance {
+        self.registry.fleet.instance(service, 0)
+    }
+
+    fn added(&self, service: u32) -> Instance {
+        self.first(service).field("ID", format!("added-{service}")).field("Port", NEW_PORT)
+    }
+
+    fn undo(self) {
+        for &(service, change) in &self.made {
+            match change {
+                Change::Health | Change::Port => self.registry.consul.register(&self.first(service)),
+                Change::NewInstance => self.registry.consul.deregister(&self.added(service)),
+            }
+        }
+    }
+}

@@ -1,0 +1,46 @@
+//! The rows that can be asked for by name.
+
+mod dns;
+mod fan_out;
+mod freshness;
+mod http;
+mod manners;
+mod scale;
+
+use crate::lab::Lab;
+use crate::report::Finding;
+
+pub struct Row {
+    pub name: &'static str,
+    pub about: &'static str,
+    pub programs: &'static [&'static str],
+    pub run: fn(&Lab) -> Vec<Finding>,
+}
+
+const fn row(
+    name: &'static str,
+    about: &'static str,
+    programs: &'static [&'static str],
+    run: fn(&Lab) -> Vec<Finding>,
+) -> Row {
+    Row { name, about, programs, run }
+}
+
+/// In the order that they run. Those that need the large Consul come last, since even at rest it
+/// takes seconds to collect its garbage.
+pub static ROWS: [Row; 14] = [
+    row("standard", "The standard UDP workload", &["consul", "knotd"], dns::standard),
+    row("variants", "Random case, tags, misses and a service of 2,000", &["consul"], dns::variants),
+    row("latency", "p99 at half of Knot's top rate", &["consul", "knotd"], dns::latency),
+    row("tcp", "Pipelined TCP", &["consul", "knotd"], dns::tcp),
+    row("forward", "Cached forwarded answers", &["knotd", "unbound"], dns::forward),
+    row("http", "A service's key under wrk", &["consul", "wrk"], http::service),
+    row("fresh", "From a write to a changed answer, plain HTTP", &["consul"], freshness::plain),
+    row("fan-out", "One change to 5,000 watchers and 200 followers", &["consul"], fan_out::both),
+    row("large", "Rate and memory at 100,000 instances", &["consul"], scale::quiet),
+    row("churn", "The same under 500 health changes a second", &["consul"], scale::churning),
+    row("fresh-tls", "From a write to a changed answer, 10,000 services, TLS", &["consul"], freshness::tls),
+    row("restart", "A start from the state file", &["consul"], scale::restart),
+    row("idle", "Processor time at rest", &["consul"], manners::idle),
+    row("bulk", "Time in bulk reads under instance churn", &["consul"], manners::bulk),
+];

@@ -1,0 +1,62 @@
+//! keyway with its default settings, and each of the sources that the rows need.
+
+use std::net::SocketAddr;
+use std::path::Path;
+use std::process::Command;
+use std::time::{Duration, Instant};
+
+use super::{Place, Registry, Server};
+use crate::fleet::{self, Fleet};
+use crate::lab::Lab;
+use crate::machine::{Core, settle};
+use crate::support::process::isolated;
+use crate::support::{Value, json};
+
+const LONGEST_SYNC: Duration = Duration::from_mins(3);
+
+pub fn mirroring(lab: &Lab, registry: &Registry) -> Server {
+    mirroring_at(lab, registry, &registry.consul.url())
+}
+
+/// Returns once keyway serves the fleet, and both it and Consul are quiet.
+pub fn mirroring_at(lab: &Lab, registry: &Registry, url: &str) -> Server {
+    let keyway = start(lab, Place::new(), registry.fleet, |command| {
+        command.args(["--consul", url]).env("CONSUL_CACERT", &registry.ca.cert);
+    });
+    settle(&[keyway.pid(), registry.pid()]);
+    keyway
+}
+
+/// Returns the moment that keyway serves the fleet.
+pub fn with_state(lab: &Lab, registry: &Registry, folder: &Path) -> Server {
+    start(lab, Place::new(), registry.fleet, |command| {
+        command.args(["--consul", &registry.consul.url(), "--state-dir"]).arg(folder);
+    })
+}
+
+/// From a catalog file, with an upstream for other names if one is given.
+pub fn serving(lab: &Lab, fleet: Fleet, upstream: Option<SocketAddr>) -> Server {
+    let services = fleet.instances().map(|instance| {
+        let (node, service) = (&instance.node, &instance.service);
+        json!({"name": service["Service"], "id": service["ID"], "port": service["Port"], "address": node["Address"]})
+    });
+    let place = Place::new();
+    place.write("catalog.json", json!({"services": services.collect::<Value>()}).to_string());
+    start(lab, place, fleet, |command| {
+        command.args(["--file", "catalog.json"]).args(upstream.map(|address| format!("--forward={address}")));
+    })
+}
+
+fn start(lab: &Lab, place: Place, fleet: Fleet, add_source: impl FnOnce(&mut Command)) -> Server {
+    let mut command = isolated(std::path::absolute(&lab.options.keyway).unwrap());
+    command.args(["serve", "--dns", &place.dns.to_string(), "--http", &place.http.to_string()]);
+    add_source(&mut command);
+    let mut keyway = place.spawn(Core::Server, &mut command);
+    let (started, last) = (Instant::now(), fleet::domain_name(fleet.services - 1));
+    while keyway.count_addresses(&last) <= Some(0) {
+        assert!(keyway.process.is_running() && started.elapsed() < LONGEST_SYNC, "keyway never served {last}");
+        // Often enough to time a start within a hundredth, and seldom enough not to slow it.
+        std::thread::sleep(Duration::from_millis(1).max(started.elapsed() / 100));
+    }
+    keyway
+}

@@ -1,13 +1,23 @@
-//! The kubernetes source.
+//! The Kubernetes source: Services, their EndpointSlices, and Knative's Routes.
 
+mod access;
+mod api;
+mod follower;
+mod mirror;
+mod objects;
+mod registration;
+mod session;
 mod settings;
+#[cfg(test)]
+mod tests;
 
 pub use settings::Settings;
 
-use super::{Built, Context};
+use super::{Built, Context, repeat};
 
 impl Settings {
-    pub fn build(&self, _context: Context) -> anyhow::Result<Built> {
-        anyhow::bail!("the kubernetes source is not built yet")
+    pub fn build(&self, context: Context) -> anyhow::Result<Built> {
+        access::Access::read(self)?;
+        Ok(Built::new(repeat(session::Session::new(self.clone(), Context { held: None, ..context }))))
     }
 }

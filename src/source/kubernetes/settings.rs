@@ -21,7 +21,7 @@ pub struct Settings {
 }
 
 /// A valid name, which is therefore safe in a URL.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize, Serialize)]
 #[serde(try_from = "String")]
 pub struct Namespace(String);
 

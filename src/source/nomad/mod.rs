@@ -1,13 +1,23 @@
-//! The nomad source.
+//! The Nomad source: native services, filtered by their allocations' states and check results.
 
+mod api;
+mod checks;
+mod mirror;
+mod session;
 mod settings;
+mod tables;
+#[cfg(test)]
+mod tests;
+mod wire;
 
 pub use settings::Settings;
 
-use super::{Built, Context};
+use super::{Built, Context, repeat};
 
 impl Settings {
-    pub fn build(&self, _context: Context) -> anyhow::Result<Built> {
-        anyhow::bail!("the nomad source is not built yet")
+    pub fn build(&self, context: Context) -> anyhow::Result<Built> {
+        let reporter = Context { held: None, ..context.clone() };
+        let api = api::Api::new(self.remote(context.resolver.clone())?, self.region.clone(), reporter);
+        Ok(Built::new(repeat(session::Session::new(api, context, self.check_interval))))
     }
 }

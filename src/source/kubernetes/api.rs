@@ -1,0 +1,156 @@
+//! Requests to the API server, their bounds, and what their failures mean.
+
+use std::error::Error;
+use std::fmt;
+use std::time::Duration;
+
+use bytes::Bytes;
+use http_body_util::{BodyExt, Limited};
+use hyper::header::{AUTHORIZATION, HeaderValue};
+use hyper::{Request, Response, StatusCode};
+use kube::Client;
+use kube::client::Body;
+use kube::core::Status;
+use tokio::time::{sleep, timeout};
+
+use super::Settings;
+use super::access::Access;
+use crate::secret::SecretFile;
+use crate::source::Fault;
+
+/// For a credential plugin, a reply's head, and a whole page.
+const PATIENCE: Duration = Duration::from_secs(30);
+const MAX_PAGE_SIZE: usize = 128 << 20;
+const PROBE_INTERVAL: Duration = Duration::from_secs(3);
+const PROBE_TIMEOUT: Duration = Duration::from_secs(5);
+const USUAL_PAUSE: Duration = Duration::from_secs(1);
+const MAX_EXCERPT: usize = 300;
+
+pub struct Api {
+    client: Client,
+    token: Option<SecretFile>,
+    /// `host:port`.
+    server: String,
+}
+
+/// A fault, with the status that caused it if one did.
+pub struct Failure {
+    pub status: Option<StatusCode>,
+    pub fault: Fault,
+}
+
+impl Api {
+    /// Reads the credentials anew, so that renewed ones take effect.
+    pub async fn new(settings: Settings) -> Result<Self, Fault> {
+        let build = move || {
+            let Access { config, token } = Access::read(&settings).map_err(Fault::new)?;
+            let authority = config.cluster_url.authority().map_or("", |authority| authority.as_str());
+            let server = authority.rsplit('@').next().unwrap_or_default().to_owned();
+            // This fails only if there is a provider already.
+            crate::net::tls::provider().install_default().ok();
+            let client = Client::try_from(config).map_err(|error| {
+                Fault::new(format!("cannot log in to Kubernetes: {}; check the kubeconfig's user", cause(&error)))
+            })?;
+            Ok(Self { client, token, server })
+        };
+        // It may run a credential plugin.
+        let built = timeout(PATIENCE, tokio::task::spawn_blocking(build)).await;
+        built.map_err(|_| Fault::new("the kubeconfig's credential plugin did not finish; try it by hand"))?.map_err(Fault::new)?
+    }
+
+    /// The body of a successful reply.
+    pub async fn open(&self, request: Request<Vec<u8>>) -> Result<Body, Failure> {
+        let (head, body) = self.send(request, PATIENCE).await?.into_parts();
+        if head.status.is_success() {
+            return Ok(body);
+        }
+        let status: Option<Status> = self.read(body).await.ok().and_then(|body| serde_json::from_slice(&body).ok());
+        let mut failure = self.refusal(head.status, &status.map(|status| status.message).unwrap_or_default());
+        if head.status == StatusCode::TOO_MANY_REQUESTS {
+            let asked = head.headers.get("retry-after").and_then(|value| value.to_str().ok()?.parse().ok());
+            failure.fault = failure.fault.retry_after(asked.map_or(USUAL_PAUSE, Duration::from_secs));
+        }
+        Err(failure)
+    }
+
+    pub async fn read(&self, body: Body) -> Result<Bytes, Fault> {
+        let read = timeout(PATIENCE, Limited::new(body, MAX_PAGE_SIZE).collect()).await;
+        Ok(read.map_err(|_| self.silent(PATIENCE))?.map_err(|error| self.unreachable(&*error))?.to_bytes())
+    }
+
+    /// Returns when the server stops answering. A watch is silent whether or not its server lives.
+    pub async fn until_silent(&self) -> Fault {
+        loop {
+            sleep(PROBE_INTERVAL).await;
+            let mut request = Request::new(Vec::new());
+            *request.uri_mut() = hyper::Uri::from_static("/version");
+            match self.send(request, PROBE_TIMEOUT).await {
+                // A load balancer's word for a server that it cannot reach.
+                Ok(reply) if reply.status().is_server_error() => return self.refusal(reply.status(), "").fault,
+                // Reading the body frees the connection for the next probe.
+                Ok(reply) => drop(timeout(PROBE_TIMEOUT, self.read(reply.into_body())).await),
+                Err(fault) => return fault,
+            }
+        }
+    }
+
+    pub fn refusal(&self, status: StatusCode, message: &str) -> Failure {
+        let remedy = match status.as_u16() {
+            401 => "the credentials were rejected; renew the token or certificate",
+            403 => "grant list and watch on services and endpointslices, or narrow `namespaces`",
+            404 => "check the address, and that it runs Kubernetes 1.21 or later",
+            429 => "it is limiting requests; give keyway a higher priority level if this lasts",
+            _ => "check its health and its log",
+        };
+        let message: String = message.chars().take(MAX_EXCERPT).collect();
+        Failure { status: Some(status), fault: Fault::new(format!("{self} answered {status} {message:?}: {remedy}")) }
+    }
+
+    pub fn silent(&self, limit: Duration) -> Fault {
+        Fault::new(format!("{self} was silent for {} s; check that it is not frozen or cut off", limit.as_secs()))
+    }
+
+    async fn send(&self, mut request: Request<Vec<u8>>, limit: Duration) -> Result<Response<Body>, Fault> {
+        if let Some(token) = &self.token {
+            let mut value = HeaderValue::try_from(format!("Bearer {}", token.current().expose())).map_err(Fault::new)?;
+            value.set_sensitive(true);
+            request.headers_mut().insert(AUTHORIZATION, value);
+        }
+        let sent = timeout(limit, self.client.send(request.map(Body::from))).await;
+        sent.map_err(|_| self.silent(limit))?.map_err(|error| self.unreachable(&error))
+    }
+
+    fn unreachable(&self, error: &(dyn Error + 'static)) -> Fault {
+        let cause = cause(error);
+        let remedy = match cause.to_ascii_lowercase().contains("certificate") {
+            true => "check the certificate authority and the client certificate",
+            false => "check that it is running, and its address",
+        };
+        Fault::new(format!("cannot reach {self}: {cause}; {remedy}"))
+    }
+}
+
+/// The root cause. A credential plugin's output is left out, since it holds secrets.
+fn cause(error: &(dyn Error + 'static)) -> String {
+    use kube::client::AuthError::{self, AuthExec, AuthExecParse, AuthExecRun};
+    let mut text = String::new();
+    for error in std::iter::successors(Some(error), |&error| error.source()) {
+        if let Some(AuthExecRun { .. } | AuthExecParse(_) | AuthExec(_)) = error.downcast_ref::<AuthError>() {
+            return "the credential plugin failed".to_owned();
+        }
+        text = error.to_string();
+    }
+    text
+}
+
+impl From<Fault> for Failure {
+    fn from(fault: Fault) -> Self {
+        Self { status: None, fault }
+    }
+}
+
+impl fmt::Display for Api {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "the Kubernetes API at {}", self.server)
+    }
+}

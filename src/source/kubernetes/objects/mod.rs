@@ -1,0 +1,122 @@
+//! Kubernetes objects, shrunk on arrival to what answers need.
+
+mod route;
+mod service;
+mod slice;
+
+use std::collections::BTreeMap;
+use std::fmt::Arguments;
+use std::sync::Arc;
+
+use serde::Deserialize;
+
+pub use service::{Exposure, Service};
+pub use slice::{Endpoint, Slice};
+
+use crate::catalog::{ClusterPort, Route, ServiceId, Text};
+
+const SERVICE_LABEL: &str = "kubernetes.io/service-name";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Kind {
+    Service,
+    Slice,
+    Route,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Name {
+    pub kind: Kind,
+    pub namespace: Text,
+    name: Text,
+}
+
+pub struct Item {
+    pub name: Name,
+    /// The object and its Service. `None` if it is gone, or of no use.
+    pub content: Option<(ServiceId, Object)>,
+}
+
+#[derive(PartialEq)]
+pub enum Object {
+    Service(Service),
+    Slice(Slice),
+    Route(Arc<Route>),
+}
+
+/// Is told of each part that had to be left out.
+type Flaws<'a> = &'a dyn Fn(Arguments<'_>);
+
+#[derive(Deserialize)]
+struct Head {
+    metadata: Metadata,
+}
+
+#[derive(Deserialize)]
+struct Metadata {
+    namespace: Text,
+    name: Text,
+    generation: Option<i64>,
+    labels: Option<BTreeMap<Text, Text>>,
+    annotations: Option<BTreeMap<Text, Text>>,
+}
+
+#[derive(Deserialize)]
+struct Port {
+    name: Option<Text>,
+    protocol: Option<Text>,
+    port: Option<u16>,
+}
+
+impl Kind {
+    /// The API group's path, and the resource's name in it.
+    pub fn path(self) -> (&'static str, &'static str) {
+        match self {
+            Self::Service => ("/api/v1", "services"),
+            Self::Slice => ("/apis/discovery.k8s.io/v1", "endpointslices"),
+            Self::Route => ("/apis/serving.knative.dev/v1", "routes"),
+        }
+    }
+}
+
+impl Item {
+    /// `None` if not even its name can be read.
+    pub fn parse(kind: Kind, json: &str, flaws: Flaws<'_>) -> Option<Self> {
+        let plural = kind.path().1;
+        let head = serde_json::from_str(json).map_err(|error| flaws(format_args!("one of the {plural}: {error}")));
+        let Head { metadata } = head.ok()?;
+        let flaws = &|flaw: Arguments<'_>| flaws(format_args!("{plural} {}/{}: {flaw}", metadata.namespace, metadata.name));
+        let object = match kind {
+            Kind::Service => Service::parse(json, &metadata, flaws).map(Object::Service).map(Some),
+            Kind::Slice => Slice::parse(json, flaws).map(Object::Slice).map(Some),
+            Kind::Route => route::parse(json, &metadata).map(|route| route.map(Arc::new).map(Object::Route)),
+        };
+        let object = object.map_err(|error| flaws(format_args!("{error}"))).ok().flatten();
+        let owner = match kind {
+            Kind::Slice => metadata.labels.as_ref().and_then(|labels| labels.get(SERVICE_LABEL)),
+            Kind::Service | Kind::Route => Some(&metadata.name),
+        };
+        let content = owner.map(|owner| ServiceId::new(None, &metadata.namespace, owner)).zip(object);
+        Some(Self { name: metadata.into_name(kind), content })
+    }
+
+    pub fn deleted(kind: Kind, json: &str) -> serde_json::Result<Self> {
+        serde_json::from_str(json).map(|Head { metadata }| Self { name: metadata.into_name(kind), content: None })
+    }
+}
+
+impl Metadata {
+    fn into_name(self, kind: Kind) -> Name {
+        Name { kind, namespace: self.namespace, name: self.name }
+    }
+}
+
+/// A port without a number becomes port 0.
+fn ports(ports: Option<Vec<Port>>) -> Vec<ClusterPort> {
+    let convert = |Port { name, protocol, port }| ClusterPort {
+        name: name.unwrap_or_default(),
+        protocol: protocol.unwrap_or_else(|| "TCP".into()),
+        port: port.unwrap_or_default(),
+    };
+    ports.into_iter().flatten().map(convert).collect()
+}

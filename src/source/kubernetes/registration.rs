@@ -1,0 +1,104 @@
+//! From a Service with its slices and Route to its entry in the catalog.
+
+use std::collections::BTreeMap;
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use compact_str::format_compact;
+
+use super::objects::{Endpoint, Exposure, Object, Service, Slice};
+use crate::catalog::{Address, Check, ClusterHost, ClusterPort, ClusterService, Instance, Registration, Status, Text};
+
+/// Stands in where there are no ports, so that the addresses are still served.
+static NO_PORT: [ClusterPort; 1] = [ClusterPort { name: Text::const_new(""), protocol: Text::const_new(""), port: 0 }];
+
+/// `None` without the Service itself.
+pub fn registration<'a>(name: &Text, objects: impl Iterator<Item = &'a Object>) -> Option<Registration> {
+    let (mut service, mut slices, mut route) = (None, Vec::new(), None);
+    for object in objects {
+        match object {
+            Object::Service(found) => service = Some(found),
+            Object::Slice(found) => slices.push(found),
+            Object::Route(found) => route = Some(Arc::clone(found)),
+        }
+    }
+    let service = service?;
+    let (instances, cluster) = match &service.exposure {
+        Exposure::ClusterIps(ips) => {
+            (instances(name, service, &slices), ClusterService::ClusterIp { ips: ips.clone(), ports: service.ports.clone() })
+        }
+        Exposure::Headless => (instances(name, service, &slices), ClusterService::Headless(hosts(&slices))),
+        Exposure::ExternalName(host) => {
+            let all = offers(service, &service.ports).map(|offer| instance(name, service, host.clone().into(), offer));
+            (all.map(Arc::new).collect(), ClusterService::ExternalName(host.clone()))
+        }
+    };
+    Some(Registration { instances, cluster: Some(Arc::new(cluster)), route })
+}
+
+/// A port, and whether it is the default one.
+type Offer<'a> = (&'a ClusterPort, bool);
+
+fn offers<'a>(service: &'a Service, ports: &'a [ClusterPort]) -> impl Iterator<Item = Offer<'a>> {
+    let ports = if ports.is_empty() { &NO_PORT } else { ports };
+    // A slice written by hand may share no port with its Service.
+    let is_related = ports.iter().any(|port| service.ports.iter().any(|own| own.name == port.name));
+    let default = if is_related { service.default_port.as_ref() } else { ports.first().map(|port| &port.name) };
+    ports.iter().map(move |port| (port, Some(&port.name) == default))
+}
+
+/// An endpoint may be in several slices while it moves between them. It is ready if any says so.
+fn instances(name: &Text, service: &Service, slices: &[&Slice]) -> Vec<Arc<Instance>> {
+    let mut unique: BTreeMap<(IpAddr, &Text), (&Endpoint, Offer<'_>)> = BTreeMap::new();
+    for slice in slices {
+        for offer in offers(service, &slice.ports) {
+            for endpoint in &slice.endpoints {
+                // Only the first address has a defined meaning.
+                let Some(ip) = endpoint.addresses.first() else { continue };
+                let kept = unique.entry((*ip, &offer.0.name)).or_insert((endpoint, offer));
+                if endpoint.is_ready && !kept.0.is_ready {
+                    *kept = (endpoint, offer);
+                }
+            }
+        }
+    }
+    let all = unique.into_iter().map(|((ip, _), (endpoint, offer))| {
+        let reason = if endpoint.is_terminating { "the endpoint is terminating" } else { "the endpoint is not ready" };
+        let check = (!endpoint.is_ready).then(|| Check::new("kubernetes:ready", "Readiness", Status::Critical, reason));
+        let plain = instance(name, service, Address::Ip(ip), offer);
+        Arc::new(Instance { node: Arc::clone(&endpoint.node), checks: check.into_iter().collect(), ..plain })
+    });
+    all.collect()
+}
+
+fn instance(name: &Text, service: &Service, address: Address, (port, is_default): Offer<'_>) -> Instance {
+    let tag = Some(&port.name).filter(|tag| !tag.is_empty());
+    Instance {
+        id: tag.map_or_else(|| format_compact!("{address}"), |tag| format_compact!("{address}-{tag}")),
+        service: name.clone(),
+        address: Some(address),
+        port: port.port,
+        tags: tag.into_iter().cloned().collect(),
+        meta: service.meta.clone(),
+        by_tag_only: !is_default,
+        ..Instance::default()
+    }
+}
+
+/// Every address of every ready endpoint, as CoreDNS serves them.
+fn hosts(slices: &[&Slice]) -> Vec<ClusterHost> {
+    let mut unique: BTreeMap<(IpAddr, &Option<Text>), Vec<ClusterPort>> = BTreeMap::new();
+    for slice in slices {
+        for endpoint in slice.endpoints.iter().filter(|endpoint| endpoint.is_ready) {
+            for ip in &endpoint.addresses {
+                let ports = unique.entry((*ip, &endpoint.hostname)).or_default();
+                for port in slice.ports.iter().filter(|port| port.port != 0) {
+                    if !ports.contains(port) {
+                        ports.push(port.clone());
+                    }
+                }
+            }
+        }
+    }
+    unique.into_iter().map(|((ip, hostname), ports)| ClusterHost { hostname: hostname.clone(), ip, ports }).collect()
+}

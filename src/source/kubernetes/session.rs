@@ -1,0 +1,89 @@
+//! One stretch of following the API server: from a full list until a fault.
+
+use std::ops::ControlFlow;
+
+use foldhash::HashSet;
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
+use tokio::sync::mpsc;
+
+use super::Settings;
+use super::api::Api;
+use super::follower::{Event, Follower, Scope};
+use super::mirror::Mirror;
+use super::objects::Kind;
+use crate::catalog::Update;
+use crate::source::{Attempt, Context, Fault, repeat};
+
+/// Followers wait when this many events are queued.
+const QUEUE: usize = 256;
+
+pub struct Session {
+    settings: Settings,
+    context: Context,
+    mirror: Mirror,
+}
+
+impl Session {
+    pub fn new(settings: Settings, context: Context) -> Self {
+        Self { settings, context, mirror: Mirror::default() }
+    }
+
+    fn scopes(&self) -> HashSet<Scope> {
+        let Settings { namespaces, knative, .. } = &self.settings;
+        let namespaces = namespaces.iter().cloned().map(Some).chain(namespaces.is_empty().then_some(None));
+        let kinds = || [Kind::Service, Kind::Slice].into_iter().chain(knative.then_some(Kind::Route));
+        namespaces.flat_map(|namespace| kinds().map(move |kind| Scope { kind, namespace: namespace.clone() })).collect()
+    }
+}
+
+impl Attempt for Session {
+    async fn attempt(&mut self) -> Result<ControlFlow<()>, Fault> {
+        let api = Api::new(self.settings.clone()).await?;
+        let (scopes, context) = (self.scopes(), &self.context);
+        let (events, queue) = mpsc::channel(QUEUE);
+        let follow = |scope: &Scope| {
+            repeat(Follower { api: &api, context, scope: scope.clone(), events: events.clone(), version: None })
+        };
+        let mut followers: FuturesUnordered<_> = scopes.iter().map(follow).collect();
+        tokio::select! {
+            fault = api.until_silent() => Err(fault),
+            result = publish(&mut self.mirror, context, scopes, queue) => result.map(ControlFlow::Continue),
+            _ = followers.next() => Ok(ControlFlow::Continue(())),
+        }
+    }
+
+    async fn failed(&mut self, fault: Fault) {
+        self.context.report(&fault).await;
+    }
+}
+
+/// Publishes nothing until every scope has been listed, so that no Service lacks its endpoints.
+async fn publish(
+    mirror: &mut Mirror,
+    context: &Context,
+    mut awaited: HashSet<Scope>,
+    mut queue: mpsc::Receiver<Event>,
+) -> Result<(), Fault> {
+    let mut events = Vec::new();
+    while queue.recv_many(&mut events, QUEUE).await > 0 {
+        let was_synced = awaited.is_empty();
+        for event in events.drain(..) {
+            match event {
+                Event::Listed(scope, items) => {
+                    mirror.replace(&scope, items);
+                    awaited.remove(&scope);
+                }
+                Event::Changed(item) => mirror.apply(item),
+                Event::Unreadable(scope) => drop(awaited.remove(&scope)),
+                Event::Failed(fault) => return Err(fault),
+            }
+        }
+        if was_synced {
+            context.sink.send(mirror.updates()).await;
+        } else if awaited.is_empty() {
+            context.sink.send([Update::Reset(mirror.contents())]).await;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,93 @@
+//! Objects and kubeconfigs as people write them.
+
+use serde_json::{Value, json};
+
+use super::Settings;
+use super::access::Access;
+use super::follower::Scope;
+use super::mirror::Mirror;
+use super::objects::{Item, Kind, Object};
+use crate::catalog::{ServiceId, Status};
+
+fn item(kind: Kind, name: &str, mut object: Value) -> Item {
+    object["metadata"]["name"] = name.into();
+    object["metadata"]["namespace"] = "default".into();
+    Item::parse(kind, &object.to_string(), &|_| {}).unwrap()
+}
+
+fn web(annotations: Value) -> Item {
+    let spec = json!({"clusterIP": "192.0.2.9", "ports": [{"name": "http", "port": 80}, {"name": "admin", "port": 81}]});
+    item(Kind::Service, "web", json!({"metadata": {"annotations": annotations}, "spec": spec}))
+}
+
+fn slice(name: &str, service: &str, ports: Value, endpoints: Value) -> Item {
+    let metadata = json!({"labels": {"kubernetes.io/service-name": service}});
+    item(Kind::Slice, name, json!({"metadata": metadata, "ports": ports, "endpoints": endpoints}))
+}
+
+/// The IDs of the instances that answer without a tag.
+fn served(mirror: &mut Mirror) -> Vec<String> {
+    let contents = mirror.contents();
+    let instances = contents.services[&ServiceId::new(None, "default", "web")].instances.iter();
+    instances.filter(|one| !one.by_tag_only && one.status() == Status::Passing).map(|one| one.id.to_string()).collect()
+}
+
+#[test]
+fn the_default_port_is_the_annotated_one_or_the_services_first() {
+    let mut mirror = Mirror::default();
+    let ports = json!([{"name": "admin", "port": 9000}, {"name": "http", "port": 8080}]);
+    mirror.apply(slice("a", "web", ports, json!([{"addresses": ["192.0.2.1"]}])));
+    for (annotation, port) in [("admin", "admin"), ("81", "admin"), ("typo", "http")] {
+        mirror.apply(web(json!({"keyway-port": annotation})));
+        assert_eq!(served(&mut mirror), [format!("192.0.2.1-{port}")]);
+    }
+}
+
+#[test]
+fn slices_are_merged_and_follow_their_label_and_their_list() {
+    let mut mirror = Mirror::default();
+    let endpoint = |ip: &str, ready: bool| json!({"addresses": [ip], "conditions": {"ready": ready}});
+    mirror.apply(web(Value::Null));
+    mirror.apply(slice("a", "web", Value::Null, json!([endpoint("192.0.2.1", false), endpoint("192.0.2.2", true)])));
+    mirror.apply(slice("b", "web", Value::Null, json!([endpoint("192.0.2.1", true), endpoint("010.0.0.1", true)])));
+    mirror.apply(slice("c", "web", Value::Null, Value::Null));
+    assert_eq!(served(&mut mirror), ["192.0.2.1", "192.0.2.2"]);
+    mirror.apply(slice("b", "other", Value::Null, json!([endpoint("192.0.2.1", true)])));
+    assert_eq!(served(&mut mirror), ["192.0.2.2"]);
+    let listed = slice("d", "web", Value::Null, json!([endpoint("192.0.2.4", true)]));
+    mirror.replace(&Scope { kind: Kind::Slice, namespace: None }, vec![listed]);
+    assert_eq!(served(&mut mirror), ["192.0.2.4"]);
+}
+
+#[test]
+fn a_route_gives_its_hosts_only_while_it_is_ready() {
+    const INSIDE: &str = "web.default.svc.cluster.local";
+    let hosts = |generation: u8, ready: &str, mut status: Value| {
+        status["observedGeneration"] = 1.into();
+        status["conditions"] = json!([{"type": "Ready", "status": ready}]);
+        let route = json!({"metadata": {"generation": generation}, "status": status});
+        let (_, Object::Route(route)) = item(Kind::Route, "web", route).content? else { return None };
+        Some((route.internal.clone(), route.external.clone()))
+    };
+    let new = json!({"url": "https://Web.example.com:8443/", "address": {"url": format!("http://{INSIDE}")}, "domain": ""});
+    let old = json!({"domain": "web.example.com", "domainInternal": INSIDE});
+    let both = Some((Some(INSIDE.into()), Some("web.example.com".into())));
+    assert_eq!(hosts(1, "True", new.clone()), both);
+    assert_eq!(hosts(1, "True", old), both);
+    assert_eq!(hosts(1, "True", json!({"url": format!("http://{INSIDE}")})), Some((None, None)));
+    assert_eq!((hosts(1, "Unknown", new.clone()), hosts(2, "True", new)), (None, None));
+}
+
+#[test]
+fn a_bad_kubeconfig_is_explained_without_being_quoted() {
+    let error = |text: &str| {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, text).unwrap();
+        let settings = Settings { kubeconfig: Some(file.path().into()), ..Settings::default() };
+        format!("{:#}", Access::read(&settings).err().unwrap())
+    };
+    let broken = error("users:\n- name: u\n  user:\n    token: s3cret: x\n");
+    assert!(broken.contains("line 4") && !broken.contains("s3cret"), "{broken}");
+    let undecided = error("contexts:\n- name: prod\n  context: {cluster: c}\n");
+    assert!(undecided.contains("set `context` to one of [\"prod\"]"), "{undecided}");
+}

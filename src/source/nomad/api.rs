@@ -72,6 +72,17 @@ impl Api {
         self.table(&read.apply(request, ALLOCATIONS_WAIT)).await
     }
 
+    /// A workload identity sees services without any right, but its list of allocations is silently
+    /// empty. Only asking for one namespace brings a refusal.
+    pub async fn confirm_rights(&self, namespace: &str) -> Result<(), Fault> {
+        let request = self.get("/v1/allocations").query("namespace", namespace).query("per_page", 1);
+        let reply = self.remote.send(&request).await?;
+        match reply.status() {
+            403 => Err(Fault::new(format!("{}, {namespace:?} among them", self.denied()))),
+            _ => self.accept(reply).await.map(drop),
+        }
+    }
+
     /// The IDs of the clients that cannot run checks. It needs a right that the token may lack.
     pub async fn old_clients(&self) -> Result<HashSet<Text>, Fault> {
         let nodes = self.table::<Node>(&self.get("/v1/nodes").query("stale", "")).await?;

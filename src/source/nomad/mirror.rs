@@ -48,7 +48,10 @@ impl Mirror {
             Change::Entries(entries) => {
                 let remaining: HashSet<&Text> = entries.iter().map(|entry| &entry.id).collect();
                 let lost = self.entries().filter(|entry| !remaining.contains(&entry.id)).count();
-                lost > 0 && lost * 2 >= self.entries().count()
+                let known: HashSet<&Text> = self.entries().map(|entry| &entry.namespace).collect();
+                let may_lack_rights =
+                    |entry: &Entry| !known.contains(&entry.namespace) && !self.allocations.contains_key(&entry.allocation);
+                (lost > 0 && lost * 2 >= self.entries().count()) || entries.iter().any(may_lack_rights)
             }
             Change::Allocations(allocations) => {
                 let remaining: HashSet<&Text> = allocations.iter().map(|allocation| &allocation.id).collect();

@@ -34,8 +34,11 @@ pub async fn open(api: &Api) -> Result<(Vec<Change>, Changes<'_>), Fault> {
     let names = api.names(Read::Consistent).await?;
     let entries = entries(api, &names, Read::Consistent).await?;
     let allocations = api.allocations(Read::Consistent).await?;
-    // Had the token lost its rights meanwhile, the allocations would be empty without a sign.
-    api.names(Read::Stale).await?;
+    let listed: HashSet<&Text> = allocations.value.iter().map(|allocation| &allocation.id).collect();
+    let orphans = entries.iter().filter(|entry| !listed.contains(&entry.allocation));
+    for namespace in orphans.map(|entry| &entry.namespace).collect::<BTreeSet<_>>() {
+        api.confirm_rights(namespace).await?;
+    }
 
     let mut all = vec![Change::Entries(entries), Change::Allocations(allocations.value)];
     all.extend(api.old_clients().await.map(Change::OldClients));

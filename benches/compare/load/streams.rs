@@ -5,9 +5,10 @@ use std::net::SocketAddr;
 use std::time::Instant;
 
 use futures_util::future::join_all;
-use tokio::io::AsyncWriteExt;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::runtime::{Builder, Runtime};
+use tokio::time::timeout;
 
 use crate::support::wait::DEADLINE;
 
@@ -23,6 +24,9 @@ impl Streams {
         let open = async || {
             let mut connection = TcpStream::connect(server).await.unwrap();
             connection.write_all(request.as_bytes()).await.unwrap();
+            let mut status = [0; 12];
+            timeout(DEADLINE, connection.read_exact(&mut status)).await.unwrap().unwrap();
+            assert_eq!(String::from_utf8_lossy(&status), "HTTP/1.1 200", "GET {path}");
             connection
         };
         Self { connections: (0..count).map(|_| runtime.block_on(open())).collect(), runtime }
@@ -31,7 +35,7 @@ impl Streams {
     /// When each stream delivered `text`.
     pub fn read_until(&self, text: &str) -> Vec<Instant> {
         let all = join_all(self.connections.iter().map(|connection| read_until(connection, text)));
-        let arrivals = self.runtime.block_on(async { tokio::time::timeout(DEADLINE, all).await });
+        let arrivals = self.runtime.block_on(async { timeout(DEADLINE, all).await });
         arrivals.unwrap_or_else(|_| panic!("not every stream delivered {text:?} in {DEADLINE:?}"))
     }
 }

@@ -39,10 +39,10 @@ pub struct Failing {
     unexplained: HashSet<Text>,
 }
 
-impl List {
-    pub fn parse(body: &[u8], context: &Context) -> serde_json::Result<Self> {
+impl<'a> FromIterator<WireCheck<'a>> for List {
+    fn from_iter<I: IntoIterator<Item = WireCheck<'a>>>(checks: I) -> Self {
         let mut list = Self::default();
-        for given in wire::list::<WireCheck>(body, context)? {
+        for given in checks {
             list.0.entry(fold(&given.node)).or_default().push(Listed {
                 check: given.to_check(),
                 service: fold(&given.service_name),
@@ -50,7 +50,13 @@ impl List {
                 modify_index: given.modify_index,
             });
         }
-        Ok(list)
+        list
+    }
+}
+
+impl List {
+    pub fn parse(body: &[u8], context: &Context) -> serde_json::Result<Self> {
+        Ok(wire::list::<WireCheck>(body, context)?.collect())
     }
 
     fn on(&self, node: &str) -> &[Listed] {

@@ -34,11 +34,12 @@ impl Format {
     }
 
     pub fn parse(self, text: &str) -> Result<Node, Problem> {
-        match self {
+        let tree = match self {
             Self::Json => super::json::parse(text),
             Self::Toml => super::toml::parse(text),
             Self::Hcl => super::hcl::parse(text),
-        }
+        };
+        tree.map_err(|problem| problem.with_pasting_hint(text))
     }
 }
 

@@ -58,6 +58,20 @@ impl Problem {
         self
     }
 
+    /// Names what copying from a page leaves on the line, which the eye cannot tell from the real thing.
+    pub(super) fn with_pasting_hint(mut self, text: &str) -> Self {
+        let line = text.lines().nth(self.line.saturating_sub(1)).unwrap_or_default();
+        let is_odd_space = |c: &char| !c.is_ascii() && (c.is_whitespace() || matches!(c, '\u{200b}' | '\u{feff}'));
+        if let Some(space) = line.chars().find(is_odd_space) {
+            self.message += &format!("; the line has an invisible U+{:04X}, so retype its spaces", u32::from(space));
+        } else if line.contains(['“', '”', '‘', '’']) {
+            self.message += "; the line has curly quotes, so retype them as \"";
+        } else if line.starts_with("```") {
+            self.message += "; remove the ``` lines of Markdown";
+        }
+        self
+    }
+
     pub fn in_file(&self, path: &Path) -> anyhow::Error {
         anyhow::anyhow!("{}{} {self}", path.display(), if self.line == 0 { ":" } else { "," })
     }

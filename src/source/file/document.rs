@@ -5,6 +5,7 @@ use serde::Deserialize;
 use super::check::Definition;
 use super::definition::{Host, Keys, Label};
 use crate::catalog::{Instance, ServiceId, Status, Text, fold};
+use crate::key::is_host_name;
 use crate::text::{Node, Problem, Value, nearest, same_key};
 
 const SERVICE_KEYS: [&str; 2] = ["services", "service"];
@@ -71,10 +72,19 @@ impl Document {
 }
 
 impl Service {
+    /// As it was written: its ID, or else its name.
+    pub fn instance_id(&self) -> &Text {
+        if self.instance.id.is_empty() { &self.instance.service } else { &self.instance.id }
+    }
+
     fn read(node: &Node, shared: &Shared, notes: &mut Vec<Problem>) -> Result<Self, Problem> {
         let mut keys: Keys = node.read_foreign(notes)?;
         if keys.name.is_empty() {
             return Err(node.problem("the service has no name: add `name`"));
+        }
+        if !is_host_name(&keys.name) || keys.name.contains('.') {
+            let rule = "DNS takes up to 63 ASCII letters, digits, - and _";
+            notes.push(node.problem(format!("{:?} is served over HTTP only: {rule}", keys.name)));
         }
         keys.address.0 = keys.address.0.or_else(|| shared.address.0.clone());
         let datacenter = keys.datacenter.0.as_ref().or(shared.datacenter.0.as_ref()).cloned();

@@ -67,6 +67,7 @@ impl Files {
         for root in &mut files.roots {
             root.poll(true, &mut files.warnings);
         }
+        files.note_stray_checks();
         match files.fault() {
             Some(fault) => bail!(fault),
             None => Ok(files),
@@ -75,7 +76,22 @@ impl Files {
 
     /// Returns whether any document changed.
     pub fn poll(&mut self) -> bool {
-        self.roots.iter_mut().fold(false, |changed, root| root.poll(false, &mut self.warnings) | changed)
+        let changed = self.roots.iter_mut().fold(false, |changed, root| root.poll(false, &mut self.warnings) | changed);
+        if changed {
+            self.note_stray_checks();
+        }
+        changed
+    }
+
+    fn note_stray_checks(&mut self) {
+        let checks = self.documents().flat_map(|document| &document.checks);
+        let mut stray: BTreeSet<_> = checks.map(|check| &check.service_id).filter(|id| !id.is_empty()).collect();
+        for service in self.documents().flat_map(|document| &document.services) {
+            stray.remove(service.instance_id());
+        }
+        let note = |id| format!("a check has service_id {id:?}, which no service has, so it is not run");
+        let notes: Vec<_> = stray.into_iter().take(MAX_WARNINGS_A_FILE).map(note).collect();
+        self.warnings.extend(notes);
     }
 
     /// A file that two paths lead to counts once.
@@ -104,12 +120,13 @@ impl Root {
         let listed = self.list();
         self.error = listed.as_ref().err().map(|error| format!("{error:#}"));
         let Ok(listed) = listed else { return false };
+        // The path was taken for a file while it was missing, and turns out to be a folder.
+        let mut changed = !listed.contains(&self.path) && self.files.remove(&self.path).is_some();
         for path in listed {
             self.files.entry(path).or_default();
         }
 
         // A file that is renamed goes and comes in one step, as both wait for the same poll.
-        let mut changed = false;
         self.files.retain(|path, file| {
             let stamp = Stamp::of(path);
             if !file.is_due(stamp) && !is_first {

@@ -49,7 +49,7 @@ impl Plan {
             let mut instance = service.instance.clone();
             instance.node = nodes.get(&key).cloned().unwrap_or_default();
             instance.address = instance.address.or_else(|| instance.node.address.clone());
-            let id = if instance.id.is_empty() { &service.instance.service } else { &service.instance.id };
+            let id = service.instance_id();
             // Consul would keep only the last of one ID, but whoever lists three wants three.
             instance.id = match *repeats.entry((key, &service.id, id)).and_modify(|count| *count += 1).or_insert(1) {
                 1 => id.clone(),

@@ -11,6 +11,7 @@ mod routes;
 mod server;
 mod settings;
 mod tree;
+mod ui;
 mod views;
 
 use std::sync::Arc;

@@ -8,7 +8,7 @@ use axum::{Json, Router};
 use utoipa::openapi::{InfoBuilder, OpenApi};
 use utoipa_axum::router::OpenApiRouter;
 
-use super::{Failure, Server, consul, explain, feed, operations, tree};
+use super::{Failure, Server, consul, explain, feed, operations, tree, ui};
 
 pub fn router(server: Arc<Server>) -> Router {
     let (router, api) = OpenApiRouter::default()
@@ -17,6 +17,7 @@ pub fn router(server: Arc<Server>) -> Router {
         .merge(consul::router())
         .merge(feed::router())
         .merge(operations::router())
+        .merge(ui::router())
         .split_for_parts();
     let api = Arc::new(finish(api));
     router

@@ -14,3 +14,4 @@ mod kubernetes;
 mod nomad;
 mod outage;
 mod parity;
+mod ui;

@@ -10,6 +10,10 @@ mod directory;
 mod dns;
 mod feed;
 mod forward;
+#[cfg(fuzzing)]
+pub mod fuzz;
+#[cfg(all(test, not(fuzzing)))]
+mod fuzz;
 mod http;
 mod key;
 mod lookup;

@@ -4,6 +4,8 @@
 mod answer;
 mod encode;
 mod encrypted;
+#[cfg(any(test, fuzzing))]
+pub mod fixture;
 mod query;
 mod rate_limit;
 mod server;

@@ -2,53 +2,15 @@
 
 use std::collections::BTreeSet;
 use std::net::IpAddr;
-use std::sync::Arc;
 
-use hickory_proto::op::{Edns, Message, Query};
+use hickory_proto::op::Message;
 use hickory_proto::rr::{Name, RData, Record, RecordType};
 use proptest::prelude::*;
-use tokio_util::task::TaskTracker;
 
-use super::answer::{Client, Transport};
-use super::worker::{Handled, Worker};
-use super::{Config, Face, Server, Settings};
+use super::fixture::{Fixture, Transport, question};
 use crate::catalog::{Instance, Node};
-use crate::directory::Directory;
-use crate::forward::Forwarder;
-use crate::lookup::fixture::{self, at};
+use crate::lookup::fixture::at;
 use crate::seeded;
-
-pub struct Fixture {
-    pub server: Arc<Server>,
-}
-
-impl Fixture {
-    pub async fn serving(instances: impl IntoIterator<Item = Instance>) -> Self {
-        let directory = Arc::new(Directory::new(fixture::catalog("", instances).await));
-        let none = || Forwarder::new(&Default::default(), &[], Arc::default()).unwrap();
-        let config =
-            Config::new(&Settings::default(), None, false, super::Upstreams { resolver: none(), consul_dns: none() });
-        Self { server: Server::new(directory, Arc::default(), config, TaskTracker::new()) }
-    }
-
-    fn reply(&self, packet: &[u8], transport: Transport) -> Option<Vec<u8>> {
-        let ip = IpAddr::from([127, 0, 0, 1]);
-        let client = Client { ip, local: ip, transport, face: Face::Internal };
-        let mut worker = Worker::new(Arc::clone(&self.server), Arc::default());
-        let mut reply = Vec::new();
-        let handled = worker.batch().handle(packet, &client, &mut reply);
-        matches!(handled, Handled::Replied).then_some(reply)
-    }
-}
-
-pub fn question(name: &str, kind: RecordType, size: Option<u16>) -> Vec<u8> {
-    let mut message = Message::query();
-    message.add_query(Query::query(Name::from_ascii(name).unwrap(), kind));
-    if let Some(size) = size {
-        message.set_edns(Edns::new().set_max_payload(size).clone());
-    }
-    message.to_vec().unwrap()
-}
 
 fn instances() -> impl Strategy<Value = Vec<Instance>> {
     let address = prop_oneof![

@@ -5,7 +5,7 @@ mod endpoint;
 mod external;
 mod fetched;
 mod filter;
-#[cfg(test)]
+#[cfg(any(test, fuzzing))]
 pub mod fixture;
 mod instances;
 mod outcome;

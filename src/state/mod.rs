@@ -16,6 +16,8 @@ use tokio::task::spawn_blocking;
 use tokio_util::sync::CancellationToken;
 
 use self::journal::Journal;
+#[cfg(any(test, fuzzing))]
+pub use self::read::read;
 use crate::catalog::{Contents, Text, Update};
 use crate::directory::Directory;
 use crate::lookup::Snapshot;
@@ -29,11 +31,11 @@ const LAST_SAVE: Duration = Duration::from_secs(5);
 
 /// What is kept of one source.
 #[derive(Clone, Debug)]
-struct Saved {
-    name: Text,
+pub struct Saved {
+    pub name: Text,
     /// When `contents` was last known to be current.
-    current_at: SystemTime,
-    contents: Contents,
+    pub current_at: SystemTime,
+    pub contents: Contents,
 }
 
 /// Gives each configured source what was saved for it. Fails only if the folder is unusable.

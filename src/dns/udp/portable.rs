@@ -33,7 +33,7 @@ mod tests {
     use tokio_util::sync::CancellationToken;
 
     use crate::dns::Face;
-    use crate::dns::tests::{Fixture, question};
+    use crate::dns::fixture::{Fixture, question};
     use crate::lookup::fixture::at;
 
     #[tokio::test]

@@ -1,0 +1,58 @@
+//! A server without sockets, for tests and fuzz targets.
+
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use hickory_proto::op::{Edns, Message, Query};
+use hickory_proto::rr::{Name, RecordType};
+use tokio_util::task::TaskTracker;
+
+use super::answer::Client;
+pub use super::answer::Transport;
+use super::worker::{Handled, Worker};
+use super::{Config, Face, Server, Settings};
+use crate::catalog::Instance;
+use crate::directory::Directory;
+use crate::forward::Forwarder;
+use crate::lookup::{Catalog, fixture};
+
+pub struct Fixture {
+    pub server: Arc<Server>,
+}
+
+impl Fixture {
+    pub async fn serving(instances: impl IntoIterator<Item = Instance>) -> Self {
+        Self::new(fixture::catalog("", instances).await)
+    }
+
+    pub fn new(catalog: Catalog) -> Self {
+        let directory = Arc::new(Directory::new(catalog));
+        let none = || Forwarder::new(&Default::default(), &[], Arc::default()).unwrap();
+        let config =
+            Config::new(&Settings::default(), None, false, super::Upstreams { resolver: none(), consul_dns: none() });
+        Self { server: Server::new(directory, Arc::default(), config, TaskTracker::new()) }
+    }
+
+    pub fn catalog(&self) -> &Catalog {
+        &self.server.directory.catalog
+    }
+
+    /// `None` if the packet is ignored or must wait.
+    pub fn reply(&self, packet: &[u8], transport: Transport) -> Option<Vec<u8>> {
+        let ip = IpAddr::from([127, 0, 0, 1]);
+        let client = Client { ip, local: ip, transport, face: Face::Internal };
+        let mut worker = Worker::new(Arc::clone(&self.server), Arc::default());
+        let mut reply = Vec::new();
+        let handled = worker.batch().handle(packet, &client, &mut reply);
+        matches!(handled, Handled::Replied).then_some(reply)
+    }
+}
+
+pub fn question(name: &str, kind: RecordType, size: Option<u16>) -> Vec<u8> {
+    let mut message = Message::query();
+    message.add_query(Query::query(Name::from_labels(name.split_terminator('.').map(str::as_bytes)).unwrap(), kind));
+    if let Some(size) = size {
+        message.set_edns(Edns::new().set_max_payload(size).clone());
+    }
+    message.to_vec().unwrap()
+}

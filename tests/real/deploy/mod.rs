@@ -1,1 +1,11 @@
-//! The files under deploy/, with the programs that read them.
+//! The files under `deploy/` that no other test uses, and the manual's examples.
+
+mod manual;
+mod monitoring;
+mod package;
+
+use std::path::{Path, PathBuf};
+
+fn shipped(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
+}

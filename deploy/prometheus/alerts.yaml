@@ -1,0 +1,57 @@
+# Alerts for keyway. Choose these wherever Prometheus scrapes /metrics: a stale source keeps
+# answering, so nothing else will tell you that a registry is out of reach.
+# Add the file under rule_files. It expects the scrape job to be called keyway.
+
+groups:
+  - name: keyway
+    rules:
+      - alert: KeywayDown
+        expr: up{job="keyway"} == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: keyway on {{ $labels.instance }} cannot be scraped.
+
+      - alert: KeywayNotReady
+        expr: keyway_ready == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: A required source on {{ $labels.instance }} has no data, so its names get SERVFAIL.
+          description: "`keyway status` gives the cause."
+
+      - alert: KeywaySourceStale
+        expr: keyway_source_age_seconds > 300
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} serves {{ $labels.source }} as it was {{ $value | humanizeDuration }} ago."
+          description: "`keyway status` gives the cause."
+
+      - alert: KeywayFailingQueries
+        expr: >
+          sum by (instance) (rate(keyway_dns_queries_total{code="SERVFAIL"}[5m]))
+          / sum by (instance) (rate(keyway_dns_queries_total[5m])) > 0.05
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value | humanizePercentage }} of the queries to {{ $labels.instance }} get SERVFAIL."
+
+      - alert: KeywayOverloaded
+        expr: rate(keyway_dns_kernel_drops_total[5m]) + rate(keyway_dns_overloaded_total[5m]) > 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} is losing queries."
+          description: Raise dns.threads or net.core.rmem_max, or add replicas.
+
+      - alert: KeywayForwardingLoop
+        expr: increase(keyway_forward_loops_total[15m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: An upstream of {{ $labels.instance }} forwards back to it. The log names it.
+
+      - alert: KeywaySkippingEntries
+        expr: increase(keyway_source_skipped_total[15m]) > 0
+        labels: {severity: info}
+        annotations:
+          summary: "{{ $labels.source }} sends {{ $labels.instance }} malformed entries. The log names them."

@@ -1,0 +1,144 @@
+//! Runs the manual. In a `console` block each `$` line is run against the demo and must print the
+//! lines that follow it, in any order; `...` stands for anything. A `toml` block must be valid.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use tempfile::TempDir;
+
+use super::shipped;
+use crate::support::process::isolated;
+use crate::support::*;
+
+const DEMO: &str = "cargo run --release -- serve --demo";
+
+fn pages() -> Vec<PathBuf> {
+    let folders = ["docs", "docs/sources"].into_iter().flat_map(|folder| fs::read_dir(shipped(folder)).unwrap());
+    let others = ["README.md", "CONTRIBUTING.md", "deploy/README.md", "benches/README.md"].map(shipped);
+    folders
+        .map(|entry| entry.unwrap().path())
+        .filter(|path| path.extension() == Some("md".as_ref()))
+        .chain(others)
+        .collect()
+}
+
+/// Each page's fenced blocks in one language.
+fn blocks(language: &str) -> Vec<(PathBuf, String)> {
+    let of_page = |page: PathBuf| {
+        let text = fs::read_to_string(&page).unwrap();
+        let fenced =
+            text.split("```").skip(1).step_by(2).filter_map(|block| block.strip_prefix(language)?.strip_prefix('\n'));
+        Vec::from_iter(fenced.map(|block| (page.clone(), block.to_owned())))
+    };
+    let blocks: Vec<_> = pages().into_iter().flat_map(of_page).collect();
+    assert!(!blocks.is_empty(), "no {language} blocks");
+    blocks
+}
+
+fn shell(line: &str, folder: &Path) -> Output {
+    let binaries = Path::new(env!("CARGO_BIN_EXE_keyway")).parent().unwrap();
+    let path = format!("{}:{}", binaries.display(), std::env::var("PATH").unwrap());
+    run(program("bash").args(["-o", "pipefail", "-c", line]).env("PATH", path).current_dir(folder))
+}
+
+fn matches(pattern: &str, line: &str) -> bool {
+    match pattern.split_once("...") {
+        None => pattern == line,
+        Some((head, rest)) => line
+            .strip_prefix(head)
+            .is_some_and(|tail| (0..=tail.len()).any(|at| tail.get(at..).is_some_and(|tail| matches(rest, tail)))),
+    }
+}
+
+#[test]
+fn console_examples_print_what_the_manual_shows() {
+    in_namespace(|| {
+        assert!(fs::read_to_string(shipped("README.md")).unwrap().contains(DEMO));
+        let folder = TempDir::new().unwrap();
+        let arguments = DEMO.split(' ').skip_while(|word| *word != "--").skip(1);
+        let mut demo = Process::spawn(isolated(env!("CARGO_BIN_EXE_keyway")).args(arguments).current_dir(&folder));
+        demo.wait_until("the demo", |_| Http::new("http://127.0.0.1:8680").is_ok("/readyz"));
+
+        let squeezed = |line: &str| line.split_whitespace().collect::<Vec<_>>().join(" ");
+        for (page, block) in blocks("console") {
+            for example in format!("\n{block}").split("\n$ ").skip(1) {
+                let (command, shown) = example.split_once('\n').unwrap_or((example, ""));
+                let output = shell(command, folder.path());
+                let text = format!("{}{}", output.stdout, output.stderr);
+                let [printed, shown] = [&*text, shown]
+                    .map(|text| Vec::from_iter(text.lines().map(squeezed).filter(|line| !line.is_empty())));
+                let context = format!("{}: {command} printed\n{text}", page.display());
+                assert!(shown.iter().all(|pattern| printed.iter().any(|line| matches(pattern, line))), "{context}");
+                assert!(printed.iter().all(|line| shown.iter().any(|pattern| matches(pattern, line))), "{context}");
+            }
+        }
+    });
+}
+
+#[test]
+fn toml_examples_are_valid_settings_or_catalogs() {
+    for (page, block) in blocks("toml") {
+        let is_catalog = block.contains("[[services]]") || block.contains("[service]");
+        let builder = Keyway::builder().no_listen_flags().file("example.toml", &block);
+        let output = builder.args([if is_catalog { "--file" } else { "--config" }, "example.toml"]).run("check");
+        // An example may name a file that only its reader has.
+        assert!(
+            output.code == Some(0) || output.stderr.contains("No such file"),
+            "{}:\n{block}{}",
+            page.display(),
+            output.stderr
+        );
+    }
+}
+
+#[test]
+fn links_lead_to_files_that_exist() {
+    for page in pages() {
+        let text = fs::read_to_string(&page).unwrap();
+        for target in text.split("](").skip(1).filter_map(|rest| rest.split([')', '#']).next()) {
+            assert!(
+                target.contains("://") || page.with_file_name(target).exists() || target.is_empty(),
+                "{}: {target}",
+                page.display()
+            );
+        }
+    }
+}
+
+#[test]
+fn an_agents_dns_moves_over_by_the_migration_page() {
+    in_namespace(|| {
+        let folder = TempDir::new().unwrap();
+        let settings = r#"ports { http = 8500, dns = 8600 } alt_domain = "svc.example"
+            dns_config { only_passing = true, service_ttl { "*" = "5s", "web" = "9s" } }"#;
+        write_atomically(&folder.path().join("consul.d/dns.hcl"), settings);
+        let mut agent = program("consul");
+        agent.args(
+            "agent -dev -bind 127.0.0.1 -client 127.0.0.1 -hcl disable_update_check=true -config-dir consul.d"
+                .split(' '),
+        );
+        let mut agent = Process::spawn(agent.current_dir(&folder));
+        let api = Http::new("http://127.0.0.1:8500");
+        agent.wait_until("Consul", |_| {
+            api.try_get("/v1/health/service/consul").is_ok_and(|reply| reply.body.contains("serfHealth"))
+        });
+        for (last, status) in [(1, "passing"), (2, "passing"), (3, "warning")] {
+            let check = json!({"Name": "c", "ServiceID": "web", "Status": status});
+            let body = json!({"Node": format!("n{last}"), "Address": format!("10.0.0.{last}"), "Service": {"ID": "web", "Service": "web"}, "Check": check});
+            api.put("/v1/catalog/register", &body).ok();
+        }
+
+        let steps = blocks("sh").into_iter().filter(|(page, _)| page.ends_with("migrating.md"));
+        let steps =
+            steps.map(|(_, step)| step.replace("/etc/consul.d", "consul.d").replace("/var/lib/keyway", "state"));
+        let [check, serve, compare, ..] = &steps.collect::<Vec<_>>()[..] else { panic!("the page has lost a step") };
+        assert!(shell(check, folder.path()).success().contains("health = \"passing\""));
+        let arguments = serve.split_whitespace().skip(1);
+        let mut keyway = Process::spawn(isolated(env!("CARGO_BIN_EXE_keyway")).args(arguments).current_dir(&folder));
+        keyway.wait_until("readiness", |_| Http::new("http://127.0.0.1:8680").is_ok("/readyz"));
+        assert_eq!(shell(compare, folder.path()).success(), "");
+
+        let reply = Dns::new("127.0.0.1:8653".parse().unwrap()).ask("web.service.svc.example", A);
+        assert_eq!(reply.answer_lines(), [1, 2].map(|last| format!("web.service.svc.example. 9 IN A 10.0.0.{last}")));
+    });
+}

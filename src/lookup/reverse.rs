@@ -5,6 +5,7 @@ use std::net::IpAddr;
 use smallvec::SmallVec;
 
 use super::{Target, View};
+use crate::catalog::Address;
 use crate::key::{Kind, Scope};
 
 /// Labels in wire form, to be followed by a domain.
@@ -26,7 +27,8 @@ impl View<'_> {
         if let Some(cluster) = &service.cluster {
             return cluster.pointers.get(&ip).cloned().map(Pointer::Cluster);
         }
-        let registered = &service.endpoints.first()?.instance.service;
+        let mut instances = service.endpoints.iter().map(|endpoint| &endpoint.instance);
+        let registered = &instances.find(|instance| instance.address == Some(Address::Ip(ip)))?.service;
         let id = &service.service.id;
         let name = if registered.eq_ignore_ascii_case(&id.name) { registered } else { &id.name };
         let scope = Scope::new(datacenter, &id.namespace);

@@ -7,7 +7,7 @@ use std::time::Duration;
 use clap::builder::{PossibleValue, PossibleValuesParser};
 use clap::{Parser, value_parser};
 
-use crate::rows::{ROWS, Row};
+use crate::rows::{ROWS, Row, SOAK};
 
 /// Measures keyway beside its peers, on loopback. benches/README.md has the method.
 #[derive(Parser)]
@@ -22,6 +22,9 @@ pub struct Options {
     /// The length of one server's turn in a round; longer observations are multiples of it
     #[arg(long = "seconds", value_name = "SECONDS", default_value = "1", value_parser = seconds)]
     pub turn: Duration,
+    /// The length of the soak
+    #[arg(long, default_value_t = 10, value_parser = value_parser!(u32).range(1..=1440))]
+    pub minutes: u32,
     /// Divides the numbers of services and watchers, for a quick trial
     #[arg(long, value_name = "DIVISOR", default_value_t = 1, value_parser = value_parser!(u32).range(1..=10))]
     pub shrink: u32,
@@ -38,13 +41,14 @@ pub struct Options {
 
 impl Options {
     pub fn rows(&self) -> Vec<&'static Row> {
-        ROWS.iter().filter(|row| self.names.iter().any(|name| name == "all" || name == row.name)).collect()
+        let is_named = |wanted| self.names.iter().any(|name| name == wanted);
+        ROWS.iter().filter(|row| is_named(row.name) || (is_named("all") && row.name != SOAK)).collect()
     }
 }
 
 fn row_names() -> PossibleValuesParser {
     let rows = ROWS.iter().map(|row| PossibleValue::new(row.name).help(row.about));
-    PossibleValuesParser::new(rows.chain([PossibleValue::new("all").help("Every row")]))
+    PossibleValuesParser::new(rows.chain([PossibleValue::new("all").help("Every row but the soak")]))
 }
 
 fn seconds(text: &str) -> Result<Duration, &'static str> {

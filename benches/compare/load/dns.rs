@@ -64,6 +64,24 @@ pub fn paced(server: SocketAddr, queries: &Queries, rate: f64, length: Duration)
     (flow.finish(length), delays)
 }
 
+/// Offers a rate that the server need not keep up with, and sleeps between batches.
+pub fn offer(server: SocketAddr, queries: &Queries, rate: f64, length: Duration) -> Tally {
+    let mut flow = Flow::new(Udp::connect(server, queries.length), queries);
+    let started = Instant::now();
+    while started.elapsed() < length {
+        let is_due = started.elapsed().as_secs_f64() * rate >= (flow.sent + BATCH) as f64;
+        if is_due {
+            flow.send(BATCH);
+        }
+        let before = flow.in_flight;
+        flow.receive(|_| {});
+        if !is_due && flow.in_flight == before {
+            std::thread::sleep(Duration::from_micros(500));
+        }
+    }
+    flow.finish(length)
+}
+
 /// Keeps account of the queries in flight.
 struct Flow<'a, T> {
     transport: T,

@@ -6,9 +6,13 @@ mod freshness;
 mod http;
 mod manners;
 mod scale;
+mod soak;
 
 use crate::lab::Lab;
 use crate::report::Finding;
+
+/// It takes as long as all the others together, so it runs only when it is named.
+pub const SOAK: &str = "soak";
 
 pub struct Row {
     pub name: &'static str,
@@ -28,7 +32,7 @@ const fn row(
 
 /// In the order that they run. Those that need the large Consul come last, since even at rest it
 /// takes seconds to collect its garbage.
-pub static ROWS: [Row; 14] = [
+pub static ROWS: [Row; 15] = [
     row("standard", "The standard UDP workload", &["consul", "knotd"], dns::standard),
     row("variants", "Random case, tags, misses and a service of 2,000", &["consul"], dns::variants),
     row("latency", "p99 at half of Knot's top rate", &["consul", "knotd"], dns::latency),
@@ -37,6 +41,7 @@ pub static ROWS: [Row; 14] = [
     row("http", "A service's key under wrk", &["consul", "wrk"], http::service),
     row("fresh", "From a write to a changed answer, plain HTTP", &["consul"], freshness::plain),
     row("fan-out", "One change to 5,000 watchers and 200 followers", &["consul"], fan_out::both),
+    row(SOAK, "Minutes of overload and churn; not part of `all`", &["consul", "knotd"], soak::overload),
     row("large", "Rate and memory at 100,000 instances", &["consul"], scale::quiet),
     row("churn", "The same under 500 health changes a second", &["consul"], scale::churning),
     row("fresh-tls", "From a write to a changed answer, 10,000 services, TLS", &["consul"], freshness::tls),

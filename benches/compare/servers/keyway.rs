@@ -27,6 +27,12 @@ pub fn mirroring_at(lab: &Lab, registry: &Registry, url: &str) -> Server {
     keyway
 }
 
+pub fn mirroring_and_forwarding(lab: &Lab, registry: &Registry, upstream: SocketAddr) -> Server {
+    start(lab, Place::new(), registry.fleet, |command| {
+        command.args(["--consul", &registry.consul.url(), "--forward", &upstream.to_string()]);
+    })
+}
+
 /// Returns the moment that keyway serves the fleet.
 pub fn with_state(lab: &Lab, registry: &Registry, folder: &Path) -> Server {
     start(lab, Place::new(), registry.fleet, |command| {

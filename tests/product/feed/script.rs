@@ -63,7 +63,8 @@ impl Script {
 
     /// Starts listening, with these lines and `synced` as its catalog.
     pub fn up(&self, lines: impl IntoIterator<Item = Value>) {
-        let listener = TcpListener::bind(self.address).unwrap();
+        // A child that another test is starting holds a copy of each closed socket until it execs.
+        let listener = eventually_some("the port to be free", || TcpListener::bind(self.address).ok());
         listener.set_nonblocking(true).unwrap();
         let history = lines.into_iter().chain([line("synced")]).map(|line| format!("{line}\n")).collect();
         *self.state() = State { listener: Some(listener), history, ..State::default() };

@@ -112,7 +112,9 @@ fn records(locations: Vec<Location>) -> Records<Location> {
     let mut records = Records::new(locations, Order::Even);
     if !records.is_alias() {
         records.drop_portless();
-        let share = u16::try_from(100 / records.srv.len().max(1)).unwrap_or(1).max(1);
+        // CoreDNS counts a dual-stack target twice.
+        let shares: usize = records.srv.iter().map(|location| location.addresses.iter().count()).sum();
+        let share = u16::try_from(100 / shares.max(1)).unwrap_or(1).max(1);
         records.srv.iter_mut().for_each(|location| location.weight = share);
     }
     records

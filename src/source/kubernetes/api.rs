@@ -55,7 +55,9 @@ impl Api {
         };
         // It may run a credential plugin.
         let built = timeout(PATIENCE, tokio::task::spawn_blocking(build)).await;
-        built.map_err(|_| Fault::new("the kubeconfig's credential plugin did not finish; try it by hand"))?.map_err(Fault::new)?
+        built
+            .map_err(|_| Fault::new("the kubeconfig's credential plugin did not finish; try it by hand"))?
+            .map_err(Fault::new)?
     }
 
     /// The body of a successful reply.
@@ -112,7 +114,8 @@ impl Api {
 
     async fn send(&self, mut request: Request<Vec<u8>>, limit: Duration) -> Result<Response<Body>, Fault> {
         if let Some(token) = &self.token {
-            let mut value = HeaderValue::try_from(format!("Bearer {}", token.current().expose())).map_err(Fault::new)?;
+            let mut value =
+                HeaderValue::try_from(format!("Bearer {}", token.current().expose())).map_err(Fault::new)?;
             value.set_sensitive(true);
             request.headers_mut().insert(AUTHORIZATION, value);
         }

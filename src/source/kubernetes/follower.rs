@@ -170,7 +170,9 @@ impl Follower<'_> {
             }
             let item = match r#type {
                 "ADDED" | "MODIFIED" => self.shrink(object),
-                "DELETED" => Item::deleted(self.scope.kind, object.get()).map_err(|error| self.context.skipped(error)).ok(),
+                "DELETED" => {
+                    Item::deleted(self.scope.kind, object.get()).map_err(|error| self.context.skipped(error)).ok()
+                }
                 _ => None,
             };
             if let Some(item) = item {

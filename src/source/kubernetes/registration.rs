@@ -24,9 +24,10 @@ pub fn registration<'a>(name: &Text, objects: impl Iterator<Item = &'a Object>) 
     }
     let service = service?;
     let (instances, cluster) = match &service.exposure {
-        Exposure::ClusterIps(ips) => {
-            (instances(name, service, &slices), ClusterService::ClusterIp { ips: ips.clone(), ports: service.ports.clone() })
-        }
+        Exposure::ClusterIps(ips) => (
+            instances(name, service, &slices),
+            ClusterService::ClusterIp { ips: ips.clone(), ports: service.ports.clone() },
+        ),
         Exposure::Headless => (instances(name, service, &slices), ClusterService::Headless(hosts(&slices))),
         Exposure::ExternalName(host) => {
             let all = offers(service, &service.ports).map(|offer| instance(name, service, host.clone().into(), offer));

@@ -16,7 +16,8 @@ fn item(kind: Kind, name: &str, mut object: Value) -> Item {
 }
 
 fn web(annotations: Value) -> Item {
-    let spec = json!({"clusterIP": "192.0.2.9", "ports": [{"name": "http", "port": 80}, {"name": "admin", "port": 81}]});
+    let spec =
+        json!({"clusterIP": "192.0.2.9", "ports": [{"name": "http", "port": 80}, {"name": "admin", "port": 81}]});
     item(Kind::Service, "web", json!({"metadata": {"annotations": annotations}, "spec": spec}))
 }
 
@@ -69,7 +70,8 @@ fn a_route_gives_its_hosts_only_while_it_is_ready() {
         let (_, Object::Route(route)) = item(Kind::Route, "web", route).content? else { return None };
         Some((route.internal.clone(), route.external.clone()))
     };
-    let new = json!({"url": "https://Web.example.com:8443/", "address": {"url": format!("http://{INSIDE}")}, "domain": ""});
+    let new =
+        json!({"url": "https://Web.example.com:8443/", "address": {"url": format!("http://{INSIDE}")}, "domain": ""});
     let old = json!({"domain": "web.example.com", "domainInternal": INSIDE});
     let both = Some((Some(INSIDE.into()), Some("web.example.com".into())));
     assert_eq!(hosts(1, "True", new.clone()), both);

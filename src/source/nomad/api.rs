@@ -51,6 +51,10 @@ impl Api {
     pub async fn names(&self, read: Read) -> Result<Indexed<BTreeSet<Name>>, Fault> {
         let request = read.apply(self.get("/v1/services").query("namespace", "*"), SERVICES_WAIT);
         let Indexed { index, value } = self.table::<Namespace>(&request).await?;
+        // A token without rights is shown an empty list, which only this gives away.
+        if index == 0 {
+            return Err(self.denied());
+        }
         let names = value.into_iter().flat_map(|Namespace { namespace, services }| {
             services.into_iter().flatten().map(move |listed| (namespace.clone(), listed.service_name))
         });
@@ -119,18 +123,18 @@ impl Api {
 
     async fn table<T: DeserializeOwned + Send + 'static>(&self, request: &Request) -> Result<Indexed<Vec<T>>, Fault> {
         let reply = self.accept(self.remote.send(&request.clone().limit(MAX_LIST_SIZE)).await?).await?;
-        let index = match reply.number("x-nomad-index") {
-            None => return Err(Fault::new("the reply has no X-Nomad-Index; check that the address is Nomad's")),
-            // A token without rights is shown an empty list, which only this gives away.
-            Some(0) => return Err(self.denied()),
-            Some(index) => index,
+        let Some(index) = reply.number("x-nomad-index") else {
+            return Err(Fault::new("the reply has no X-Nomad-Index; check that the address is Nomad's"));
         };
         if reply.header("x-nomad-knownleader") == Some("false") {
             return Err(self.leaderless());
         }
         let rows: Option<Vec<Row<T>>> = reply.parse(serde_json::from_reader).await?;
         let rows = rows.into_iter().flatten().map(|row| row.0);
-        Ok(Indexed { index, value: rows.filter_map(|row| row.map_err(|error| self.context.skipped(error)).ok()).collect() })
+        Ok(Indexed {
+            index,
+            value: rows.filter_map(|row| row.map_err(|error| self.context.skipped(error)).ok()).collect(),
+        })
     }
 
     async fn accept(&self, reply: Reply) -> Result<Reply, Fault> {
@@ -171,7 +175,8 @@ impl Read {
         match self {
             Self::Consistent => request,
             Self::Stale => request.query("stale", ""),
-            Self::After(index) => request.query("stale", "").blocking(index, wait),
+            // Allocations have index 0 until the first is made, and that would not block.
+            Self::After(index) => request.query("stale", "").blocking(index.max(1), wait),
         }
     }
 }

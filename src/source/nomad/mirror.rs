@@ -28,7 +28,10 @@ pub struct Mirror {
 
 #[derive(PartialEq)]
 enum Results {
-    Read { findings: Vec<Finding>, may_have_stopped: bool },
+    Read {
+        findings: Vec<Finding>,
+        may_have_stopped: bool,
+    },
     /// Holds for this version of the job.
     NoneDeclared(u64),
     NeverRead(Fault),
@@ -49,8 +52,9 @@ impl Mirror {
                 let remaining: HashSet<&Text> = entries.iter().map(|entry| &entry.id).collect();
                 let lost = self.entries().filter(|entry| !remaining.contains(&entry.id)).count();
                 let known: HashSet<&Text> = self.entries().map(|entry| &entry.namespace).collect();
-                let may_lack_rights =
-                    |entry: &Entry| !known.contains(&entry.namespace) && !self.allocations.contains_key(&entry.allocation);
+                let may_lack_rights = |entry: &Entry| {
+                    !known.contains(&entry.namespace) && !self.allocations.contains_key(&entry.allocation)
+                };
                 (lost > 0 && lost * 2 >= self.entries().count()) || entries.iter().any(may_lack_rights)
             }
             Change::Allocations(allocations) => {
@@ -123,7 +127,10 @@ impl Mirror {
                 results => !matches!(results, Some(Results::Read { .. })),
             };
             if seen.insert(&allocation.id) {
-                polls.entry(entry.node.clone()).or_default().push(Poll { allocation: allocation.id.clone(), is_unknown });
+                polls
+                    .entry(entry.node.clone())
+                    .or_default()
+                    .push(Poll { allocation: allocation.id.clone(), is_unknown });
             }
         }
         polls
@@ -192,7 +199,8 @@ impl Mirror {
 
     /// `None` if Nomad cannot check it.
     fn checks(&self, entry: &Entry) -> Option<Box<[Check]>> {
-        let withheld = |reason: &str| Some([Check::new(OWN_CHECK, "Nomad allocation", Status::Critical, reason)].into());
+        let withheld =
+            |reason: &str| Some([Check::new(OWN_CHECK, "Nomad allocation", Status::Critical, reason)].into());
         let allocation = match self.allocations.get(&entry.allocation) {
             None => return withheld("Nomad does not list its allocation"),
             Some(one) if !one.is_running() => {

@@ -26,7 +26,8 @@ fn allocation(id: &str, status: &str) -> Allocation {
 }
 
 fn polled(task: Option<&str>, status: &str) -> Polled {
-    let result: CheckResult = parse(json!({"ID": "c", "Service": "Web", "Task": task, "Status": status, "Output": "down"}));
+    let result: CheckResult =
+        parse(json!({"ID": "c", "Service": "Web", "Task": task, "Status": status, "Output": "down"}));
     Polled::Findings(vec![result.into()])
 }
 
@@ -44,10 +45,11 @@ fn filled(mut mirror: Mirror, allocations: &[&str]) -> Mirror {
 fn verdicts(mirror: &mut Mirror) -> Vec<String> {
     let contents = mirror.contents();
     let instances = contents.services.values().flat_map(|service| &service.instances);
-    let verdict = instances.map(|instance| match instance.checks.iter().find(|check| check.status != Status::Passing) {
-        Some(check) => check.output.to_string(),
-        None => if instance.unchecked { "unchecked" } else { "served" }.to_owned(),
-    });
+    let verdict =
+        instances.map(|instance| match instance.checks.iter().find(|check| check.status != Status::Passing) {
+            Some(check) => check.output.to_string(),
+            None => if instance.unchecked { "unchecked" } else { "served" }.to_owned(),
+        });
     verdict.collect()
 }
 

@@ -1,1 +1,49 @@
-//! A real Kubernetes API server as the source.
+//! The Kubernetes source against a real API server. One is slow to start, so the checks share two.
+
+mod access;
+mod cluster_local;
+mod endpoints;
+mod knative;
+mod outage;
+mod relay;
+mod server;
+mod shipped;
+
+use server::{ADMIN, Cluster};
+
+use crate::support::*;
+
+#[test]
+fn names_follow_the_cluster() {
+    in_namespace(|| {
+        let cluster = Cluster::start();
+        // A proxy in the environment must not be used.
+        let keyway = cluster.keyway(ADMIN).env("HTTPS_PROXY", format!("http://{}", free_addr())).start();
+        cluster_local::answers_equal_coredns(&cluster, &keyway);
+        endpoints::readiness_and_ports_decide_what_is_served(&cluster, &keyway);
+        knative::routes_are_picked_up_when_they_appear(&cluster, &keyway);
+        access::refusals_are_named_and_namespaces_need_fewer_rights(&cluster);
+        shipped::the_manifests_run_with_their_own_rights(&cluster);
+    });
+}
+
+#[test]
+fn answers_outlast_relists_and_outages() {
+    in_namespace(|| {
+        let mut cluster = Cluster::start();
+        outage::a_relist_shows_no_gap(&cluster);
+        outage::a_frozen_or_restarted_server_leaves_stale_answers(&mut cluster);
+    });
+}
+
+#[track_caller]
+fn wait_for_addresses(dns: Dns, name: &str, expected: &[&str]) {
+    eventually_eq(&format!("the addresses of {name}"), || dns.addresses(name), expected);
+}
+
+/// Gives the source's error in that state, or nothing.
+#[track_caller]
+fn wait_for_state(keyway: &Keyway, state: &str) -> String {
+    let source = || Some(keyway.json("/status")["Sources"][0].take()).filter(|source| source["State"] == state);
+    eventually_some(&format!("the source to be {state}"), source)["Error"].as_str().unwrap_or_default().to_owned()
+}

@@ -85,7 +85,8 @@ impl Item {
         let plural = kind.path().1;
         let head = serde_json::from_str(json).map_err(|error| flaws(format_args!("one of the {plural}: {error}")));
         let Head { metadata } = head.ok()?;
-        let flaws = &|flaw: Arguments<'_>| flaws(format_args!("{plural} {}/{}: {flaw}", metadata.namespace, metadata.name));
+        let flaws =
+            &|flaw: Arguments<'_>| flaws(format_args!("{plural} {}/{}: {flaw}", metadata.namespace, metadata.name));
         let object = match kind {
             Kind::Service => Service::parse(json, &metadata, flaws).map(Object::Service).map(Some),
             Kind::Slice => Slice::parse(json, flaws).map(Object::Slice).map(Some),

@@ -47,19 +47,26 @@ struct Spec {
 impl Service {
     pub(super) fn parse(json: &str, metadata: &Metadata, flaws: Flaws<'_>) -> serde_json::Result<Self> {
         let Wire { spec } = serde_json::from_str(json)?;
-        let exposure = spec.exposure().ok_or_else(|| Error::custom("it has neither a cluster IP nor an external name"))?;
+        let exposure =
+            spec.exposure().ok_or_else(|| Error::custom("it has neither a cluster IP nor an external name"))?;
         let ports = ports(spec.ports);
         let own = || metadata.annotations.iter().flatten().filter(|(key, _)| key.starts_with(ANNOTATION_PREFIX));
         let chosen = own().find(|(key, _)| *key == PORT_ANNOTATION).and_then(|(_, value)| {
             let value = value.trim();
-            let found = ports.iter().find(|port| port.name.eq_ignore_ascii_case(value) || value.parse() == Ok(port.port));
+            let found =
+                ports.iter().find(|port| port.name.eq_ignore_ascii_case(value) || value.parse() == Ok(port.port));
             if found.is_none() {
                 flaws(format_args!("{PORT_ANNOTATION} is {value:?}, which is not the name or number of a port"));
             }
             found
         });
         let default_port = chosen.or(ports.first()).map(|port| port.name.clone());
-        Ok(Self { exposure, ports, default_port, meta: own().map(|(key, value)| (key.clone(), value.clone())).collect() })
+        Ok(Self {
+            exposure,
+            ports,
+            default_port,
+            meta: own().map(|(key, value)| (key.clone(), value.clone())).collect(),
+        })
     }
 }
 

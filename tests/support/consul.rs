@@ -4,6 +4,7 @@ use std::net::SocketAddr;
 
 use nix::sys::signal::Signal;
 use serde_json::{Value, json};
+use tempfile::TempDir;
 
 use super::dns::Dns;
 use super::http::Http;
@@ -20,6 +21,8 @@ pub struct Builder {
     datacenter: String,
     hcl: Vec<String>,
     acls: bool,
+    /// A client agent needs a data folder even in development mode.
+    client_folder: Option<TempDir>,
     ports: Ports,
 }
 
@@ -51,6 +54,14 @@ impl Builder {
         ))
     }
 
+    /// Makes this a client agent, on the node `client`, instead of a server.
+    pub fn client_of(self, server: &Consul) -> Self {
+        let Builder { datacenter, ports, .. } = &server.settings;
+        let folder = TempDir::new().unwrap();
+        let hcl = format!(r#"server=false data_dir={:?} retry_join=["127.0.0.1:{}"]"#, folder.path(), ports.lan);
+        Self { client_folder: Some(folder), ..self }.datacenter(datacenter).hcl(hcl)
+    }
+
     /// Turns on ACLs that deny by default. The handle's own requests use [`ROOT_TOKEN`].
     pub fn acls(self) -> Self {
         Self { acls: true, ..self }
@@ -70,11 +81,12 @@ impl Builder {
     fn launch(&self, api: &Http) -> Process {
         let datacenter = &self.datacenter;
         let Ports { http, dns, server, lan, wan } = self.ports;
+        let node = if self.client_folder.is_some() { "client".to_owned() } else { format!("server-{datacenter}") };
         let mut command = program("consul");
         command
             .args(["agent", "-dev", "-bind", "127.0.0.1", "-client", "127.0.0.1"])
             .args(["-log-level", "warn", "-datacenter", datacenter])
-            .args(["-node", &format!("server-{datacenter}")])
+            .args(["-node", &node])
             .args(["-hcl", "disable_update_check=true", "-hcl"])
             .arg(format!("ports{{http={http} dns={dns} server={server} serf_lan={lan} serf_wan={wan} grpc=-1}}"));
         if self.acls {
@@ -107,7 +119,7 @@ impl Consul {
     pub fn builder() -> Builder {
         let [http, dns, server, lan, wan] = [(); 5].map(|()| free_port());
         let ports = Ports { http, dns, server, lan, wan };
-        Builder { datacenter: "dc1".to_owned(), hcl: Vec::new(), acls: false, ports }
+        Builder { datacenter: "dc1".to_owned(), hcl: Vec::new(), acls: false, client_folder: None, ports }
     }
 
     #[track_caller]

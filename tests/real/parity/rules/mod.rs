@@ -1,0 +1,94 @@
+//! The deliberate differences. Each rule turns what Consul said into exactly what keyway must say,
+//! and has a row in docs/consul-differences.md under the same name.
+
+mod host_names;
+mod names;
+mod packets;
+mod records;
+
+use super::catalog::Catalog;
+use super::outcome::Outcome;
+use super::question::{Form, Packet, Question};
+use crate::support::*;
+
+/// Gives the new expectation, or `None` if the rule does not concern this question.
+type Rule = fn(&Case, &Outcome) -> Option<Outcome>;
+
+/// Applied in this order, each to the result of the one before.
+pub const RULES: &[(&str, Rule)] = &[
+    ("parent-names", names::parent_names),
+    ("unknown-datacenter", names::unknown_datacenter),
+    ("outside-the-zone", names::outside_the_zone),
+    ("short-srv-form", names::short_srv_form),
+    ("udp-label", names::udp_label),
+    ("newer-spellings", names::newer_spellings),
+    ("several-tags", names::several_tags),
+    ("all-datacenters", names::all_datacenters),
+    ("name-server", names::name_server),
+    ("apex-records", names::apex_records),
+    ("wrong-type", names::wrong_type),
+    ("absent-for-any-type", names::absent_for_any_type),
+    ("negative-replies", names::negative_replies),
+    ("addr-owner", names::addr_owner),
+    ("own-name-as-address", host_names::own_name_as_address),
+    ("cname-beside-addresses", host_names::cname_beside_addresses),
+    ("cname-for-every-type", host_names::cname_for_every_type),
+    ("cname-following", host_names::cname_following),
+    ("host-name-targets", host_names::host_name_targets),
+    ("no-repeats", records::no_repeats),
+    ("both-families", records::both_families),
+    ("alt-domain-targets", records::alt_domain_targets),
+    ("long-text", records::long_text),
+    ("long-node-name", records::long_node_name),
+    ("whole-udp-answers", packets::whole_udp_answers),
+    ("edns", packets::edns),
+    ("class-and-opcode", packets::class_and_opcode),
+];
+
+#[derive(Clone, Copy)]
+pub struct Case<'a> {
+    pub question: &'a Question,
+    pub catalog: &'a Catalog,
+    pub consul: Dns,
+    /// keyway's reply, for the one rule under which it may choose among right answers.
+    pub actual: &'a Outcome,
+}
+
+impl Case<'_> {
+    /// What keyway must say, and the rules that made it differ from what Consul said.
+    pub fn expected(&self, mut outcome: Outcome) -> (Outcome, Vec<&'static str>) {
+        let mut applied = Vec::new();
+        for (name, rule) in RULES {
+            let changed = rule(self, &outcome).map(Outcome::sorted);
+            if let Some(changed) = changed.filter(|changed| *changed != outcome) {
+                outcome = changed;
+                applied.push(*name);
+            }
+        }
+        (outcome, applied)
+    }
+
+    /// What keyway must say to a related question.
+    fn related(&self, question: Question) -> Outcome {
+        let question = &Question { packet: Packet::Tcp, ..question };
+        Case { question, ..*self }.expected(question.ask_consul(self.consul)).0
+    }
+
+    fn with_kind(&self, kind: RecordType) -> Outcome {
+        self.related(Question { kind, ..self.question.clone() })
+    }
+
+    /// The answer for another name, given without its domain, as if it were for this one.
+    fn with_name(&self, name: &str) -> Outcome {
+        let name = format!("{name}.{}", self.question.domain());
+        let mut outcome = self.related(Question { name: name.clone(), form: Form::Service, ..self.question.clone() });
+        for record in outcome.answers.iter_mut().filter(|record| record.owner == name) {
+            record.owner = self.question.name.clone();
+        }
+        outcome
+    }
+
+    fn negative(&self, code: ResponseCode) -> Outcome {
+        Outcome { soa: Some(self.question.domain().to_owned()), ..Outcome::bare(code) }
+    }
+}

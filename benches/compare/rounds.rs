@@ -26,14 +26,20 @@ pub fn interleave<C, T, const N: usize>(
     results
 }
 
-pub fn quantile(values: impl IntoIterator<Item = f64>, share: f64) -> f64 {
+fn sorted(values: impl IntoIterator<Item = f64>) -> Vec<f64> {
     let mut values: Vec<_> = values.into_iter().collect();
     values.sort_by(f64::total_cmp);
+    values
+}
+
+pub fn quantile(values: impl IntoIterator<Item = f64>, share: f64) -> f64 {
+    let values = sorted(values);
     values[((values.len() - 1) as f64 * share).round() as usize]
 }
 
 pub fn median(values: impl IntoIterator<Item = f64>) -> f64 {
-    quantile(values, 0.5)
+    let values = sorted(values);
+    values[(values.len() - 1) / 2].midpoint(values[values.len() / 2])
 }
 
 /// Compares two contenders' figures round by round.

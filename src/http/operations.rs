@@ -70,7 +70,9 @@ pub fn router() -> OpenApiRouter<Arc<Server>> {
 }
 
 /// Whether the process runs. Needs no token.
-#[utoipa::path(get, path = "/healthz", tag = "operations", responses((status = 200, description = "It runs", body = String)))]
+#[utoipa::path(get, path = "/healthz", tag = "operations", responses(
+    (status = 200, description = "It runs", body = String),
+))]
 async fn healthz() -> &'static str {
     "ok\n"
 }
@@ -92,7 +94,9 @@ async fn readyz(State(server): State<Arc<Server>>) -> Result<&'static str, Failu
 }
 
 /// Each source's state.
-#[utoipa::path(get, path = "/status", tag = "operations", responses((status = 200, description = "Ready or not", body = Status)))]
+#[utoipa::path(get, path = "/status", tag = "operations", responses(
+    (status = 200, description = "Ready or not", body = Status),
+))]
 async fn status(State(server): State<Arc<Server>>) -> Json<Status> {
     let snapshot = server.directory.catalog.load();
     Json(Status {
@@ -105,13 +109,17 @@ async fn status(State(server): State<Arc<Server>>) -> Json<Status> {
 }
 
 /// The names and keys that are most often asked for in vain, and by whom.
-#[utoipa::path(get, path = "/misses", tag = "operations", responses((status = 200, description = "The most frequent first", body = Vec<Miss>)))]
+#[utoipa::path(get, path = "/misses", tag = "operations", responses(
+    (status = 200, description = "The most frequent first", body = Vec<Miss>),
+))]
 async fn misses(State(server): State<Arc<Server>>) -> Json<Vec<Miss>> {
     Json(server.misses.top())
 }
 
 /// Metrics for Prometheus.
-#[utoipa::path(get, path = "/metrics", tag = "operations", responses((status = 200, description = "OpenMetrics text", body = String)))]
+#[utoipa::path(get, path = "/metrics", tag = "operations", responses(
+    (status = 200, description = "OpenMetrics text", body = String),
+))]
 async fn metrics(State(server): State<Arc<Server>>) -> Result<impl IntoResponse, Failure> {
     let mut text = String::new();
     prometheus_client::encoding::text::encode(&mut text, &server.registry)

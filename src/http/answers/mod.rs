@@ -251,3 +251,24 @@ fn stamp(snapshot: &Snapshot, key: Option<&Key<'_>>) -> u64 {
 fn clock() -> u64 {
     SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_micros() as u64
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn version(stamp: u64, fingerprint: u64) -> Version {
+        let mark = Mark { index: stamp, fingerprint };
+        Version { mark, stamp, has_fetches: false, size: 0, rest_until: Instant::now() }
+    }
+
+    #[test]
+    fn two_different_results_never_share_an_index_and_a_late_one_is_not_remembered() {
+        let known = version(10, 1);
+        // The stamp and fingerprint found; the index that it gets, and the fingerprint that is kept.
+        for (stamp, fingerprint, index, kept) in [(20, 1, 10, 1), (20, 2, 20, 2), (10, 2, 11, 2), (5, 2, 5, 1)] {
+            let mut found = version(stamp, fingerprint);
+            let remembered = found.succeed(known);
+            assert_eq!((found.mark.index, remembered.mark.fingerprint), (index, kept), "{stamp} {fingerprint}");
+        }
+    }
+}

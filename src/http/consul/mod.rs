@@ -1,6 +1,7 @@
 //! The part of Consul's own HTTP API that keyway can answer, so that its clients only change
 //! their address.
 
+mod agent;
 mod catalog;
 mod kv;
 mod outside;
@@ -18,7 +19,7 @@ use super::Server;
 use crate::lookup::Snapshot;
 
 pub fn router() -> OpenApiRouter<Arc<Server>> {
-    catalog::router().merge(kv::router())
+    catalog::router().merge(kv::router()).merge(agent::router())
 }
 
 /// How long a reply's data has been out of touch with its registry. `None` while it is live.

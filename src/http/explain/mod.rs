@@ -209,3 +209,21 @@ impl Explanation {
         Self { age_seconds: sources.iter().filter_map(|source| source.age_seconds).max(), sources, ..Self::default() }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::catalog::{Instance, Status};
+    use crate::lookup::fixture;
+
+    #[tokio::test]
+    async fn unchecked_instances_and_maintenance_are_named() {
+        let unchecked = Instance { unchecked: true, ..fixture::at("web", "10.0.0.1", 80) };
+        let resting = fixture::at("web", "10.0.0.2", 80).checked("_service_maintenance:web", Status::Critical);
+        let snapshot = fixture::catalog("", [unchecked, resting]).await.snapshot();
+        let report = of_key(View::new(&snapshot), &Key::from_path("/_consul/service/web").unwrap(), Filter::default());
+        assert!(report.instances[0].served && report.instances[0].reason.starts_with("unchecked"));
+        assert_eq!(report.instances[1].reason, "in maintenance (_service_maintenance:web)");
+        assert_eq!(report.notes, ["1 of those served are unchecked: their registry cannot run checks"]);
+    }
+}

@@ -19,13 +19,14 @@ use crate::net::Connections;
 
 pub const NO_ROUTE: &str = "other";
 
-const ROUTES: [&str; 14] = [
+const ROUTES: [&str; 15] = [
     "/_consul",
     "/name",
     "/explain",
     "/v1/kv",
     "/v1/health",
     "/v1/catalog",
+    "/v1/agent",
     "/feed",
     "/status",
     "/misses",

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::{CheckView, InstanceView, NodeView};
-use crate::key::{Group, Key, Subject, is_host_name};
+use crate::key::{DEFAULT_NAMESPACE, Group, Key, Qualifier, Subject, is_host_name};
 use crate::lookup::{Found, FoundNode, Snapshot};
 
 #[derive(Clone, Debug, Deserialize, Serialize, ToSchema)]
@@ -36,7 +36,7 @@ pub struct ServiceHead {
     pub folder: FolderView,
     /// The one that answered, after any failover; `all` or `*` if the key says so.
     pub datacenter: Option<String>,
-    /// The key's DNS name. Null if DNS cannot spell it.
+    /// The key's DNS name, with the datacenter. Null if DNS cannot spell it.
     pub domain_internal: Option<String>,
     /// The service's public name, if it has one.
     pub domain: Option<String>,
@@ -78,6 +78,9 @@ impl ServiceHead {
     pub fn new(snapshot: &Snapshot, key: &Key<'_>, found: &Found<'_>, children: Vec<String>) -> Self {
         let service = &found.service.service;
         let everywhere = key.scope.datacenter().filter(|name| snapshot.datacenter(Some(name)).is_none());
+        // A prepared query is defined where it was asked, wherever its instances came from.
+        let is_query = matches!(key.subject, Subject::Instances { group: Group::Query, .. });
+        let home = if is_query { &snapshot.local.name } else { &service.id.datacenter };
         let (domain_internal, domain) = match &service.route {
             Some(route) => (route.internal.as_deref().map(Into::into), route.external.as_deref().map(Into::into)),
             None => (None, external_name(snapshot, key, found)),
@@ -85,7 +88,7 @@ impl ServiceHead {
         Self {
             folder: FolderView::new(key, children),
             datacenter: everywhere.or(service.id.datacenter.as_deref()).map(Into::into),
-            domain_internal: domain_internal.or_else(|| dns_name(snapshot, key)),
+            domain_internal: domain_internal.or_else(|| full_name(snapshot, key, home.as_deref())),
             domain,
             stale: found.stale,
         }
@@ -99,7 +102,7 @@ impl NodeKeyView {
         Self {
             folder: FolderView::new(key, Vec::new()),
             datacenter: datacenter.map(Into::into),
-            domain_internal: dns_name(snapshot, key),
+            domain_internal: full_name(snapshot, key, datacenter),
             stale: found.stale,
             address: ip.or(found.host.map(Into::into)).unwrap_or_default(),
             node: NodeView::new(found.node, datacenter),
@@ -113,10 +116,44 @@ pub fn dns_name(snapshot: &Snapshot, key: &Key<'_>) -> Option<String> {
     key.name(snapshot.rules.domains.first()?)
 }
 
+/// With its datacenter, so that it means the same wherever it is resolved.
+fn full_name(snapshot: &Snapshot, key: &Key<'_>, datacenter: Option<&str>) -> Option<String> {
+    let mut key = key.clone();
+    let is_placed = key.scope.datacenter().or(key.scope.get(Qualifier::Peer)).is_some();
+    if let Some(datacenter) = datacenter.filter(|_| !is_placed) {
+        key.scope = key.scope.with(Qualifier::Datacenter, datacenter.to_owned());
+    }
+    dns_name(snapshot, &key)
+}
+
 fn external_name(snapshot: &Snapshot, key: &Key<'_>, found: &Found<'_>) -> Option<String> {
     let Subject::Instances { group: Group::Service, name, .. } = &key.subject else { return None };
-    let local = snapshot.local.service(crate::key::DEFAULT_NAMESPACE, name)?;
+    let local = snapshot.local.service(DEFAULT_NAMESPACE, name)?;
     let is_exposed = std::ptr::eq(&**local, found.service) && local.policy.external;
     let external = format!("{name}.{}", snapshot.rules.external_domain.as_ref()?);
     (is_exposed && !name.contains('.') && is_host_name(&external)).then_some(external)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use super::*;
+    use crate::catalog::{Registration, Route, ServiceId, Update};
+    use crate::lookup::{Filter, Outcome, View, fixture};
+
+    #[tokio::test]
+    async fn a_route_gives_both_names() {
+        let catalog = fixture::catalog("", []).await;
+        let route =
+            Route { internal: Some("web.prod.svc.cluster.local".into()), external: Some("web.example.com".into()) };
+        let registration = Arc::new(Registration { route: Some(Arc::new(route)), ..Registration::default() });
+        catalog.sink("main").publish([Update::Upsert(ServiceId::new(None, "prod", "web"), registration)]).await;
+
+        let (snapshot, key) = (catalog.snapshot(), Key::from_path("/_consul/ns/prod/service/web").unwrap());
+        let Outcome::Empty(found) = View::new(&snapshot).lookup(&key, Filter::default()) else { panic!("unknown") };
+        let head = ServiceHead::new(&snapshot, &key, &found, Vec::new());
+        assert_eq!(head.domain_internal.unwrap(), "web.prod.svc.cluster.local");
+        assert_eq!(head.domain.unwrap(), "web.example.com");
+    }
 }

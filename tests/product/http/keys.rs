@@ -51,6 +51,7 @@ fn tags_filters_datacenters_and_names_select_instances() {
         assert_eq!(addresses(&keyway.json(path)), expected, "{path}");
     }
     assert_eq!(keyway.json("/_consul/*/service/web")["Datacenter"], "*");
+    assert_eq!(keyway.json("/_consul/service/db/primary")["DomainInternal"], "primary.db.service.dc1.consul");
 }
 
 #[test]
@@ -86,7 +87,7 @@ fn nodes_and_datacenters_have_keys() {
     let keyway = demo();
     let node = keyway.json("/_consul/node/N2");
     assert_eq!((&node["Address"], &node["Node"]["Node"]), (&json!("10.0.0.12"), &json!("n2")));
-    assert_eq!(node["DomainInternal"], "n2.node.consul");
+    assert_eq!(node["DomainInternal"], "n2.node.dc1.consul");
     assert_eq!(keyway.json("/_consul/datacenters")["Children"], json!(["dc1", "dc2"]));
     assert_eq!(keyway.json("/_consul/datacenters/dc2"), "dc2");
 }

@@ -66,8 +66,9 @@ fn prometheus_discovers_and_scrapes_targets() {
     let api = Http::new(&format!("http://{listen}"));
     let target = || {
         Some(
-            api.try_get("/api/v1/targets").ok().filter(|reply| reply.status == 200)?.json()["data"]["activeTargets"][0]
-                .take(),
+            api.try_get("/api/v1/targets").ok().filter(|reply| reply.status == 200)?.json()["data"]["activeTargets"]
+                .get(0)?
+                .clone(),
         )
     };
     prometheus.wait_until("a scraped target", |_| target().is_some_and(|target| target["health"] == "up"));

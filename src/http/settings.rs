@@ -118,9 +118,7 @@ impl FromStr for Listen {
         match text.trim().strip_prefix("unix://") {
             Some(path) if !path.is_empty() => Ok(Self::Unix(path.into())),
             _ => text.trim().parse().map(Self::Tcp).map_err(|_| {
-                format!(
-                    "{text:?} is not an address to listen on: write \"127.0.0.1:8680\", \"[::1]:8680\" or \"unix:///path\""
-                )
+                format!("{text:?} is not an address to listen on: write 127.0.0.1:8680, [::1]:8680 or unix:///path")
             }),
         }
     }

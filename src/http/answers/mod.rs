@@ -20,7 +20,7 @@ use tokio::sync::Semaphore;
 use tokio::time::{Instant, sleep_until};
 
 pub use document::{Document, Part, to_json};
-pub use reply::{INDEX_HEADER, JSON, with_index};
+pub use reply::{JSON, with_index};
 
 use super::Failure;
 use crate::catalog::Demand;

@@ -13,7 +13,7 @@ use crate::http::parameters::Blocking;
 use crate::http::{ErrorBody, Failure, Permit, Streams};
 
 pub const JSON: &str = "application/json";
-pub const INDEX_HEADER: HeaderName = HeaderName::from_static("x-consul-index");
+const INDEX_HEADER: HeaderName = HeaderName::from_static("x-consul-index");
 /// A larger result is streamed to each client, not kept.
 const LARGEST_KEPT: usize = 2 * 1024 * 1024;
 

@@ -19,7 +19,10 @@ fn without(value: &Value, fields: &[&str]) -> Value {
 
 #[test]
 fn kv_replies_equal_those_of_a_consul_that_holds_the_same_keys() {
-    let instance = |name: &str, port: u16, tags: &[&str]| json!({"name": name, "id": format!("{name}-{port}"), "address": "10.0.0.1", "port": port, "tags": tags});
+    let instance = |name: &str, port: u16, tags: &[&str]| {
+        let id = format!("{name}-{port}");
+        json!({"name": name, "id": id, "address": "10.0.0.1", "port": port, "tags": tags})
+    };
     let mut services: Vec<_> = (1..=11).map(|port| instance("web", port, &[])).collect();
     services.extend([
         instance("web", 12, &["v1", "1", "1.2", "a/b"]),

@@ -10,7 +10,7 @@ use serde::Serialize;
 use super::output;
 use crate::catalog::Layout;
 use crate::config::{self, Flags, Loaded, Settings};
-use crate::forward::Forwarder;
+use crate::forward::{Forwarder, Upstream};
 use crate::lookup::{Catalog, Rules};
 use crate::net::tls::Certificate;
 use crate::source::{self, Context, Fault, Kind, Resolver};
@@ -33,6 +33,9 @@ pub fn run(flags: &Flags) -> anyhow::Result<()> {
 
 fn faces(Settings { dns, http, forward, .. }: &Settings) -> anyhow::Result<()> {
     Forwarder::new(forward, &dns.listen, Arc::default())?;
+    let upstreams = dns.consul_dns.iter().copied().map(Upstream::Address).collect();
+    let relay = crate::forward::Settings { upstreams, ..Default::default() };
+    Forwarder::new(&relay, &dns.listen, Arc::default()).context("[dns] consul_dns")?;
     if let Some(tls) = &dns.tls
         && has_its_files("dns.tls", tls)?
     {

@@ -21,6 +21,7 @@ pub const MAX_MEBIBYTES: u64 = 4;
 pub struct File {
     path: PathBuf,
     root: Node,
+    is_blank: bool,
 }
 
 #[derive(Default, Deserialize)]
@@ -47,11 +48,18 @@ struct Keys {
 
 impl File {
     pub fn read(path: Option<&Path>, host: &Host, environment: Environment) -> anyhow::Result<Self> {
-        let Some(path) = path else { return Ok(Self { path: PathBuf::new(), root: Node::empty_table() }) };
+        let Some(path) = path else {
+            return Ok(Self { path: PathBuf::new(), root: Node::empty_table(), is_blank: false });
+        };
         let text = text::read(path, MAX_MEBIBYTES)?;
         let mut root = Format::Toml.unless_json(&text).parse(&text).map_err(|problem| problem.in_file(path))?;
         Variables { host, environment }.expand(&mut root).map_err(|problem| problem.in_file(path))?;
-        Ok(Self { path: path.to_owned(), root })
+        Ok(Self { path: path.to_owned(), root, is_blank: text.trim().is_empty() })
+    }
+
+    /// A file with nothing at all in it is more often a failed write than a wish for the defaults.
+    pub fn warning(&self) -> Option<String> {
+        self.is_blank.then(|| format!("{} is empty, so the defaults apply", self.path.display()))
     }
 
     /// What the file says, over the defaults.

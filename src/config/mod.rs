@@ -38,10 +38,10 @@ fn load_on(flags: &Flags, host: &Host, environment: Environment) -> anyhow::Resu
     // systemd lists the folders of `StateDirectory=` with colons between them.
     let from_systemd = || Some(environment("STATE_DIRECTORY")?.split(':').find(|path| !path.is_empty())?.into());
     settings.state_dir = settings.state_dir.or_else(from_systemd);
-    let warnings = match &given.consul_config {
-        Some(path) => import::apply(path, &mut settings, &|key| given.sets(key) || file.sets(key))?,
-        None => Vec::new(),
-    };
+    let mut warnings = Vec::from_iter(file.warning());
+    if let Some(path) = &given.consul_config {
+        warnings.extend(import::apply(path, &mut settings, &|key| given.sets(key) || file.sets(key))?);
+    }
     validate::settings(&settings).map_err(|(key, remedy)| match given.sets(&key) {
         true => anyhow::anyhow!("{key}: {remedy}"),
         false => file.blame(&key, &remedy),

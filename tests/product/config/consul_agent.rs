@@ -55,7 +55,7 @@ fn a_folder_is_merged_as_consul_merges_it() {
 
 #[test]
 fn each_setting_that_is_not_applied_is_reported() {
-    let warnings = importing("").run("check").stderr;
+    let warnings = importing("[dns]").run("check").stderr;
     let expected = [
         "1.hcl, line 6: ports.dns",
         "1.hcl, line 10: dns_config.allow_stale",

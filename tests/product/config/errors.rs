@@ -51,9 +51,13 @@ fn a_bad_flag_or_variable_is_named() {
 
 #[test]
 fn serve_refuses_what_check_refuses() {
-    for settings in
-        ["dns.lisen = []", "forward.timeout = '1h'", "http.idle_timeout = '0s'", "[[source]]\ntype = 'file'"]
-    {
+    for settings in [
+        "dns.lisen = []",
+        "forward.timeout = '1h'",
+        "forward.upstreams = ['absent/resolv.conf']",
+        "http.idle_timeout = '0s'",
+        "[[source]]\ntype = 'file'",
+    ] {
         assert_eq!(with(settings).run("serve").failure(), with(settings).run("check").failure());
     }
 }
@@ -84,6 +88,13 @@ fn a_missing_credential_only_warns_but_a_bad_one_fails() {
     assert!(output.stderr.contains("token_file a.token") && output.stderr.contains("ca_file ca.pem"), "{output:?}");
     output.success();
     assert!(with(settings).file("a.token", "two words").run("check").failure().contains("one token"));
+}
+
+#[test]
+fn an_empty_file_is_a_warning() {
+    let output = with("\n").run("check");
+    assert!(output.stderr.contains("keyway.toml is empty"), "{output:?}");
+    output.success();
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! Rejected credentials and missing rights are faults, never an empty cluster.
 
-use super::server::{Cluster, GUEST, PORT, endpoint, headless, slice};
+use super::server::{ADMIN, Cluster, GUEST, PORT, endpoint, headless, slice};
 use super::{wait_for_addresses, wait_for_state};
 use crate::support::*;
 
@@ -33,4 +33,22 @@ pub fn refusals_are_named_and_namespaces_need_fewer_rights(cluster: &Cluster) {
     wait_for_addresses(keyway.dns(), NAME, &["192.0.2.51"]);
     assert_eq!(wait_for_state(&keyway, "live"), "");
     assert!(keyway.ask("kubernetes.default.svc.cluster.local", A).is_nxdomain());
+}
+
+pub fn certificates_and_plugins_log_in(cluster: &Cluster) {
+    let keyway = |user| Keyway::builder().arg("--kubeconfig").arg(cluster.kubeconfig_of(user, PORT)).start_unready();
+    let identity = &cluster.ca.client;
+    let error =
+        wait_for_state(&keyway(json!({"client-certificate": identity.cert, "client-key": identity.key})), "failed");
+    assert!(error.contains(r#"User \"client\" cannot list"#), "the server knows the certificate's name: {error}");
+
+    let plugin = |exit_code: u8| {
+        let version = "client.authentication.k8s.io/v1";
+        let credential = json!({"apiVersion": version, "kind": "ExecCredential", "status": {"token": ADMIN}});
+        let script = format!("echo '{credential}'; exit {exit_code}");
+        keyway(json!({"exec": {"apiVersion": version, "command": "sh", "args": ["-c", script]}}))
+    };
+    plugin(0).wait_ready();
+    let error = wait_for_state(&plugin(1), "failed");
+    assert!(error.contains("credential plugin failed") && !error.contains(ADMIN), "{error}");
 }

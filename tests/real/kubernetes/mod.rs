@@ -23,6 +23,7 @@ fn names_follow_the_cluster() {
         endpoints::readiness_and_ports_decide_what_is_served(&cluster, &keyway);
         knative::routes_are_picked_up_when_they_appear(&cluster, &keyway);
         access::refusals_are_named_and_namespaces_need_fewer_rights(&cluster);
+        access::certificates_and_plugins_log_in(&cluster);
         shipped::the_manifests_run_with_their_own_rights(&cluster);
     });
 }

@@ -49,14 +49,18 @@ impl Cluster {
 
     /// Its token file ends in a line break, as an editor would leave it.
     pub fn kubeconfig(&self, token: &str, port: u16) -> PathBuf {
-        let path = self.folder.path().join(format!("{token}-{port}.yaml"));
-        let token_file = path.with_extension("token");
+        let token_file = self.folder.path().join(token);
         write_atomically(&token_file, format!("{token}\n"));
+        self.kubeconfig_of(json!({"tokenFile": token_file}), port)
+    }
+
+    pub fn kubeconfig_of(&self, user: Value, port: u16) -> PathBuf {
+        let path = self.folder.path().join(format!("{}.yaml", fastrand::u64(..)));
         let cluster = json!({"server": format!("https://127.0.0.1:{port}"), "certificate-authority": self.ca.cert});
         let content = json!({
             "apiVersion": "v1", "kind": "Config", "current-context": "test",
             "clusters": [{"name": "test", "cluster": cluster}],
-            "users": [{"name": "test", "user": {"tokenFile": token_file}}],
+            "users": [{"name": "test", "user": user}],
             "contexts": [{"name": "test", "context": {"cluster": "test", "user": "test"}}],
         });
         write_atomically(&path, content.to_string());
@@ -108,6 +112,7 @@ fn launch(folder: &TempDir, ca: &Ca, api: &Http) -> Process {
         "--endpoint-reconciler-type=none",
         &format!("--tls-cert-file={cert}"),
         &format!("--tls-private-key-file={key}"),
+        &format!("--client-ca-file={}", ca.cert.display()),
         "--token-auth-file=tokens.csv",
         "--authorization-mode=RBAC",
         "--service-account-issuer=https://issuer.invalid",

@@ -21,12 +21,15 @@ pub async fn log_source_states(directory: Arc<Directory>) {
     let mut logged: BTreeMap<Text, (State, Option<Arc<str>>)> = BTreeMap::new();
     let mut changes = directory.catalog.wake_ups(None);
     loop {
-        for source in &directory.catalog.snapshot().sources {
+        let snapshot = directory.catalog.snapshot();
+        for source in &snapshot.sources {
             let now = (source.state, source.error.clone());
             if logged.insert(source.spec.name.clone(), now.clone()) != Some(now) {
                 log_state(source);
+                warn_of_other_datacenter(source, snapshot.local.name.as_deref());
             }
         }
+        drop(snapshot);
         tokio::time::sleep(LOG_INTERVAL).await;
         if changes.changed().await.is_err() {
             return;
@@ -42,6 +45,22 @@ fn log_state(source: &Source) {
         State::Live => tracing::info!(source, services, instances, "source is live"),
         State::Stale => tracing::warn!(source, services, instances, error, "source is stale; its last data is served"),
         State::Failed => tracing::error!(source, error, "source has failed; names that may be its own get SERVFAIL"),
+    }
+}
+
+/// Such a source is live, yet gives nothing to the names without a datacenter.
+fn warn_of_other_datacenter(source: &Source, local: Option<&str>) {
+    let Some((held, local)) = source.served().zip(local) else { return };
+    if let Some(own) = held.topology.datacenter.as_deref().filter(|own| *own != local)
+        && !held.topology.datacenters.contains_key(local)
+    {
+        let source = source.spec.name.as_str();
+        tracing::warn!(
+            source,
+            own,
+            local,
+            "source is in another datacenter, so its names need that label; if that is not meant, change the datacenter setting"
+        );
     }
 }
 

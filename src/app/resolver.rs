@@ -10,6 +10,7 @@ use async_trait::async_trait;
 
 use crate::directory::Directory;
 use crate::dns::Upstreams;
+use crate::forward;
 use crate::key::{Key, is_host_name, wire_labels};
 use crate::lookup::{Filter, Health, Outcome, View};
 use crate::source::{Fault, Resolver};
@@ -55,11 +56,15 @@ impl Resolver for OwnResolver {
         let upstreams = self.upstreams.load_full();
         let forwarder = if key.is_some() { &upstreams.consul_dns } else { &upstreams.resolver };
         let is_forwarded = is_host_name(&name) && forwarder.covers(&wire_labels(&name).chain([0]).collect::<Vec<u8>>());
-        // A name without a dot needs the search list, which only the system has.
+        // A name without a dot, or one that the upstreams lack, needs the search list, which only the system has.
         if ips.is_empty() && is_forwarded && name.contains('.') {
-            let addresses = forwarder.addresses(&name).await;
-            ips = addresses.map_err(|error| Fault::new(format!("cannot resolve {host}: {error}")))?;
-        } else if ips.is_empty()
+            match forwarder.addresses(&name).await {
+                Ok(found) => ips = found,
+                Err(forward::Error::NoAddress(_)) => {}
+                Err(error) => return Err(Fault::new(format!("cannot resolve {host}: {error}"))),
+            }
+        }
+        if ips.is_empty()
             && let Ok(Ok(found)) = tokio::time::timeout(SYSTEM_TIMEOUT, tokio::net::lookup_host((host, 0))).await
         {
             ips.extend(found.map(|address| address.ip()));

@@ -21,9 +21,13 @@ pub(super) fn merge(sources: &[Source], id: &ServiceId, is_local: bool, previous
     }
 
     accounts.sort_by_key(|(_, source, _)| source.state != State::Live);
-    let has_live_instance = accounts.iter().any(|(_, source, registration)| {
-        source.state == State::Live && registration.instances.iter().any(|one| one.status() != Status::Critical)
-    });
+    let cluster = accounts.iter().find_map(|(.., registration)| registration.cluster.clone());
+    let route = accounts.iter().find_map(|(.., registration)| registration.route.clone());
+    // Only what every policy serves may displace stale instances, or the name could end up empty.
+    let is_sure = |one: &Arc<Instance>| one.status() == Status::Passing && !one.by_tag_only;
+    let has_live_instance = accounts
+        .iter()
+        .any(|(_, source, registration)| source.state == State::Live && registration.instances.iter().any(is_sure));
     accounts.retain(|(_, source, _)| !(source.yields && has_live_instance));
 
     let mut members: Vec<Member> = Vec::new();
@@ -48,8 +52,8 @@ pub(super) fn merge(sources: &[Source], id: &ServiceId, is_local: bool, previous
         id: previous.map_or_else(|| Arc::new(id.clone()), |previous| Arc::clone(&previous.id)),
         members: members.into(),
         sources: accounts.iter().map(|(source, ..)| *source).collect(),
-        cluster: accounts.iter().find_map(|(.., registration)| registration.cluster.clone()),
-        route: accounts.iter().find_map(|(.., registration)| registration.route.clone()),
+        cluster,
+        route,
     })
 }
 

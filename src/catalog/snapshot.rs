@@ -91,6 +91,13 @@ impl<S: Compiled> Snapshot<S> {
         self.datacenter(id.datacenter.as_deref())?.service(&id.namespace, &id.name)
     }
 
+    /// Whether a source that is past `max_stale` knew this service.
+    pub fn is_withheld(&self, id: &ServiceId) -> bool {
+        let unplaced = self.is_local(id.datacenter.as_deref()).then(|| ServiceId { datacenter: None, ..id.clone() });
+        let mut expired = self.sources.iter().filter(|source| source.served().is_none()).flat_map(|one| &one.contents);
+        expired.any(|held| unplaced.iter().chain([id]).any(|id| held.services.contains_key(id)))
+    }
+
     /// In no order.
     pub fn services(&self) -> impl Iterator<Item = &Arc<S>> {
         self.datacenters().flat_map(|datacenter| datacenter.namespaces().flat_map(|name| datacenter.services(name)))

@@ -62,9 +62,11 @@ async fn duplicates_go_to_the_earlier_source_unless_it_is_stale() {
 #[tokio::test]
 async fn after_five_minutes_a_stale_source_yields_to_healthy_live_instances() {
     let catalog = Catalog::start(layout(&["old", "new"], ""));
-    let held = contents(None, [at("web", "10.0.0.1", 80), at("db", "10.0.0.1", 5432)]);
+    let mut held = contents(None, [at("web", "10.0.0.1", 80), at("db", "10.0.0.1", 5432)]);
+    let cluster = Some(Arc::new(ClusterService::ExternalName("example.com".into())));
+    Arc::make_mut(&mut held.services[&id("web")]).cluster = cluster.clone();
     let almost = SystemTime::now() - Duration::from_mins(5) + Duration::from_millis(50);
-    let live = [at("web", "10.0.0.2", 80), at("db", "10.0.0.2", 5432).checked("c", Status::Critical)];
+    let live = [at("web", "10.0.0.2", 80), at("db", "10.0.0.2", 5432).checked("c", Status::Warning)];
     catalog.sink("new").publish([Update::Reset(contents(None, live))]).await;
     catalog.sink("old").publish([Update::Restore(held, almost)]).await;
 
@@ -72,6 +74,7 @@ async fn after_five_minutes_a_stale_source_yields_to_healthy_live_instances() {
     let yielded = changes.wait_for(|()| members(&catalog.snapshot(), "web") == ["new 10.0.0.2"]);
     tokio::time::timeout(Duration::from_secs(30), yielded).await.unwrap().unwrap();
     assert_eq!(members(&catalog.snapshot(), "db"), ["old 10.0.0.1", "new 10.0.0.2"]);
+    assert_eq!(catalog.snapshot().service(&id("web")).unwrap().service.cluster, cluster);
 }
 
 #[tokio::test]

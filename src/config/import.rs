@@ -10,7 +10,8 @@ use serde::de::DeserializeOwned;
 use super::Settings;
 use super::agent::{Agent, Setting};
 use crate::forward::Upstream;
-use crate::lookup::policy::{Health, Overrides, Pattern};
+use crate::key::Pattern;
+use crate::lookup::policy::{Health, Overrides};
 use crate::source::Kind;
 
 const SERVICE_TTL: &str = "dns_config.service_ttl.";

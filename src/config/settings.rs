@@ -5,8 +5,8 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use crate::key::Domain;
-use crate::lookup::policy::{Overrides, Pattern, Policy};
+use crate::key::{Domain, Pattern};
+use crate::lookup::policy::{Overrides, Policy};
 use crate::{dns, forward, http, source};
 
 #[derive(Clone, Debug, PartialEq)]

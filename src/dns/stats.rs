@@ -26,6 +26,8 @@ pub struct Stats {
     pub shared: Arc<Counters>,
     /// TCP, TLS and HTTPS together.
     pub connections: Arc<Connections>,
+    /// To the external listener and from clients that are not allowed, so that they evict only each other.
+    pub outside_connections: Arc<Connections>,
     threads: Mutex<Vec<(Arc<Counters>, SocketId)>>,
 }
 
@@ -129,8 +131,10 @@ impl Collector for Stats {
             sum(&|one| &one.overloaded),
         )?;
         counter(encoder, "dns_kernel_drops", "Packets that found a UDP buffer full", SocketId::drops(&sockets))?;
-        gauge(encoder, "dns_connections", "Open TCP, TLS and HTTPS connections", self.connections.count() as f64)?;
-        let shed = self.connections.shed.load(Relaxed);
+        let pools = [&self.connections, &self.outside_connections];
+        let open: usize = pools.iter().map(|pool| pool.count()).sum();
+        gauge(encoder, "dns_connections", "Open TCP, TLS and HTTPS connections", open as f64)?;
+        let shed = pools.iter().map(|pool| pool.shed.load(Relaxed)).sum();
         counter(encoder, "dns_connections_shed", "Connections closed or turned away for lack of room", shed)?;
 
         let bound = |micros: u64| if micros == u64::MAX { f64::INFINITY } else { micros as f64 / 1e6 };

@@ -50,9 +50,11 @@ pub(super) async fn admit(
 ) -> (TcpStream, Client, Ticket) {
     loop {
         let (stream, peer) = accept(|| listener.accept()).await;
-        let limit = server.config.load().settings.max_connections.get();
+        let config = server.config.load();
+        let is_ours = face == Face::Internal && config.settings.allow.allows(peer.ip());
+        let pool = if is_ours { &server.stats.connections } else { &server.stats.outside_connections };
         if let (Some(ticket), Ok(local), Ok(())) =
-            (server.stats.connections.admit(limit), stream.local_addr(), stream.set_nodelay(true))
+            (pool.admit(config.settings.max_connections.get()), stream.local_addr(), stream.set_nodelay(true))
         {
             let client = Client { ip: peer.ip().to_canonical(), local: local.ip().to_canonical(), transport, face };
             return (stream, client, ticket);

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::lookup::policy::Pattern;
+use crate::key::Pattern;
 
 /// No patterns means every service.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]

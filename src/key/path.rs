@@ -12,6 +12,9 @@ pub const ROOT: &str = "_consul";
 
 pub(super) const DATACENTERS: &str = "datacenters";
 
+/// As many as a DNS name can have labels.
+const MAX_SEGMENTS: usize = 127;
+
 /// `/` and `%` would change the key; the others would end a URL or a line.
 const ESCAPED: &AsciiSet = &CONTROLS.add(b'/').add(b'%').add(b'?').add(b'#').add(b' ');
 
@@ -34,7 +37,7 @@ impl Key<'_> {
             .collect();
         segments
             .split_first()
-            .filter(|(root, _)| *root == ROOT)
+            .filter(|(root, _)| *root == ROOT && segments.len() <= MAX_SEGMENTS)
             .and_then(|(_, segments)| parse(segments, path.ends_with('/')))
             .map(Key::into_owned)
             .ok_or_else(|| PathError(path.to_owned()))

@@ -57,6 +57,12 @@ fn malformed_names_have_no_key() {
 }
 
 #[test]
+fn a_path_has_no_more_segments_than_a_name_has_labels() {
+    let with_tags = |count| Key::from_path(&format!("/_consul/service/web{}", "/a".repeat(count)));
+    assert!(with_tags(100).is_ok() && with_tags(200).is_err());
+}
+
+#[test]
 fn some_keys_have_no_name() {
     let long = format!("/_consul/service/{}", "a".repeat(64));
     for path in

@@ -31,6 +31,9 @@ impl<'a> View<'a> {
                 Named::Records { records, policy: &service.policy, stale }
             }
             _ if matches!(labels.as_str(), "addr" | "_tcp") => Named::Parent,
+            Some((service, _)) if snapshot.is_withheld(&service.service.id) => {
+                Named::CannotTell(Doubt::Sources(snapshot))
+            }
             // Decided by the settings alone, or the reply would tell which hidden services exist.
             None if !snapshot.unavailable.is_empty() && snapshot.rules.operator_policy(name).external => {
                 Named::CannotTell(Doubt::Sources(snapshot))

@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::policy::{Overrides, Pattern, Tables};
+use super::policy::{Overrides, Tables};
 use super::{Catalog, Rules};
 use crate::catalog::{
     Address, Check, Contents, Instance, Layout, Node, Registration, ServiceId, SourceSpec, Status, Update,
 };
-use crate::key::{DEFAULT_NAMESPACE, Domain};
+use crate::key::{DEFAULT_NAMESPACE, Domain, Pattern};
 
 /// A passing instance with an address of its own, on a node named after that address.
 pub fn at(service: &str, address: &str, port: u16) -> Instance {

@@ -2,18 +2,17 @@
 
 use std::sync::Arc;
 
-use foldhash::HashSet;
 use smallvec::SmallVec;
 
+use super::combined::{select, verdicts};
 use super::outcome::Held;
 use super::prepared::Selection;
+use super::tags::{has_tag, wanted_tags};
 use super::{
     Datacenter, Doubt, Endpoint, Fetch, Filter, Found, Miss, Outcome, Prepared, Reach, Verdict, View, is_mirrorable,
 };
 use crate::catalog::{Coverage, Demand, Text, Wanted};
-use crate::key::{Group, Label, Scope, UDP_TAG};
-
-type WantedTags = SmallVec<[Text; 2]>;
+use crate::key::{Group, Label, Scope};
 
 #[derive(Clone, Copy)]
 struct Question<'q> {
@@ -54,8 +53,11 @@ impl<'a> View<'a> {
 
     fn fail_over(self, here: Outcome<'a>, datacenters: &[Text], question: Question<'_>) -> Outcome<'a> {
         let mut fallback = here;
-        for datacenter in datacenters.iter().filter_map(|name| self.snapshot.datacenter(Some(name))) {
-            let there = self.within(Reach::One(datacenter), question);
+        for name in datacenters {
+            let there = match self.snapshot.datacenter(Some(name)) {
+                Some(datacenter) => self.within(Reach::One(datacenter), question),
+                None => self.miss(Miss::Datacenter),
+            };
             match (&there, &fallback) {
                 (Outcome::NeedsFetch(_), _) => return there,
                 (Outcome::Found(found), _) if !found.selection().failed_open => return there,
@@ -84,20 +86,21 @@ impl<'a> View<'a> {
         };
 
         let tags = wanted_tags(&services, question.tags, question.filter);
+        let is_tag_unheard_of = || tags.iter().any(|tag| !has_tag(&services, tag));
         let selection = match (&services[..], &tags[..], question.filter.health) {
             ([only], [], None) => Held::Prepared(only.untagged()),
             ([only], [tag], None) => Held::Prepared(only.tagged(tag).unwrap_or(Selection::none())),
-            _ => Held::Computed(Box::new(combine(&services, &tags, question.filter))),
+            _ if is_tag_unheard_of() => Held::Prepared(Selection::none()),
+            _ => select(&services, &tags, question.filter.health),
         };
+        // A source without data may have the only instances with this tag, or have had the healthy ones.
+        let is_in_doubt = !self.snapshot.unavailable.is_empty()
+            && (is_tag_unheard_of() || services.iter().any(|one| self.snapshot.is_withheld(&one.service.id)));
         let found = Found { service, services, stale: stale || failure.is_some(), selection };
-        if !found.served().is_empty() {
-            return Outcome::Found(found);
-        }
-        // A source that never spoke may hold the only instances with this tag.
-        let is_tag_unheard_of = || tags.iter().any(|tag| !has_tag(&found.services, tag));
         match failure {
+            _ if !found.served().is_empty() => Outcome::Found(found),
             Some(cause) => Outcome::CannotTell(Doubt::Fetch(cause)),
-            None if !self.snapshot.unavailable.is_empty() && is_tag_unheard_of() => self.miss(Miss::Service),
+            None if is_in_doubt => self.miss(Miss::Service),
             None => Outcome::Empty(found),
         }
     }
@@ -136,64 +139,6 @@ struct Gathered<'a> {
 impl<'a> Found<'a> {
     /// Every instance, and why it is served or not, for the tags and filter that found this.
     pub fn verdicts(&self, tags: &[Label<'_>], filter: Filter<'_>) -> Vec<(&'a Arc<Endpoint>, Verdict)> {
-        verdicts(&self.services, &wanted_tags(&self.services, tags, filter), filter)
+        verdicts(&self.services, &wanted_tags(&self.services, tags, filter), filter.health)
     }
-}
-
-fn has_tag(services: &[&Prepared], tag: &str) -> bool {
-    services.iter().any(|service| service.tagged(tag).is_some())
-}
-
-/// Turns labels into tags. The longest run of labels that spells a real dotted tag wins.
-fn wanted_tags(services: &[&Prepared], labels: &[Label<'_>], filter: Filter<'_>) -> WantedTags {
-    let mut tags = WantedTags::new();
-    let mut rest = labels;
-    while let [first, ..] = rest {
-        let dotted =
-            (2..=rest.len()).rev().map(|count| (join(&rest[..count]), count)).find(|(tag, _)| has_tag(services, tag));
-        let (tag, count) = dotted.unwrap_or_else(|| (Text::from(&**first), 1));
-        if tag != UDP_TAG || has_tag(services, UDP_TAG) {
-            tags.push(tag);
-        } else if has_tag(services, "udp") {
-            tags.push("udp".into());
-        }
-        rest = &rest[count..];
-    }
-    tags.extend(filter.tags.iter().map(|tag| crate::catalog::fold(tag)));
-    tags
-}
-
-/// From key order to the order in which DNS spells them.
-pub(super) fn join(labels: &[Label<'_>]) -> Text {
-    let mut joined = Text::default();
-    for label in labels.iter().rev() {
-        if !joined.is_empty() {
-            joined.push('.');
-        }
-        joined.push_str(label);
-    }
-    joined
-}
-
-fn verdicts<'a>(services: &[&'a Prepared], tags: &[Text], filter: Filter<'_>) -> Vec<(&'a Arc<Endpoint>, Verdict)> {
-    let mut all: Vec<(&Arc<Endpoint>, Verdict)> = Vec::new();
-    for service in services {
-        let place = |endpoint: &Endpoint| (endpoint.datacenter.clone(), endpoint.address(), endpoint.location.port);
-        let taken: HashSet<_> = all.iter().map(|(endpoint, _)| place(endpoint)).collect();
-        let judged = service.judge(tags, filter.health);
-        all.extend(judged.into_iter().filter(|(endpoint, _)| taken.is_empty() || !taken.contains(&place(endpoint))));
-    }
-    if services.len() > 1 {
-        if all.iter().any(|(_, verdict)| verdict.is_healthy()) {
-            let failing = all.iter_mut().filter(|(_, verdict)| *verdict == Verdict::FailedOpen);
-            failing.for_each(|(_, verdict)| *verdict = Verdict::Unhealthy);
-        }
-        all.sort_by_key(|&(endpoint, _)| (&endpoint.instance.node.name, &endpoint.instance.id));
-    }
-    all
-}
-
-fn combine(services: &[&Prepared], tags: &[Text], filter: Filter<'_>) -> Selection {
-    let order = services.first().map(|service| service.order()).unwrap_or_default();
-    Selection::new(verdicts(services, tags, filter), order)
 }

@@ -1,6 +1,7 @@
 //! The one lookup behind DNS and HTTP: a pure function from a snapshot and a key to an outcome.
 
 mod cluster;
+mod combined;
 mod endpoint;
 mod external;
 mod fetched;
@@ -14,6 +15,7 @@ pub mod policy;
 mod prepared;
 mod records;
 mod reverse;
+mod tags;
 #[cfg(test)]
 mod tests;
 

@@ -69,7 +69,6 @@ pub struct Found<'a> {
 
 pub(super) enum Held<'a> {
     Prepared(&'a Selection),
-    /// For several tags or datacenters, and for filters, which are too many to prepare.
     Computed(Box<Selection>),
 }
 

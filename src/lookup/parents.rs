@@ -1,7 +1,7 @@
 //! Names that hold nothing themselves but have live names beneath them. Calling one absent would
 //! let a resolver conclude that those are absent too (RFC 8020).
 
-use super::instances::join;
+use super::tags::join;
 use super::{Reach, View};
 use crate::key::{Group, Key, Subject};
 
@@ -16,13 +16,14 @@ pub fn is_parent(view: View<'_>, key: &Key<'_>) -> bool {
         // `2.web.service` stands above `v1.2.web.service`, and `2.qa.web` above `v1.2.qa.web`.
         Subject::Instances { group: Group::Service, name, tags, .. } => {
             let is_tail_of = |tag: &str| {
-                (0..tags.len())
-                    .any(|from| tag.strip_suffix(join(&tags[from..]).as_str()).is_some_and(|head| head.ends_with('.')))
+                let counts = 1..=tags.len().min(tag.matches('.').count());
+                let mut tails = counts.map(|count| join(&tags[tags.len() - count..]));
+                tails.any(|tail| tag.strip_suffix(tail.as_str()).is_some_and(|head| head.ends_with('.')))
             };
             let mirrored = datacenters.filter_map(|datacenter| datacenter.service(key.scope.namespace(), name));
             mirrored.chain(view.fetched.services()).any(|service| {
                 let is_live = |tag| service.tagged(tag).is_some_and(|selection| !selection.served.is_empty());
-                service.tags().any(|tag| tag.contains('.') && is_tail_of(tag) && is_live(tag))
+                service.most_tag_labels > 1 && service.tags().any(|tag| is_tail_of(tag) && is_live(tag))
             })
         }
         Subject::Node(name) => datacenters.any(|datacenter| datacenter.nodes.is_parent(name)),

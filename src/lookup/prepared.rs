@@ -1,16 +1,20 @@
 //! A service with its policy resolved and its answers selected, once for each change.
 
 use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, LazyLock};
 use std::time::Instant;
 
 use super::cluster::ClusterNames;
+use super::combined::Combinations;
 use super::endpoint::Setting;
 use super::filter::judge;
 use super::records::Order;
 use super::{Endpoint, Health, Location, Policy, Records, Rules, Snapshot, Verdict, external};
 use crate::catalog::{Compiled, Demand, Member, Service, ServiceId, Supply, Text, carry_agent_losses, fold};
 use crate::key::DEFAULT_NAMESPACE;
+
+static SERIALS: AtomicU64 = AtomicU64::new(0);
 
 pub struct Prepared {
     pub service: Service,
@@ -22,6 +26,11 @@ pub struct Prepared {
     untagged: Selection,
     /// Sorted by lower-cased tag. `None` where every instance has the tag, as is usual.
     by_tag: Box<[(Text, Option<Box<Selection>>)]>,
+    /// The most labels that any of its tags spans: 2 for `v1.2`.
+    pub(super) most_tag_labels: usize,
+    pub(super) combinations: Combinations,
+    /// Unique, and greater for each one made.
+    pub(super) serial: u64,
     pub(super) cluster: Option<Box<ClusterNames>>,
     /// What the external domain gives, if the service is exposed.
     pub(super) external: Option<Box<Records<Location>>>,
@@ -116,6 +125,7 @@ impl Prepared {
                 }
             }
         }
+        let most_tag_labels = groups.keys().map(|tag| tag.split('.').count()).max().unwrap_or_default();
         let untagged_has_all = !endpoints.iter().any(|endpoint| endpoint.instance.by_tag_only);
         let by_tag = groups.into_iter().map(|(tag, group)| {
             let is_everything = untagged_has_all && group.len() == endpoints.len();
@@ -127,6 +137,9 @@ impl Prepared {
         let untagged = Selection::new(judge(endpoints.iter(), &[], None, &policy), order);
         Self {
             by_tag: by_tag.collect(),
+            most_tag_labels,
+            combinations: Combinations::default(),
+            serial: SERIALS.fetch_add(1, Ordering::Relaxed),
             cluster: service.cluster.as_deref().map(|cluster| Box::new(ClusterNames::new(&service.id, cluster))),
             external: policy.external.then(|| Box::new(external::records(&endpoints, &policy, order))),
             untagged,

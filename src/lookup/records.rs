@@ -80,7 +80,10 @@ impl Order {
 
 impl<T: Located> Records<T> {
     pub(super) fn new(mut all: Vec<T>, order: Order) -> Self {
-        all.retain(|one| one.location().target != Target::None);
+        all.retain(|one| match one.location() {
+            Location { target: Target::InZone(_), addresses, .. } => !addresses.is_empty(),
+            Location { target, .. } => *target != Target::None,
+        });
         all.sort_by_key(|one| one.location().priority);
 
         let with_ip = || all.iter().map(T::location).filter(|location| !location.addresses.is_empty());

@@ -121,3 +121,34 @@ async fn names_beyond_the_mirror_are_fetched_and_a_failed_fetch_is_never_empty()
         assert_eq!([outcome(view, "service/web"), outcome(view, "all/service/web")], [expected; 2]);
     }
 }
+
+#[tokio::test]
+async fn what_a_source_without_data_might_add_is_never_called_empty() {
+    let mut layout = layout(&["up", "expired"], "services.db.failover = ['dc2']");
+    layout.sources[1].max_stale = Some(std::time::Duration::ZERO);
+    let catalog = Catalog::start(layout);
+    let failing = ["web", "db", "mail"].map(|name| at(name, "10.0.0.1", 80).checked("c", Status::Critical));
+    catalog.sink("up").publish([Update::Reset(contents(None, failing))]).await;
+    catalog.sink("expired").publish([Update::Reset(contents(None, [web(2)])), Update::Fault("down".into())]).await;
+    let snapshot = catalog.snapshot();
+    let outcomes = ["service/web", "service/db", "service/mail"].map(|path| outcome(View::new(&snapshot), path));
+    assert_eq!(outcomes, ["cannot tell", "cannot tell", "empty"]);
+}
+
+#[tokio::test]
+async fn kept_combinations_stay_apart_and_follow_every_datacenter() {
+    let catalog = catalog("", []).await;
+    let publish = async |remote: u8| {
+        let mut both = contents(None, (1..=6).map(|last| web(last).tagged(&["any", &format!("t{last}")])));
+        both.services.extend(contents(Some("dc2"), [web(remote).tagged(&["t1"])]).services);
+        catalog.sink("main").publish([Update::Reset(both)]).await;
+    };
+    for remote in [8, 9] {
+        publish(remote).await;
+        let snapshot = catalog.snapshot();
+        for last in (1..=6).chain(1..=6) {
+            assert_eq!(outcome(View::new(&snapshot), "all/service/web/t1"), format!("10.0.0.1 10.0.0.{remote}"));
+            assert_eq!(outcome(View::new(&snapshot), &format!("service/web/any/t{last}")), format!("10.0.0.{last}"));
+        }
+    }
+}

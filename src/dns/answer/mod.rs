@@ -24,6 +24,8 @@ use crate::lookup::{Doubt, View};
 
 /// The external listener's cap, which avoids fragments and limits amplification.
 const EXTERNAL_UDP_SIZE: u16 = 1232;
+/// What IPv4 can carry.
+const LARGEST_DATAGRAM: u16 = 65_507;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Client {
@@ -175,7 +177,7 @@ impl<'a, 'r> Answering<'a, 'r> {
 /// A reply with no records yet, and with the limits of this client's transport.
 pub fn empty_reply<'r>(config: &Config, client: &Client, query: &Query<'r>, bytes: &'r mut Vec<u8>) -> Reply<'r> {
     let own_size = match client.face {
-        Face::Internal => config.settings.max_udp_size,
+        Face::Internal => config.settings.max_udp_size.min(LARGEST_DATAGRAM),
         Face::External => config.settings.max_udp_size.min(EXTERNAL_UDP_SIZE),
     };
     let limit = match client.transport {

@@ -154,7 +154,7 @@ function instances(all) {
     toned(one.Status),
     element("span", one.Served ? "" : "bad", one.Reason),
   ]);
-  const headings = ["Address", "Node", "Tags", "Source", "Health", "Served?"];
+  const headings = ["Address", "Node", "Tags", "Source", "Health", "Why it is served or not"];
   return element(
     "div",
     "instances",

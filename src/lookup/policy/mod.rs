@@ -11,8 +11,6 @@ use serde::{Deserialize, Serialize};
 pub use declared::priority;
 pub use rules::{Explained, Origin, Rules, Tables};
 
-pub use crate::key::Pattern;
-
 use crate::catalog::{Address, Text, fold};
 
 /// The worst state that is served.

@@ -61,7 +61,8 @@ fn a_cut_keeps_the_best_priority_whole() {
 
 #[test]
 fn over_tcp_a_huge_service_is_cut_without_tc_and_counted() {
-    let keyway = Keyway::serving(catalog(webs(5000)));
+    let keyway = Keyway::builder().catalog(catalog(webs(5000))).settings("dns.max_udp_size = 65535").start();
+    assert!(keyway.dns().edns(65535).ask(WEB, A).truncated(), "even the largest datagram is sent");
     let reply = keyway.dns().tcp().ask(WEB, SRV);
     assert_eq!((reply.answers.len(), reply.truncated()), (1488, false));
     assert!(keyway.get("/metrics").body.contains("keyway_dns_cut_replies_total{transport=\"tcp\"} 1\n"));

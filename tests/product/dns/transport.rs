@@ -85,12 +85,15 @@ fn a_client_that_never_finishes_a_query_is_dropped() {
 
 #[test]
 fn only_allowed_clients_are_served() {
-    let keyway = with("dns.allow = ['127.0.0.2']");
+    let keyway = with("dns = { allow = ['127.0.0.2'], max_connections = 1 }");
+    let mut allowed = keyway.dns().source("127.0.0.2").connect().unwrap();
     assert_eq!(keyway.dns().source("127.0.0.2").addresses(WEB), ["10.0.0.1"]);
     for dns in [keyway.dns().edns(1232), keyway.dns().edns(1232).tcp()] {
         let reply = dns.ask(WEB, A);
         assert_eq!((reply.code(), reply.extended_error(), reply.answers.len()), (Refused, Some(18), 0));
     }
+    write_frame(&mut allowed, &query(&keyway, A)).unwrap();
+    assert_eq!(Reply::parse(read_frame(&mut allowed).expect("no eviction by others")).addresses(), ["10.0.0.1"]);
 }
 
 #[test]

@@ -15,6 +15,7 @@ fn the_installed_package_becomes_the_hosts_nameserver() {
         let root = TempDir::new().unwrap();
         let path = |relative: &str| root.path().join(relative);
         let mut build = isolated(shipped("deploy/debian/build"));
+        build.env("DPKG_DEB_COMPRESSOR_TYPE", "none");
         let package = run(build.arg(env!("CARGO_BIN_EXE_keyway")).current_dir(&root)).success();
         fs::create_dir_all(path("var/lib/dpkg")).unwrap();
         let mut dpkg = program("dpkg");

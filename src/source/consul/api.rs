@@ -51,7 +51,7 @@ pub struct Read<T> {
     pub stamp: Stamp,
 }
 
-/// What is known of how recent a reply is.
+/// What the request and the headers say of a reply.
 #[derive(Clone, Copy, Debug)]
 pub struct Stamp {
     /// At least 1.
@@ -59,6 +59,8 @@ pub struct Stamp {
     /// The data is no older than this, but for the lag of a follower.
     pub asked: Instant,
     pub is_consistent: bool,
+    /// The agent gives other datacenters' WAN addresses in place of their own.
+    pub translates: bool,
 }
 
 impl Api {
@@ -120,13 +122,22 @@ impl Stamp {
         if !has_leader(reply) {
             return Err(no_leader());
         }
-        Ok(Self { index: index(reply).max(1), asked, is_consistent: mode == Mode::Consistent })
+        Ok(Self {
+            index: index(reply).max(1),
+            asked,
+            is_consistent: mode == Mode::Consistent,
+            translates: translates(reply),
+        })
     }
 }
 
 /// 0 if the reply has none.
 pub fn index(reply: &Reply) -> u64 {
     reply.number("x-consul-index").unwrap_or_default()
+}
+
+pub fn translates(reply: &Reply) -> bool {
+    reply.header("x-consul-translate-addresses") == Some("true")
 }
 
 pub fn has_leader(reply: &Reply) -> bool {

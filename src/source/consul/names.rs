@@ -13,6 +13,7 @@ use tokio::time::timeout;
 
 use super::api::{self, Api, Mode, Scope, WAIT};
 use super::budget::ON_DEMAND_READS;
+use super::mirror::Site;
 use super::wire::{self, Entry, WireNode, or_default};
 use crate::catalog::{Demand, Supply, Text, Wanted, fold};
 use crate::source::on_demand::{Reader, Reading, is_found};
@@ -37,6 +38,7 @@ struct Raw {
     body: Bytes,
     index: u64,
     has_leader: bool,
+    translates: bool,
 }
 
 #[derive(Deserialize)]
@@ -120,7 +122,8 @@ impl Names {
             return Ok(None);
         }
         let reply = api::success(reply).await?;
-        Ok(Some(Raw { index: api::index(&reply), has_leader: api::has_leader(&reply), body: reply.bytes().await? }))
+        let (index, has_leader, translates) = (api::index(&reply), api::has_leader(&reply), api::translates(&reply));
+        Ok(Some(Raw { body: reply.bytes().await?, index, has_leader, translates }))
     }
 
     async fn read_as(&self, demand: &Demand, mode: Mode) -> Result<Reading, Fault> {
@@ -133,8 +136,9 @@ impl Names {
             Wanted::Query => format!("/v1/query/{name}/execute"),
         };
         let Some(raw) = self.fetch(demand, &path, mode).await? else { return Ok(absent()) };
-        let asked = demand.clone();
-        let mut supply = self.api.decode(raw.body, move |body, context| parse(&asked, body, context)).await?;
+        let (asked, translator) = (demand.clone(), self.api.datacenters.local().filter(|_| raw.translates));
+        let mut supply =
+            self.api.decode(raw.body, move |body, context| parse(&asked, translator.as_deref(), body, context)).await?;
         if !raw.has_leader && !is_found(&supply) {
             return Err(api::no_leader());
         }
@@ -171,11 +175,14 @@ impl Reader for Names {
         }
         let mode = if index == 0 { Mode::Stale } else { Mode::Watch { index, wait: WAIT } };
         let reading = self.read_as(demand, mode).await?;
-        // A server that is still catching up after a restart knows nothing yet.
-        if held.is_some_and(is_found) && !is_found(&reading.supply) {
-            return self.read_as(demand, Mode::Consistent).await;
+        if is_found(&reading.supply) || !held.is_some_and(is_found) {
+            return Ok(reading);
         }
-        Ok(reading)
+        // A server that is still catching up after a restart knows nothing yet.
+        let confirmed = self.read_as(demand, Mode::Consistent).await?;
+        let _turn = self.turn(demand).await?;
+        Site::new(Arc::clone(&self.api), demand.datacenter.clone()).require_rights().await?;
+        Ok(confirmed)
     }
 
     fn watch_slot(&self) -> Option<OwnedSemaphorePermit> {
@@ -187,7 +194,10 @@ fn absent() -> Reading {
     Reading { supply: Supply::Absent, index: 0, stale: false }
 }
 
-fn parse(demand: &Demand, body: &[u8], context: &Context) -> serde_json::Result<Supply> {
+/// `translator` is the agent's datacenter, if it translates the addresses of the others.
+fn parse(demand: &Demand, translator: Option<&str>, body: &[u8], context: &Context) -> serde_json::Result<Supply> {
+    let translates = |datacenter: &str| translator.is_some_and(|own| !own.eq_ignore_ascii_case(datacenter));
+    let is_translated = demand.datacenter.as_deref().is_some_and(translates);
     // A server ignores a parameter that it does not know, and answers with its own instances.
     let is =
         |wanted: &Option<Text>, given: &str| wanted.as_ref().is_none_or(|wanted| wanted.eq_ignore_ascii_case(given));
@@ -195,23 +205,32 @@ fn parse(demand: &Demand, body: &[u8], context: &Context) -> serde_json::Result<
         Wanted::Node => serde_json::from_slice::<Option<NodeServices>>(body)?
             .and_then(|found| found.node)
             .filter(|node| is(&demand.peer, &node.peer_name) && is(&demand.partition, &node.partition))
-            .map_or(Supply::Absent, |node| Supply::Node(Arc::new(node.to_node(&[])))),
+            .map_or(Supply::Absent, |mut node| {
+                if is_translated {
+                    node.untranslate();
+                }
+                Supply::Node(Arc::new(node.to_node(&[])))
+            }),
         Wanted::Query => {
             let Executed { service, datacenter, nodes, dns } = serde_json::from_slice(body)?;
             Supply::Query {
                 service: fold(&service),
                 datacenter: fold(&datacenter),
-                instances: wire::instances(nodes.into_iter().filter_map(|raw| wire::entry(raw, context))),
+                instances: wire::instances(
+                    nodes.into_iter().filter_map(|raw| wire::entry(raw, context)),
+                    translates(&datacenter),
+                ),
                 ttl: humantime::parse_duration(&dns.ttl).ok(),
                 ordered: false,
             }
         }
         Wanted::Service | Wanted::Connect | Wanted::Ingress => {
-            let instances = wire::instances(wire::list(body, context)?.filter(|Entry { service, .. }| {
+            let entries = wire::list(body, context)?.filter(|Entry { service, .. }| {
                 // An ingress gateway may be in another namespace than the service behind it.
                 let is_in_namespace = demand.wanted == Wanted::Ingress || is(&demand.namespace, &service.namespace);
                 is_in_namespace && is(&demand.peer, &service.peer_name) && is(&demand.partition, &service.partition)
-            }));
+            });
+            let instances = wire::instances(entries, is_translated);
             if instances.is_empty() { Supply::Absent } else { Supply::Instances(instances) }
         }
     })

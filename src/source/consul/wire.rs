@@ -18,7 +18,7 @@ const EXCERPT: usize = 200;
 #[serde(rename_all = "PascalCase")]
 pub struct Entry<'a> {
     #[serde(borrow)]
-    node: WireNode<'a>,
+    pub node: WireNode<'a>,
     pub service: WireService,
     #[serde(default, borrow, deserialize_with = "or_default")]
     checks: Vec<WireCheck<'a>>,
@@ -139,9 +139,12 @@ pub fn list<'a, T: Deserialize<'a>>(body: &'a [u8], context: &Context) -> serde_
 }
 
 /// Keeps their order. Neighbours on one node share it.
-pub fn instances<'a>(entries: impl Iterator<Item = Entry<'a>>) -> Vec<Arc<Instance>> {
+pub fn instances<'a>(entries: impl Iterator<Item = Entry<'a>>, is_translated: bool) -> Vec<Arc<Instance>> {
     let mut instances: Vec<Arc<Instance>> = Vec::new();
-    for Entry { node, service, checks } in entries {
+    for Entry { mut node, service, checks } in entries {
+        if is_translated {
+            node.untranslate();
+        }
         let node = node.to_node(&checks);
         let shared = instances.last().map(|last| &last.node).filter(|last| ***last == node).cloned();
         instances.push(Arc::new(service.into_instance(shared.unwrap_or_else(|| Arc::new(node)), &checks)));
@@ -161,6 +164,15 @@ fn tagged(tag: &Text, address: &str, port: u16) -> Option<TaggedAddress> {
 }
 
 impl WireNode<'_> {
+    /// Puts back the address that an agent with `translate_wan_addrs` replaced. Lookup translates by itself.
+    pub fn untranslate(&mut self) {
+        let is_wan =
+            self.tagged_addresses.iter().any(|(tag, address)| tag.starts_with("wan") && *address == self.address);
+        if let Some(lan) = self.tagged_addresses.get("lan").filter(|lan| is_wan && !lan.is_empty()) {
+            self.address = lan.clone();
+        }
+    }
+
     /// Takes the node's own checks from among `checks`.
     pub fn to_node(&self, checks: &[WireCheck<'_>]) -> Node {
         Node {

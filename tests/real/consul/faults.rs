@@ -22,10 +22,12 @@ fn a_token_that_cannot_see_the_catalog_is_a_named_fault() {
 #[test]
 fn a_token_that_loses_its_rights_leaves_the_last_data_served() {
     let consul = Consul::builder().acls().start();
-    consul.register(&web(1));
+    [web(1), web_proxy()].iter().for_each(|instance| consul.register(instance));
     let token = consul.token(READ_ALL);
     let keyway = following(&consul.url()).env("CONSUL_HTTP_TOKEN", &token).start();
     let steady = Steady::start(keyway.dns(), "web.service.consul", SRV);
+    wait_for_ports(&keyway, "web.connect", &[21000]);
+    let on_demand = Steady::start(keyway.dns(), "web.connect.consul", SRV);
     let own = Http::new(&consul.url()).header("X-Consul-Token", &token).json("/v1/acl/token/self");
     let set_rules = |rules: &str| {
         let policy = &own["Policies"][0];
@@ -34,14 +36,16 @@ fn a_token_that_loses_its_rights_leaves_the_last_data_served() {
     };
 
     set_rules(r#"service_prefix "" {policy="read"}"#);
-    // Wakes the service's watch, which is then told that there are no instances.
-    consul.set_status(&web(1), "warning");
+    // Wakes the watches, which are then told that there are no instances.
+    [web(1), web_proxy()].iter().for_each(|instance| consul.set_status(instance, "warning"));
     wait_for_fault(&keyway, "stale", "node:read");
+    eventually_eq("a stale mesh name", || ask(&keyway, "web.connect").extended_error(), STALE);
     set_rules(READ_ALL);
     wait_for_ports(&keyway, "web.service", &[8001]);
     consul.api.delete(&format!("/v1/acl/token/{}", own["AccessorID"].as_str().unwrap())).ok();
     wait_for_fault(&keyway, "stale", "the token was rejected");
     assert!(steady.replies().iter().all(|reply| reply.ports() == [8001]));
+    assert!(on_demand.replies().iter().all(|reply| reply.ports() == [21000]));
 }
 
 #[test]

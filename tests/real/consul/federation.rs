@@ -78,6 +78,19 @@ fn a_listed_datacenter_is_mirrored_whole_and_fails_on_its_own() {
 }
 
 #[test]
+fn an_agent_that_translates_addresses_does_not_hide_a_nodes_own() {
+    let (dc1, dc2) = Consul::federation("translate_wan_addrs=true");
+    dc2.register(&web(2).node_field("TaggedAddresses", json!({"lan": "10.0.0.2", "wan": "192.0.2.2"})));
+    assert_eq!(dc1.api.json("/v1/health/service/web?dc=dc2")[0]["Node"]["Address"], "192.0.2.2");
+    for (keys, mirrored) in [("", 1), ("mirror_datacenters = ['dc2']", 3)] {
+        let keyway = following_with(&dc1.url(), keys).start();
+        eventually_eq("the mirrored instances", || source(&keyway)["Instances"].clone(), mirrored);
+        wait_for_ports(&keyway, "web.service.dc2", &[8002]);
+        assert_eq!(keyway.json("/_consul/dc2/service/web/0")["Node"]["Address"], "10.0.0.2");
+    }
+}
+
+#[test]
 fn prepared_queries_fail_over_and_keep_an_order_by_nearness() {
     let (dc1, dc2) = Consul::federation("");
     dc1.seed((1..=4).map(web));
@@ -102,8 +115,7 @@ fn prepared_queries_fail_over_and_keep_an_order_by_nearness() {
 fn mesh_names_resolve_and_forms_that_the_server_lacks_give_nothing() {
     let consul = Consul::builder().datacenter("east").start();
     consul.register(&web(1));
-    let proxy = Instance::new("web-proxy", "10.0.0.1", 21000).field("Kind", "connect-proxy");
-    consul.register(&proxy.field("Proxy", json!({"DestinationServiceName": "web"})));
+    consul.register(&web_proxy());
     let keyway = following(&consul.url()).env("CONSUL_NAMESPACE", "default").start();
     wait_for_ports(&keyway, "web.service.east", &[8001]);
     wait_for_ports(&keyway, "web.connect", &[21000]);

@@ -97,9 +97,18 @@ fn a_thousand_services_stay_under_a_hundred_connections() {
     let keyway = following(&tap.url()).start();
     assert_eq!((tap.requests("/internal/ui/nodes").len(), tap.requests("/service/svc-").len()), (1, 0));
     the_last_service_changes(&consul, &keyway, 1000);
+    assert!(tap.peak_connections() < 100, "{}", tap.peak_connections());
+}
+
+#[test]
+fn a_catalog_past_the_budget_is_followed_in_bulk() {
+    let consul = Consul::start();
+    consul.seed(fleet(60));
+    let tap = Tap::new(consul.http_addr());
+    let keyway = following(&tap.url()).start();
     every_kind_of_change(&consul, &keyway);
     a_restore_converges(&consul, &keyway);
-    assert!(tap.peak_connections() < 100, "{}", tap.peak_connections());
+    assert!(tap.requests("/health/service/").iter().all(|request| !request.contains("index=")));
 }
 
 #[test]

@@ -29,6 +29,11 @@ fn web(number: u16) -> Instance {
     Instance::new("web", &format!("10.0.0.{number}"), 8000 + number)
 }
 
+fn web_proxy() -> Instance {
+    let proxy = Instance::new("web-proxy", "10.0.0.1", 21000).field("Kind", "connect-proxy");
+    proxy.field("Proxy", json!({"DestinationServiceName": "web"}))
+}
+
 fn ask(keyway: &Keyway, name: &str) -> Reply {
     keyway.dns().edns(4096).ask(&format!("{name}.consul"), SRV)
 }

@@ -28,7 +28,8 @@ use self::model::Model;
 use self::outlet::Outlet;
 pub use self::outlet::Role;
 use self::rereads::Rereads;
-use self::site::{Names, SERVERS, Site};
+pub use self::site::Site;
+use self::site::{Names, SERVERS};
 use self::watch::Inbox;
 use self::watches::Watches;
 use super::api::Api;
@@ -57,8 +58,9 @@ pub struct Mirror {
     /// The one that the last sync used. Another may see other things.
     token: Option<Secret>,
     survey_due: Instant,
-    /// For surveys.
-    allowance: Allowance,
+    survey_allowance: Allowance,
+    /// Kept apart, so that churn before an outage does not delay the recovery.
+    sync_allowance: Allowance,
 }
 
 impl Mirror {
@@ -92,7 +94,8 @@ impl Mirror {
             synced_from: Instant::now(),
             token: None,
             survey_due: Instant::now(),
-            allowance: Allowance::new(),
+            survey_allowance: Allowance::new(),
+            sync_allowance: Allowance::new(),
         }
     }
 }

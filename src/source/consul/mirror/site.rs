@@ -91,21 +91,32 @@ impl Site {
         self.decode_service(name, self.fetch(&service_path(name), mode).await?).await
     }
 
-    /// The leader's word on a service. A token that has lost its rights is told that it is empty
-    /// too, so that counts only if something else can be seen.
+    /// The leader's word on a service.
     pub async fn confirm(&self, name: &str) -> Result<Read<Instances>, Fault> {
         let read = self.service(name, Mode::Consistent).await?;
-        if read.value.is_empty() && self.service(SERVERS, Mode::Stale).await?.value.is_empty() {
-            self.outline(Mode::Consistent).await?.require_visible()?;
+        if read.value.is_empty() {
+            self.require_rights().await?;
         }
         Ok(read)
     }
 
+    /// A token that has lost its rights is told that a name is empty, so that counts only if
+    /// something else can be seen.
+    pub async fn require_rights(&self) -> Result<(), Fault> {
+        if self.service(SERVERS, Mode::Stale).await?.value.is_empty() {
+            self.outline(Mode::Consistent).await?.require_visible()?;
+        }
+        Ok(())
+    }
+
     pub async fn decode_service(&self, name: &str, read: Read<Bytes>) -> Result<Read<Instances>, Fault> {
-        let name = Text::from(name);
+        let (name, is_translated) = (Text::from(name), self.is_translated(&read));
         self.decode(read, move |body, context| {
             let entries = wire::list::<Entry>(body, context)?;
-            Ok(sort(wire::instances(entries.filter(|entry| entry.service.service.eq_ignore_ascii_case(&name)))))
+            Ok(sort(wire::instances(
+                entries.filter(|entry| entry.service.service.eq_ignore_ascii_case(&name)),
+                is_translated,
+            )))
         })
         .await
     }
@@ -130,9 +141,13 @@ impl Site {
     }
 
     pub async fn decode_nodes(&self, read: Read<Bytes>) -> Result<Read<Nodes>, Fault> {
-        self.decode(read, |body, context| {
+        let is_translated = self.is_translated(&read);
+        self.decode(read, move |body, context| {
             let (mut list, mut datacenter) = (Vec::new(), None);
-            for node in wire::list::<WireNode>(body, context)? {
+            for mut node in wire::list::<WireNode>(body, context)? {
+                if is_translated {
+                    node.untranslate();
+                }
                 list.push(Arc::new(node.to_node(&[])));
                 datacenter = datacenter.or(Some(node.datacenter).filter(|name| !name.is_empty()));
             }
@@ -140,6 +155,10 @@ impl Site {
             Ok(Nodes { list: list.into(), datacenter })
         })
         .await
+    }
+
+    fn is_translated(&self, read: &Read<Bytes>) -> bool {
+        read.stamp.translates && self.datacenter.is_some()
     }
 
     pub async fn decode<T: Send + 'static>(

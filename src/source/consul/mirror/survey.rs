@@ -13,7 +13,7 @@ use tokio::time::Instant;
 use super::model::{Instances, find, sort};
 use super::site::Site;
 use crate::catalog::{Registration, Text, fold};
-use crate::source::consul::api::{Mode, Read, Stamp, is_addressable};
+use crate::source::consul::api::{Mode, Read, Stamp, is_addressable, translates};
 use crate::source::consul::wire::{self, WireNode, WireService};
 use crate::source::{Context, Fault};
 
@@ -50,7 +50,7 @@ impl Site {
         let asked = Instant::now();
         let reply = self.api.remote.send(&self.api.request(DUMP_PATH, self.scope(), mode).limit(DUMP_LIMIT)).await?;
         // Such an agent rewrites another datacenter's addresses in every reply but this one.
-        let is_translating = self.datacenter.is_some() && reply.header("x-consul-translate-addresses").is_some();
+        let is_translating = self.datacenter.is_some() && translates(&reply);
         match reply.status() {
             200 if !is_translating => {}
             429 | 503 => return Err(reply.fault().await),

@@ -18,7 +18,7 @@ impl Mirror {
     pub(super) async fn sync(&mut self) -> Result<(), Fault> {
         self.site.require_leader().await?;
         if self.names.len() > FEW_SERVICES {
-            self.allowance.wait().await;
+            self.sync_allowance.wait().await;
         }
         // What the watches have said so far is older than what is about to be read.
         self.synced_from = Instant::now();
@@ -80,7 +80,7 @@ impl Mirror {
         let started = Instant::now();
         let survey = self.site.survey(self.held(outline.names.value.keys()), mode).await;
         if self.names_index > 0 {
-            self.allowance.spend(started.elapsed());
+            self.sync_allowance.spend(started.elapsed());
         }
         if survey.as_ref().is_ok_and(|survey| survey.values().all(|read| read.value.is_empty())) {
             return Err(Fault::new(

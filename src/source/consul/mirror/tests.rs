@@ -23,7 +23,7 @@ fn instance(id: &str, status: Status) -> Arc<Instance> {
 async fn read(index: u64, statuses: &[Status]) -> Read<Instances> {
     advance(Duration::from_millis(1)).await;
     let value = statuses.iter().zip(["a", "b"]).map(|(status, id)| instance(id, *status)).collect();
-    Read { value, stamp: Stamp { index, asked: Instant::now(), is_consistent: false } }
+    Read { value, stamp: Stamp { index, asked: Instant::now(), is_consistent: false, translates: false } }
 }
 
 /// Takes in a list in which instance `a` went critical at that index. Gives whether `web` must be read again.

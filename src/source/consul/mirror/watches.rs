@@ -51,7 +51,7 @@ impl Mirror {
     /// Forgets the watches that failed, or all of them if their indexes no longer mean anything.
     pub(super) fn prune_watches(&mut self, all: bool) {
         self.watches.lists.retain(|_, watcher| !all && !watcher.has_failed());
-        self.watches.services.retain(|_, watcher| !all && !watcher.has_failed());
+        self.watches.services.retain(|name, watcher| !all && !watcher.has_failed() && self.names.contains_key(name));
         for status in STATUSES.into_iter().filter(|status| !self.watches.lists.contains_key(&Topic::Failing(*status))) {
             self.failing.clear(status);
         }

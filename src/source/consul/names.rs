@@ -154,6 +154,11 @@ impl Names {
         Ok(Reading { supply, index, stale: !raw.has_leader })
     }
 
+    async fn require_rights(&self, demand: &Demand) -> Result<(), Fault> {
+        let _turn = self.turn(demand).await?;
+        Site::new(Arc::clone(&self.api), demand.datacenter.clone()).require_rights().await
+    }
+
     /// A token may run a query that it may not read. Keeping Consul's order is right in either case.
     async fn is_ordered(&self, demand: &Demand) -> bool {
         if let Some(known) = self.orders.get(demand) {
@@ -179,9 +184,9 @@ impl Reader for Names {
             return Ok(reading);
         }
         // A server that is still catching up after a restart knows nothing yet.
+        self.require_rights(demand).await?;
         let confirmed = self.read_as(demand, Mode::Consistent).await?;
-        let _turn = self.turn(demand).await?;
-        Site::new(Arc::clone(&self.api), demand.datacenter.clone()).require_rights().await?;
+        self.require_rights(demand).await?;
         Ok(confirmed)
     }
 

@@ -45,7 +45,7 @@ fn a_token_that_loses_its_rights_leaves_the_last_data_served() {
     consul.api.delete(&format!("/v1/acl/token/{}", own["AccessorID"].as_str().unwrap())).ok();
     wait_for_fault(&keyway, "stale", "the token was rejected");
     assert!(steady.replies().iter().all(|reply| reply.ports() == [8001]));
-    assert!(on_demand.replies().iter().all(|reply| reply.ports() == [21000]));
+    on_demand.replies().iter().for_each(|reply| assert_eq!(reply.ports(), [21000], "{reply:?}"));
 }
 
 #[test]

@@ -93,6 +93,7 @@ impl Site {
 
     /// The leader's word on a service.
     pub async fn confirm(&self, name: &str) -> Result<Read<Instances>, Fault> {
+        self.require_rights().await?;
         let read = self.service(name, Mode::Consistent).await?;
         if read.value.is_empty() {
             self.require_rights().await?;
@@ -101,7 +102,7 @@ impl Site {
     }
 
     /// A token that has lost its rights is told that a name is empty, so that counts only if
-    /// something else can be seen.
+    /// something else can be seen both before the read and after it.
     pub async fn require_rights(&self) -> Result<(), Fault> {
         if self.service(SERVERS, Mode::Stale).await?.value.is_empty() {
             self.outline(Mode::Consistent).await?.require_visible()?;

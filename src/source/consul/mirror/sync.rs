@@ -82,12 +82,16 @@ impl Mirror {
         if self.names_index > 0 {
             self.sync_allowance.spend(started.elapsed());
         }
-        if survey.as_ref().is_ok_and(|survey| survey.values().all(|read| read.value.is_empty())) {
+        let survey = survey?;
+        if survey.values().all(|read| read.value.is_empty()) {
             return Err(Fault::new(
                 "Consul lists services but shows no instance of any; give keyway an ACL token with node:read on every name",
             ));
         }
-        survey
+        if survey.values().any(|read| read.value.is_empty()) {
+            self.site.require_rights().await?;
+        }
+        Ok(survey)
     }
 
     pub(super) fn held<'a>(&self, names: impl Iterator<Item = &'a Text>) -> Held {

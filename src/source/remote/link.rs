@@ -18,7 +18,7 @@ use crate::source::Fault;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 /// A blocking query is silent whether or not its server lives, so a quiet server is probed.
 const PROBE_INTERVAL: Duration = Duration::from_millis(1500);
-const PROBE_TIMEOUT: Duration = Duration::from_secs(4);
+const PROBE_TIMEOUT: Duration = Duration::from_secs(3);
 /// Go servers allow 250.
 const STREAMS_PER_CONNECTION: usize = 240;
 const IDLE_CONNECTIONS: usize = 4;
@@ -206,7 +206,12 @@ async fn monitor(link: Weak<Link>) {
         if link.was_heard.swap(false, Ordering::Relaxed) {
             continue;
         }
-        match link.probe().await {
+        // One probe can time out merely because this process was itself held up.
+        let probed = match link.probe().await {
+            Err(_) => link.probe().await,
+            answered => answered,
+        };
+        match probed {
             Ok(reply) => drop(reply.bytes().await),
             // A server that answered something else meanwhile is only busy.
             Err(_) if link.was_heard.load(Ordering::Relaxed) => {}

@@ -82,6 +82,7 @@ impl Watcher {
         topic: Topic,
         index: u64,
         wait: Duration,
+        delay: Duration,
         slot: Option<OwnedSemaphorePermit>,
     ) -> Self {
         let (outbox, ended) = (Arc::clone(outbox), CancellationToken::new());
@@ -89,6 +90,7 @@ impl Watcher {
         // An agent counts a connection until its query ends, so a retired one runs on and keeps its slot.
         let must_drain = slot.is_some() && !outbox.site.api.remote.is_multiplexed();
         tokio::spawn(async move {
+            tokio::time::sleep(delay).await;
             let watch = Watch {
                 outbox: Arc::clone(&outbox),
                 topic,

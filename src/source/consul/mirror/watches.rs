@@ -17,6 +17,9 @@ const WAIT_PER_SERVICE: Duration = Duration::from_millis(60);
 /// The most that Consul allows.
 const LONGEST_WAIT: Duration = Duration::from_mins(10);
 
+/// Each new watch makes a server run its query, so thousands must not start at once.
+const START_INTERVAL: Duration = Duration::from_micros(250);
+
 pub struct Watches {
     outbox: Arc<Outbox>,
     lists: HashMap<Topic, Watcher>,
@@ -42,7 +45,7 @@ impl Watches {
     }
 
     fn ensure(&mut self, list: Topic, index: u64) {
-        let start = |list: &Topic| Watcher::start(&self.outbox, list.clone(), index, WAIT, None);
+        let start = |list: &Topic| Watcher::start(&self.outbox, list.clone(), index, WAIT, Duration::ZERO, None);
         self.lists.entry(list).or_insert_with_key(start);
     }
 }
@@ -64,6 +67,7 @@ impl Mirror {
         // A catalog that cannot be watched whole leaves the connections to others.
         if self.names.len() <= pool.capacity() {
             let wait = (WAIT_PER_SERVICE * self.names.len() as u32).clamp(WAIT, LONGEST_WAIT);
+            let mut delay = Duration::ZERO;
             for name in self.names.keys() {
                 if self.watches.has(name) {
                     continue;
@@ -71,7 +75,8 @@ impl Mirror {
                 let Some(slot) = pool.take() else { break };
                 let index = self.model.stamp(name).map_or(0, |stamp| stamp.index);
                 let watcher =
-                    Watcher::start(&self.watches.outbox, Topic::Service(name.clone()), index, wait, Some(slot));
+                    Watcher::start(&self.watches.outbox, Topic::Service(name.clone()), index, wait, delay, Some(slot));
+                delay += START_INTERVAL;
                 self.watches.services.insert(name.clone(), watcher);
             }
         }

@@ -32,9 +32,11 @@ fn sorted(values: impl IntoIterator<Item = f64>) -> Vec<f64> {
     values
 }
 
+/// Infinite without values: no delay is known when nothing was answered.
 pub fn quantile(values: impl IntoIterator<Item = f64>, share: f64) -> f64 {
     let values = sorted(values);
-    values[((values.len() - 1) as f64 * share).round() as usize]
+    let index = (values.len().saturating_sub(1) as f64 * share).round() as usize;
+    values.get(index).copied().unwrap_or(f64::INFINITY)
 }
 
 pub fn median(values: impl IntoIterator<Item = f64>) -> f64 {

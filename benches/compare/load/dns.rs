@@ -8,8 +8,8 @@ use super::queries::{COUNT, Queries};
 use super::transport::{BATCH, Tcp, Transport, Udp};
 use crate::support::{Reply, eventually};
 
-/// A query is lost once this many later ones have been sent.
-const HORIZON: usize = COUNT / 2;
+/// A query is lost once this many later ones have been sent, and its ID is about to be used again.
+const HORIZON: usize = COUNT - BATCH;
 /// How long the last replies of a turn are waited for.
 const DRAIN: Duration = Duration::from_secs(1);
 /// Queries go out in batches of at least this many.
@@ -127,7 +127,7 @@ impl<'a, T: Transport> Flow<'a, T> {
         let ids = first..(first + wanted.min(BATCH)).min(COUNT);
         for id in ids.clone() {
             self.is_pending[id] = true;
-            if std::mem::take(&mut self.is_pending[(id + HORIZON) % COUNT]) {
+            if std::mem::take(&mut self.is_pending[(id + COUNT - HORIZON) % COUNT]) {
                 self.in_flight -= 1;
                 self.tally.lost += 1;
             }

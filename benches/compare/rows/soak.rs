@@ -154,7 +154,7 @@ fn ask_alongside(keyway: &Server, fleet: Fleet, length: Duration) -> Tally {
 }
 
 fn probe(server: SocketAddr, length: Duration) -> Vec<f64> {
-    let (dns, name) = (Dns::new(server).timeout(Duration::from_millis(500)), fleet::domain_name(0));
+    let (dns, name) = (Dns::new(server).timeout(Duration::from_secs(1)), fleet::domain_name(0));
     let delay = |_| {
         let asked = Instant::now();
         dns.try_ask(&name, A).ok().map(|_| millis(asked.elapsed()))

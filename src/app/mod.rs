@@ -12,7 +12,7 @@ mod systemd;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use prometheus_client::registry::Registry;
 use tokio::signal::unix::{SignalKind, signal};
@@ -27,12 +27,11 @@ use self::sources::Sources;
 use crate::catalog::Layout;
 use crate::config::{self, Flags, Settings};
 use crate::directory::Directory;
-use crate::forward::{self, Forwarder};
 use crate::lookup::policy::Tables;
 use crate::lookup::{Catalog, Prepared, Rules};
 use crate::misses::Misses;
 use crate::net::tls::Certificate;
-use crate::{dns, http, state};
+use crate::{dns, forward, http, state};
 
 /// How long requests in flight get at shutdown.
 const DRAIN: Duration = Duration::from_secs(10);
@@ -144,7 +143,11 @@ impl App {
 
     /// Changes nothing unless all of it can be done.
     async fn reload(&mut self, flags: &Flags, logging: &Logging) -> anyhow::Result<()> {
-        let config::Loaded { mut settings, mut warnings } = config::load(flags)?;
+        let config::Loaded { mut settings, mut warnings, is_blank } = config::load(flags)?;
+        ensure!(
+            !is_blank || settings == self.settings,
+            "the settings file is empty; if the defaults are meant, put a comment in it"
+        );
         let bound = self.listeners.bind_new(&settings)?;
         let faces = Faces::build(&settings, &bound.dns_addresses(), &self.forward_stats)?;
         let built = self.sources.build(&settings)?;
@@ -152,6 +155,9 @@ impl App {
         if settings.state_dir != self.settings.state_dir {
             warnings.push("state_dir has changed, which takes a restart".into());
             settings.state_dir.clone_from(&self.settings.state_dir);
+        }
+        if settings.dns.threads != self.settings.dns.threads {
+            warnings.push("dns.threads has changed, which takes a restart".into());
         }
         logging.configure(&settings.log);
         warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
@@ -174,14 +180,7 @@ impl App {
 
 impl Faces {
     fn build(settings: &Settings, own: &[std::net::SocketAddr], stats: &Arc<forward::Stats>) -> anyhow::Result<Self> {
-        let consul_dns = forward::Settings {
-            upstreams: settings.dns.consul_dns.iter().copied().map(forward::Upstream::Address).collect(),
-            ..forward::Settings::default()
-        };
-        let upstreams = dns::Upstreams {
-            resolver: Forwarder::new(&settings.forward, own, Arc::clone(stats))?,
-            consul_dns: Forwarder::new(&consul_dns, own, Arc::clone(stats)).context("[dns] consul_dns")?,
-        };
+        let upstreams = dns::Upstreams::new(&settings.dns, &settings.forward, own, stats)?;
         let encrypted = settings.dns.tls.as_ref();
         Ok(Self {
             dns: dns::Config::new(&settings.dns, settings.external.as_ref(), settings.log.queries, upstreams.clone()),

@@ -36,3 +36,8 @@ pub fn fold(name: &str) -> Text {
     folded.make_ascii_lowercase();
     folded
 }
+
+/// Microseconds since 1970, so that indexes also grow across restarts.
+pub fn index_now() -> u64 {
+    std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_micros() as u64
+}

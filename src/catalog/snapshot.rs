@@ -8,7 +8,6 @@ use super::{Compiled, Coverage, Map, Service, ServiceId, Source, SourceId, Sourc
 use crate::key::DEFAULT_NAMESPACE;
 
 pub struct Snapshot<S: Compiled> {
-    /// Microseconds since 1970, so it also grows across restarts.
     pub index: u64,
     /// When something last went away, or a datacenter or node changed: the index of everything
     /// that has none of its own.
@@ -59,6 +58,11 @@ impl<S: Compiled> Snapshot<S> {
     /// Whether every required source has data to serve.
     pub fn is_ready(&self) -> bool {
         self.sources.iter().all(|source| !source.spec.required || source.served().is_some())
+    }
+
+    /// Whether some or all of a required source's data is missing.
+    pub fn lacks_required(&self) -> bool {
+        self.sources_in(self.unavailable).any(|source| source.spec.required)
     }
 
     pub fn source(&self, id: SourceId) -> Option<&Source> {

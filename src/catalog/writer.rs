@@ -3,14 +3,14 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::{Instant, SystemTime, UNIX_EPOCH};
+use std::time::{Instant, SystemTime};
 
 use foldhash::{HashMap, HashSet};
 
 use super::merge::merge;
 use super::{
     Compiled, Contents, Coverage, Datacenter, Layout, ServiceId, Snapshot, Source, SourceId, SourceSet, State,
-    Supplies, Text, Update, fold,
+    Supplies, Text, Update, fold, index_now,
 };
 
 /// The local datacenter when no source can name one.
@@ -118,8 +118,7 @@ impl<S: Compiled> Writer<S> {
 
     /// Makes a snapshot of what was applied. `None` if nothing changed.
     pub fn publish(&mut self) -> Option<Change<S>> {
-        let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
-        let index = (self.next.index + 1).max(now.as_micros() as u64);
+        let index = (self.next.index + 1).max(index_now());
         self.settle_sources();
         let mut services = self.settle_local_datacenter();
         services.extend(self.rebuild_services(index));

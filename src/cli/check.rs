@@ -10,7 +10,7 @@ use serde::Serialize;
 use super::output;
 use crate::catalog::Layout;
 use crate::config::{self, Flags, Loaded, Settings};
-use crate::forward::{Forwarder, Upstream};
+use crate::dns::Upstreams;
 use crate::lookup::{Catalog, Rules};
 use crate::net::tls::Certificate;
 use crate::source::{self, Context, Fault, Kind, Resolver};
@@ -18,7 +18,7 @@ use crate::source::{self, Context, Fault, Kind, Resolver};
 struct Offline;
 
 pub fn run(flags: &Flags) -> anyhow::Result<()> {
-    let Loaded { settings, warnings } = config::load(flags)?;
+    let Loaded { settings, warnings, .. } = config::load(flags)?;
     warnings.iter().for_each(|warning| output::note("warning", warning));
     // Building needs a runtime. Nothing drives this one, so no task ever starts.
     let runtime = super::runtime()?;
@@ -32,10 +32,7 @@ pub fn run(flags: &Flags) -> anyhow::Result<()> {
 }
 
 fn faces(Settings { dns, http, forward, .. }: &Settings) -> anyhow::Result<()> {
-    Forwarder::new(forward, &dns.listen, Arc::default())?;
-    let upstreams = dns.consul_dns.iter().copied().map(Upstream::Address).collect();
-    let relay = crate::forward::Settings { upstreams, ..Default::default() };
-    Forwarder::new(&relay, &dns.listen, Arc::default()).context("[dns] consul_dns")?;
+    Upstreams::new(dns, forward, &dns.listen, &Arc::default())?;
     if let Some(tls) = &dns.tls
         && has_its_files("dns.tls", tls)?
     {

@@ -134,10 +134,18 @@ impl Client {
         match status {
             StatusCode::OK | StatusCode::NOT_FOUND | StatusCode::SERVICE_UNAVAILABLE => Ok(response),
             StatusCode::UNAUTHORIZED => bail!("keyway wants a valid token: give its file with --token-file"),
-            _ => {
-                let body: ErrorBody = self.parse(&self.body(response).await?)?;
-                bail!("keyway answered {status}: {}", body.error)
-            }
+            _ => Err(self.refusal(response).await),
+        }
+    }
+
+    /// A server that is full counts as unreachable: the same request may work later.
+    pub async fn refusal(&self, response: Response) -> anyhow::Error {
+        let status = response.status();
+        let is_full = matches!(status, StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE);
+        match self.body(response).await.and_then(|body| Ok(self.parse::<ErrorBody>(&body)?)) {
+            Ok(body) if is_full => self.unreachable(body.error).into(),
+            Ok(body) => anyhow::anyhow!("keyway answered {status}: {}", body.error),
+            Err(error) => error,
         }
     }
 
@@ -152,7 +160,11 @@ impl Client {
 
     /// The body as it came, and its meaning.
     pub async fn fetch<T: DeserializeOwned>(&self, request: RequestBuilder) -> anyhow::Result<(Vec<u8>, T)> {
-        let body = self.body(self.send(request).await?).await?;
+        let response = self.send(request).await?;
+        if response.status() != StatusCode::OK {
+            return Err(self.refusal(response).await);
+        }
+        let body = self.body(response).await?;
         let value = self.parse(&body)?;
         Ok((body, value))
     }

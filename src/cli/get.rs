@@ -6,7 +6,7 @@ use serde::Deserialize;
 use super::Exit;
 use super::client::{Client, Query};
 use super::output::{self, Page, endpoint};
-use crate::http::{ErrorBody, FolderView, InstanceView, NodeKeyView, ServiceView};
+use crate::http::{AddrView, ErrorBody, FolderView, InstanceView, NodeKeyView, ServiceView};
 
 /// Whatever a key can give. A folder's fields are also a service's and a node's, so it comes after them.
 #[derive(Deserialize)]
@@ -15,6 +15,7 @@ pub enum Answer {
     Service(ServiceView),
     Instance(Box<InstanceView>),
     Node(Box<NodeKeyView>),
+    Addr(AddrView),
     Folder(FolderView),
     Value(String),
     Failure(ErrorBody),
@@ -60,6 +61,7 @@ impl Answer {
                 let row = [&view.node.node, &view.address, status.as_str(), &view.node.datacenter];
                 page.table(["NODE", "ADDRESS", "STATUS", "DATACENTER"], [row.map(String::from)]);
             }
+            Self::Addr(view) => view.addresses.iter().for_each(|address| page.line(address)),
             Self::Folder(folder) => folder.children.iter().for_each(|child| page.line(child)),
             Self::Value(value) => page.line(value),
             Self::Failure(failure) => page.line(&failure.error),

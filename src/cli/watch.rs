@@ -48,11 +48,13 @@ impl Watch<'_> {
     async fn follow(&mut self) -> anyhow::Result<Exit> {
         let request = self.query.request(&self.client, "", "/name").query(&[("watch", "true")]);
         let mut response = self.client.send(request).await?;
+        if response.status() == StatusCode::SERVICE_UNAVAILABLE {
+            return Err(self.client.refusal(response).await);
+        }
         if response.status() != StatusCode::OK {
-            let is_unknown = response.status() == StatusCode::NOT_FOUND;
             let failure: ErrorBody = self.client.parse(&self.client.body(response).await?)?;
             output::note("error", &failure.error);
-            return Ok(if is_unknown { Exit::Unknown } else { Exit::CannotTell });
+            return Ok(Exit::Unknown);
         }
         let mut line = Vec::new();
         while let Ok(Some(chunk)) = response.chunk().await {

@@ -22,6 +22,8 @@ pub struct Loaded {
     pub settings: Settings,
     /// To be logged: settings that were not applied, and the like.
     pub warnings: Vec<String>,
+    /// The settings file has nothing in it, as after a failed write.
+    pub is_blank: bool,
 }
 
 /// Called at start and on every reload.
@@ -46,5 +48,5 @@ fn load_on(flags: &Flags, host: &Host, environment: Environment) -> anyhow::Resu
         true => anyhow::anyhow!("{key}: {remedy}"),
         false => file.blame(&key, &remedy),
     })?;
-    Ok(Loaded { settings, warnings })
+    Ok(Loaded { settings, warnings, is_blank: file.warning().is_some() })
 }

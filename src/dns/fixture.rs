@@ -10,10 +10,9 @@ use tokio_util::task::TaskTracker;
 use super::answer::Client;
 pub use super::answer::Transport;
 use super::worker::{Handled, Worker};
-use super::{Config, Face, Server, Settings};
+use super::{Config, Face, Server, Settings, Upstreams};
 use crate::catalog::Instance;
 use crate::directory::Directory;
-use crate::forward::Forwarder;
 use crate::lookup::{Catalog, fixture};
 
 pub struct Fixture {
@@ -27,9 +26,9 @@ impl Fixture {
 
     pub fn new(catalog: Catalog) -> Self {
         let directory = Arc::new(Directory::new(catalog));
-        let none = || Forwarder::new(&Default::default(), &[], Arc::default()).unwrap();
-        let config =
-            Config::new(&Settings::default(), None, false, super::Upstreams { resolver: none(), consul_dns: none() });
+        let settings = Settings::default();
+        let upstreams = Upstreams::new(&settings, &Default::default(), &[], &Arc::default()).unwrap();
+        let config = Config::new(&settings, None, false, upstreams);
         Self { server: Server::new(directory, Arc::default(), config, TaskTracker::new()) }
     }
 

@@ -1,7 +1,9 @@
 //! What all DNS listeners share.
 
+use std::net::SocketAddr;
 use std::sync::Arc;
 
+use anyhow::Context;
 use arc_swap::ArcSwap;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
@@ -11,7 +13,7 @@ use super::rate_limit::RateLimit;
 use super::stats::Stats;
 use super::waiting::Queues;
 use crate::directory::Directory;
-use crate::forward::Forwarder;
+use crate::forward::{self, Forwarder};
 use crate::key::Domain;
 use crate::misses::Misses;
 
@@ -49,6 +51,23 @@ pub struct Server {
     pub(super) queues: Queues,
     /// Listeners, connections and waiting queries: what shutdown waits for.
     pub(super) tasks: TaskTracker,
+}
+
+impl Upstreams {
+    /// `own` is where we listen, which must not be an upstream.
+    pub fn new(
+        dns: &Settings,
+        forward: &forward::Settings,
+        own: &[SocketAddr],
+        stats: &Arc<forward::Stats>,
+    ) -> anyhow::Result<Self> {
+        let upstreams = dns.consul_dns.iter().copied().map(forward::Upstream::Address).collect();
+        let consul_dns = forward::Settings { upstreams, ..forward::Settings::default() };
+        Ok(Self {
+            resolver: Forwarder::new(forward, own, Arc::clone(stats))?,
+            consul_dns: Forwarder::new(&consul_dns, own, Arc::clone(stats)).context("[dns] consul_dns")?,
+        })
+    }
 }
 
 impl Config {

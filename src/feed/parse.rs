@@ -7,7 +7,7 @@ use serde::de::IgnoredAny;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::{Message, SharedNodes, VERSION};
+use super::{Condition, Message, SharedNodes, VERSION};
 use crate::catalog::{
     Address, Check, ClusterService, Instance, Node, Registration, Route, ServiceId, Status, Text, Topology, fold,
 };
@@ -15,6 +15,8 @@ use crate::key::DEFAULT_NAMESPACE;
 
 /// The ID and name of the check that an instance's `status` stands for.
 const STATUS_CHECK: &str = "status";
+/// For one line. Further ones are skipped without being counted.
+const MAX_FLAWS: usize = 100;
 
 #[derive(Debug, Default)]
 pub struct Parsed {
@@ -103,7 +105,10 @@ impl Reader<'_> {
             "upsert" => self.upsert(&line)?,
             "remove" => Message::Remove(line.id()?),
             "synced" => Message::Synced(from_json(text)?),
-            "heartbeat" => Message::Heartbeat(from_json(text)?),
+            "heartbeat" => Message::Heartbeat(from_json(text).unwrap_or_else(|flaw| Condition {
+                error: Some(format!("its heartbeat cannot be read: {flaw}")),
+                ..Condition::default()
+            })),
             other => return Err(format!("unknown type {other:?}")),
         }))
     }
@@ -115,7 +120,7 @@ impl Reader<'_> {
             return Err(format!("service {:?} has no \"instances\"; write [] if there are none", id.name));
         }
         let service = line.service.clone().unwrap_or_default();
-        let what = format!("service {:?}, instance", id.name);
+        let what = format!("service {:?}, instance", &id.name[..id.name.floor_char_boundary(255)]);
         let instances = self.each(line.instances, &what, |reader, text| reader.instance(text, &service))?;
         // With every instance malformed, the service would look empty. The last flaw speaks for the line.
         if let Some(flaw) = self.parsed.flaws.pop_if(|_| instances.is_empty()) {
@@ -138,6 +143,7 @@ impl Reader<'_> {
         for (position, entry) in entries.into_iter().enumerate() {
             match read(self, entry.get()) {
                 Ok(value) => good.push(value),
+                Err(_) if self.parsed.flaws.len() >= MAX_FLAWS => {}
                 Err(flaw) => self.parsed.flaws.push(format!("{what} {position}: {flaw}")),
             }
         }

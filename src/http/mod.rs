@@ -24,7 +24,7 @@ pub use failure::{ErrorBody, Failure};
 pub use operations::{SourceStatus, Status};
 pub use server::{Listener, Permit, Streams};
 pub use settings::{Checked, Listen, Settings};
-pub use views::{FolderView, InstanceView, NodeKeyView, ServiceView};
+pub use views::{AddrView, FolderView, InstanceView, NodeKeyView, ServiceView};
 
 use crate::directory::Directory;
 use crate::misses::Misses;

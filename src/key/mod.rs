@@ -19,7 +19,7 @@ pub use addresses::Addresses;
 pub use domain::{Domain, is_host_name, wire_labels};
 pub use labels::{Labels, NameBuffer};
 pub use name::NameForm;
-pub use path::{PathError, ROOT, encode_segment};
+pub use path::{ROOT, encode_segment};
 pub use pattern::Pattern;
 pub use scope::{Qualifier, Scope};
 

@@ -31,7 +31,7 @@ impl<'a> View<'a> {
                 Named::Records { records, policy: &service.policy, stale }
             }
             _ if matches!(labels.as_str(), "addr" | "_tcp") => Named::Parent,
-            Some((service, _)) if snapshot.is_withheld(&service.service.id) => {
+            Some((service, _)) if snapshot.lacks_required() || snapshot.is_withheld(&service.service.id) => {
                 Named::CannotTell(Doubt::Sources(snapshot))
             }
             // Decided by the settings alone, or the reply would tell which hidden services exist.

@@ -93,9 +93,12 @@ impl<'a> View<'a> {
             _ if is_tag_unheard_of() => Held::Prepared(Selection::none()),
             _ => select(&services, &tags, question.filter.health),
         };
-        // A source without data may have the only instances with this tag, or have had the healthy ones.
+        // A source without data may have the healthy instances. Only an optional one, which may
+        // stay away for good, needs some sign of that.
         let is_in_doubt = !self.snapshot.unavailable.is_empty()
-            && (is_tag_unheard_of() || services.iter().any(|one| self.snapshot.is_withheld(&one.service.id)));
+            && (self.snapshot.lacks_required()
+                || is_tag_unheard_of()
+                || services.iter().any(|one| self.snapshot.is_withheld(&one.service.id)));
         let found = Found { service, services, stale: stale || failure.is_some(), selection };
         match failure {
             _ if !found.served().is_empty() => Outcome::Found(found),

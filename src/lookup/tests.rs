@@ -81,13 +81,13 @@ async fn policy_layers_and_says_where_each_key_was_set() {
 }
 
 #[tokio::test]
-async fn a_source_that_never_synced_turns_only_misses_into_doubt() {
+async fn a_source_that_never_synced_turns_all_emptiness_into_doubt() {
     let catalog = Catalog::start(layout(&["up", "down"], ""));
     let held = [web(1).tagged(&["v1"]), at("db", "10.0.0.2", 5432).checked("c", Status::Critical)];
     catalog.sink("up").publish([Update::Reset(contents(None, held))]).await;
     let snapshot = catalog.snapshot();
     let paths = ["service/web", "service/db", "service/web/v2", "service/other", "dc9/service/web", "node/n9"];
-    let expected = ["10.0.0.1", "empty", "cannot tell", "cannot tell", "cannot tell", "cannot tell"];
+    let expected = ["10.0.0.1", "cannot tell", "cannot tell", "cannot tell", "cannot tell", "cannot tell"];
     assert_eq!(paths.map(|path| outcome(View::new(&snapshot), path)), expected);
 }
 
@@ -123,8 +123,9 @@ async fn names_beyond_the_mirror_are_fetched_and_a_failed_fetch_is_never_empty()
 }
 
 #[tokio::test]
-async fn what_a_source_without_data_might_add_is_never_called_empty() {
+async fn what_an_optional_source_without_data_might_add_is_never_called_empty() {
     let mut layout = layout(&["up", "expired"], "services.db.failover = ['dc2']");
+    layout.sources[1].required = false;
     layout.sources[1].max_stale = Some(std::time::Duration::ZERO);
     let catalog = Catalog::start(layout);
     let failing = ["web", "db", "mail"].map(|name| at(name, "10.0.0.1", 80).checked("c", Status::Critical));

@@ -5,4 +5,4 @@ mod connections;
 pub mod tls;
 
 pub use allow::AllowList;
-pub use connections::{Busy, Connections, Ticket, accept};
+pub use connections::{Connections, Ticket, accept};

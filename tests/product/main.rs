@@ -6,7 +6,6 @@ mod support;
 mod cli;
 mod config;
 mod dns;
-mod docs;
 mod feed;
 mod file;
 mod forward;

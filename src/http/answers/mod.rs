@@ -11,7 +11,6 @@ mod reply;
 use std::any::TypeId;
 use std::hash::{BuildHasher, Hash, Hasher, RandomState};
 use std::sync::Arc;
-use std::time::{SystemTime, UNIX_EPOCH};
 
 use bytes::Bytes;
 use moka::policy::EvictionPolicy;
@@ -23,7 +22,7 @@ pub use document::{Document, Part, to_json};
 pub use reply::{JSON, with_index};
 
 use super::Failure;
-use crate::catalog::Demand;
+use crate::catalog::{self, Demand};
 use crate::directory::{Directory, Resolved};
 use crate::key::{Key, Scope, Subject};
 use crate::lookup::Snapshot;
@@ -204,7 +203,10 @@ impl Answers {
 
         let (stamp, has_fetches) = (stamp(&resolved.snapshot, question.key()), !resolved.fetched.is_empty());
         let mut version = Version {
-            mark: Mark { index: if has_fetches { stamp.max(clock()) } else { stamp }, fingerprint: hasher.finish() },
+            mark: Mark {
+                index: if has_fetches { stamp.max(catalog::index_now()) } else { stamp },
+                fingerprint: hasher.finish(),
+            },
             stamp,
             has_fetches,
             size: survey.size,
@@ -245,11 +247,6 @@ fn stamp(snapshot: &Snapshot, key: Option<&Key<'_>>) -> u64 {
     };
     // To Consul's clients, 0 means "do not wait".
     stamp.max(1)
-}
-
-/// On the scale of the catalog's indexes.
-fn clock() -> u64 {
-    SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_micros() as u64
 }
 
 #[cfg(test)]

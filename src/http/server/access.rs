@@ -1,10 +1,10 @@
 //! The allow-list and the token.
 
-use std::hint::black_box;
 use std::net::IpAddr;
 
 use axum::http::{HeaderMap, Request, StatusCode, header};
 use base64::prelude::{BASE64_STANDARD, Engine};
+use subtle::ConstantTimeEq;
 
 use crate::http::{Checked, Failure};
 
@@ -33,7 +33,7 @@ pub fn check_request<B>(settings: &Checked, client: Option<IpAddr>, request: &Re
 }
 
 pub fn is_own_token(settings: &Checked, given: &[u8]) -> bool {
-    settings.token.as_ref().is_some_and(|file| is_same(file.current().expose().as_bytes(), given))
+    settings.token.as_ref().is_some_and(|file| file.current().expose().as_bytes().ct_eq(given).into())
 }
 
 /// Consul's own client library cannot send a bearer token, hence the other two ways.
@@ -50,23 +50,4 @@ fn presented(headers: &HeaderMap) -> impl Iterator<Item = Vec<u8>> {
         }
     });
     authorization.into_iter().chain(headers.get("x-consul-token").map(|value| value.as_bytes().to_vec()))
-}
-
-/// Takes a time that depends on the length of `given` alone.
-fn is_same(secret: &[u8], given: &[u8]) -> bool {
-    let pairs = given.iter().zip(secret.iter().cycle());
-    pairs.fold(secret.len() ^ given.len(), |difference, (a, b)| black_box(difference | usize::from(a ^ b))) == 0
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_the_whole_token_matches() {
-        assert!(is_same(b"abc", b"abc"));
-        for given in ["", "ab", "abd", "xbc", "abca", "abcabc"] {
-            assert!(!is_same(b"abc", given.as_bytes()), "{given}");
-        }
-    }
 }

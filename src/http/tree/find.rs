@@ -4,7 +4,7 @@ use axum::http::StatusCode;
 
 use crate::http::Failure;
 use crate::http::answers::{Gap, Part, to_json};
-use crate::http::views::{Entry, NodeKeyView};
+use crate::http::views::{AddrView, Entry, NodeKeyView};
 use crate::key::{Addresses, Key, Subject};
 use crate::lookup::{Filter, Found, FoundNode, Miss, Outcome, Reach, View};
 
@@ -62,8 +62,8 @@ impl Hit<'_> {
             }
             (Self::Node(node), _) => Value::Json(to_json(&NodeKeyView::new(view.snapshot, key, node))),
             (Self::Addr(addresses), _) => {
-                let addresses: Vec<_> = addresses.iter().collect();
-                Value::Json(to_json(&serde_json::json!({"Key": key.to_string(), "Addresses": addresses})))
+                let addresses = addresses.iter().map(|ip| ip.to_string()).collect();
+                Value::Json(to_json(&AddrView { key: key.to_string(), addresses }))
             }
             (Self::Folder(_), Subject::Datacenters(Some(name))) => Value::Name(name.to_string()),
             _ => return Ok(None),

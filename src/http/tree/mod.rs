@@ -19,7 +19,7 @@ use utoipa_axum::routes;
 use self::question::{Format, KeyQuestion};
 use super::parameters::{Parameters, invalid, path_after};
 use super::server::Missed;
-use super::views::{FolderView, InstanceView, NodeKeyView, ServiceView};
+use super::views::{AddrView, FolderView, InstanceView, NodeKeyView, ServiceView};
 use super::{ErrorBody, Failure, Server, Streams};
 use crate::key::{Domain, Key, Kind, Subject};
 
@@ -52,6 +52,7 @@ enum KeyView {
     Service(ServiceView),
     Instance(InstanceView),
     Node(NodeKeyView),
+    Addr(AddrView),
     Folder(FolderView),
     Datacenter(String),
 }

@@ -1,6 +1,6 @@
 //! Every key with a value beneath a path, made as it is needed and from one snapshot.
 
-use std::iter::Peekable;
+use axum::http::StatusCode;
 
 use super::children::{Child, Role, children, confirm_empty};
 use super::find::{Hit, Value, find};
@@ -28,6 +28,8 @@ pub struct Walk {
     forms: Forms,
     /// Paths as the request spelled them, the next one last.
     pending: Vec<(String, Role)>,
+    /// Why some service was left out that may have instances.
+    doubt: Option<Failure>,
 }
 
 /// A path and its value, or the names that must be fetched to know them.
@@ -35,7 +37,7 @@ pub type Leaf = Result<(String, Value), Vec<Demand>>;
 
 impl Walk {
     pub fn new(resolved: &Resolved, selection: &Selection, forms: Forms) -> Self {
-        Self { resolved: resolved.clone(), selection: selection.clone(), forms, pending: Vec::new() }
+        Self { resolved: resolved.clone(), selection: selection.clone(), forms, pending: Vec::new(), doubt: None }
     }
 
     /// Puts these first. `folder` is the text that their segments are appended to.
@@ -54,16 +56,13 @@ impl Walk {
 
     /// `start` is what the request's own key gave. Nothing beneath a service is a result in itself;
     /// nothing beneath a folder may only mean that a source is missing.
-    pub fn begin(self, start: Option<&Hit<'_>>) -> Result<Peekable<Self>, Failure> {
-        let is_certain = match start {
-            Some(Hit::Instances(_)) => Ok(()),
-            _ => confirm_empty(&self.resolved.snapshot),
-        };
-        let mut leaves = self.peekable();
-        if leaves.peek().is_none() {
-            is_certain?;
+    pub fn begin(mut self, start: Option<&Hit<'_>>) -> Result<impl Iterator<Item = Leaf> + use<>, Failure> {
+        let first = self.next();
+        if first.is_none() && !matches!(start, Some(Hit::Instances(_))) {
+            confirm_empty(&self.resolved.snapshot)?;
+            self.doubt.take().map_or(Ok(()), Err)?;
         }
-        Ok(leaves)
+        Ok(first.into_iter().chain(self))
     }
 
     /// The path's value if it has one; a folder's children are added instead.
@@ -95,6 +94,9 @@ impl Iterator for Walk {
                 Err(Gap::Needs(demands)) => return Some(Err(demands)),
                 // A datacenter that is not mirrored, or a service with nothing here whose failover
                 // is down. Neither may take the rest of a listing with it.
+                Err(Gap::Failure(failure)) if failure.status == StatusCode::SERVICE_UNAVAILABLE => {
+                    self.doubt = Some(failure)
+                }
                 Ok(None) | Err(Gap::Failure(_)) => {}
             }
         }

@@ -9,6 +9,7 @@ use serde::Serialize;
 
 use crate::catalog::{Text, fold};
 use crate::http::parameters::Parameters;
+use crate::http::tree::children::confirm_empty;
 use crate::http::{Failure, Server};
 use crate::key::{Key, Scope};
 use crate::lookup::{Filter, Outcome, Prepared, View};
@@ -46,6 +47,10 @@ pub async fn services(State(server): State<Arc<Server>>, uri: Uri) -> Result<Jso
         let id = &*service.service.id;
         (closeness, &id.name, !snapshot.is_local(id.datacenter.as_deref()), id)
     });
+
+    if matches.is_empty() {
+        confirm_empty(&snapshot)?;
+    }
 
     let row = |service: &Prepared| {
         let id = &service.service.id;

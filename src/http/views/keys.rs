@@ -58,6 +58,13 @@ pub struct NodeKeyView {
     pub checks: Vec<CheckView>,
 }
 
+#[derive(Clone, Debug, Deserialize, Serialize, ToSchema)]
+#[serde(rename_all = "PascalCase")]
+pub struct AddrView {
+    pub key: String,
+    pub addresses: Vec<String>,
+}
+
 impl FolderView {
     pub fn new(key: &Key<'_>, children: Vec<String>) -> Self {
         let path = key.to_string();

@@ -4,4 +4,4 @@ mod instance;
 mod keys;
 
 pub use instance::{CheckView, Entry, HealthEntry, InstanceView, NodeView};
-pub use keys::{FolderView, NodeKeyView, ServiceHead, ServiceView, dns_name};
+pub use keys::{AddrView, FolderView, NodeKeyView, ServiceHead, ServiceView, dns_name};

@@ -9,7 +9,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 pub use declared::priority;
-pub use rules::{Explained, Origin, Rules, Tables};
+pub use rules::{Rules, Tables};
 
 use crate::catalog::{Address, Text, fold};
 

@@ -67,6 +67,7 @@ impl Mirror {
         if let (Some(id), Some(pending)) = (parsed.spoiled, &mut self.pending)
             && let Some(last_good) = self.published.services.get(&id).filter(|_| self.subset.includes(&id.name))
         {
+            self.leftovers.remove(&id);
             self.entries += size(last_good);
             self.entries -= pending.services.insert(id, Arc::clone(last_good)).as_deref().map_or(0, size);
         }

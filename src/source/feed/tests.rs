@@ -61,6 +61,15 @@ fn a_spoiled_line_in_a_reset_keeps_the_last_good_service() {
     let mut mirror = connected();
     play(&mut mirror, &[WEB, SYNCED]);
     assert_eq!(play(&mut mirror, &[RESET, &WEB.replace("address", "adress"), SYNCED]), ["reset web"]);
+    mirror.connect("the feed".into(), false);
+    assert_eq!(play(&mut mirror, &[&WEB.replace("address", "adress"), SYNCED]), ["reset web"]);
+}
+
+#[test]
+fn a_heartbeat_that_cannot_be_read_is_no_sign_of_health() {
+    let mut mirror = connected();
+    play(&mut mirror, &[WEB, SYNCED, r#"{"type":"heartbeat","error":{"code":500}}"#]);
+    assert!(!mirror.is_sound());
 }
 
 #[test]

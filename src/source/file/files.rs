@@ -2,6 +2,7 @@
 //! for every way of replacing a file and on every file system.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::io::{self, ErrorKind};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -133,7 +134,8 @@ impl Root {
                 return true;
             }
             let is_in_folder = *path != self.path;
-            if is_in_folder && stamp == Stamp::Missing && !path.is_symlink() {
+            let is_deleted = || path.symlink_metadata().is_err_and(|error| error.kind() == ErrorKind::NotFound);
+            if is_in_folder && stamp == Stamp::Missing && is_deleted() {
                 changed |= file.good.is_some();
                 return false;
             }
@@ -183,7 +185,14 @@ impl File {
         };
         self.error = outcome.as_ref().err().map(|error| format!("{error:#}"));
         let is_first = self.read.replace(stamp).is_none();
-        let Ok(document) = outcome else { return false };
+        let document = match outcome {
+            Ok(document) => document,
+            Err(error) => {
+                // Unlike bad content, a failure to read can pass while the file stays the same.
+                self.read.take_if(|_| error.root_cause().is::<io::Error>());
+                return false;
+            }
+        };
         let changed = self.good.as_deref() != document.as_ref();
         if changed || is_first {
             warnings.extend(notes);

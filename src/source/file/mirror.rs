@@ -18,7 +18,9 @@ const POLL_SHARE: u32 = 50;
 /// Results that come this close together are published together.
 const GATHER: Duration = Duration::from_millis(20);
 
-pub async fn run(mut files: Files, context: Context) {
+const LOST_FILES: &str = "its folder has lost all its files: restore them, or add one with an empty `services` list";
+
+pub async fn run(mut files: Files, mut context: Context) {
     let mut prober = Prober::new(context.resolver.clone());
     let mut plan = plan_of(&files, &context.host);
     prober.run_only(plan.probes());
@@ -26,14 +28,16 @@ pub async fn run(mut files: Files, context: Context) {
     let mut reported = None;
     let mut next_poll = Instant::now() + POLL_INTERVAL;
     let mut is_dirty = true;
+    let had_services = context.held.take().is_some_and(|held| !held.services.is_empty());
     loop {
+        let has_lost_files = had_services && published.is_none() && files.documents().next().is_none();
         for warning in files.take_warnings() {
             tracing::warn!(source = context.sink.source(), "{warning}");
         }
         if std::mem::take(&mut is_dirty) {
             match &mut published {
                 Some(contents) => context.sink.send(advance(contents, &plan, &prober.results)).await,
-                None if prober.has_all_results() => {
+                None if prober.has_all_results() && !has_lost_files => {
                     let contents = published.insert(Contents::default());
                     advance(contents, &plan, &prober.results);
                     context.sink.send([Update::Reset(contents.clone())]).await;
@@ -42,7 +46,7 @@ pub async fn run(mut files: Files, context: Context) {
                 None => {}
             }
         }
-        let fault = files.fault();
+        let fault = files.fault().or_else(|| has_lost_files.then(|| LOST_FILES.to_owned()));
         if fault != reported {
             match &fault {
                 Some(fault) => context.report(&Fault::new(fault)).await,

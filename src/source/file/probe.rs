@@ -36,7 +36,7 @@ struct Shared {
     resolver: Arc<dyn Resolver>,
     turns: Semaphore,
     /// By whether it verifies certificates, then by whether it follows redirects.
-    clients: [[OnceLock<Result<Client, String>>; 2]; 2],
+    clients: [[OnceLock<Result<Client, String>>; 3]; 2],
     changes: mpsc::Sender<(Arc<Probe>, Outcome)>,
 }
 
@@ -141,15 +141,16 @@ impl Shared {
     }
 
     fn client(&self, request: &Request) -> Result<Client, String> {
+        let redirects = match (request.follows_redirects, request.headers.is_empty()) {
+            (false, _) => Redirects::None,
+            (true, false) => Redirects::SameOrigin,
+            (true, true) => Redirects::Any,
+        };
         let build = || {
-            let redirects = match request.follows_redirects {
-                true => redirect::Policy::limited(MAX_REDIRECTS),
-                false => redirect::Policy::none(),
-            };
             let roots = rustls_native_certs::load_native_certs().certs;
             Client::builder()
                 .no_proxy()
-                .redirect(redirects)
+                .redirect(redirects.policy())
                 .referer(false)
                 .pool_max_idle_per_host(0)
                 .user_agent("keyway health check")
@@ -159,7 +160,28 @@ impl Shared {
                 .build()
                 .map_err(root_cause)
         };
-        self.clients[usize::from(request.verifies)][usize::from(request.follows_redirects)].get_or_init(build).clone()
+        self.clients[usize::from(request.verifies)][redirects as usize].get_or_init(build).clone()
+    }
+}
+
+#[derive(Clone, Copy)]
+enum Redirects {
+    None,
+    /// For a check with headers of its own, which may hold a token.
+    SameOrigin,
+    Any,
+}
+
+impl Redirects {
+    fn policy(self) -> redirect::Policy {
+        redirect::Policy::custom(move |attempt| {
+            let is_same_origin =
+                attempt.previous().first().is_some_and(|first| first.origin() == attempt.url().origin());
+            match (self, is_same_origin) {
+                (Self::None, _) | (Self::SameOrigin, false) => attempt.stop(),
+                _ => redirect::Policy::limited(MAX_REDIRECTS).redirect(attempt),
+            }
+        })
     }
 }
 

@@ -101,3 +101,9 @@ fn watch_follows_a_name_from_before_it_exists_and_across_a_restart() {
     let lines: Vec<Value> = watchers[1].stdout().lines().map(|line| serde_json::from_str(line).unwrap()).collect();
     assert_eq!((&lines[0]["Status"], &lines[1]["Instances"][0]["Address"]), (&json!(404), &json!("10.0.0.1")));
 }
+
+#[test]
+fn get_takes_an_srv_target() {
+    let keyway = Keyway::builder().arg("--demo").start();
+    assert_eq!(Keyway::run(["get", "0a000015.addr.dc1.consul", "--http", &keyway.url()]).success(), "10.0.0.21\n");
+}

@@ -89,3 +89,15 @@ fn a_swapped_link_is_followed_as_in_a_kubernetes_config_map() {
     fs::rename(keyway.path("d/..next"), keyway.path("d/..data")).unwrap();
     eventually_eq("the swap", || keyway.addresses(WEB), ["10.0.0.2"]);
 }
+
+#[test]
+fn a_folder_that_lost_its_files_does_not_wipe_the_saved_catalog() {
+    let catalog = json!({"service": web("10.0.0.1")}).to_string();
+    let builder = Keyway::builder().file("services/web.json", catalog);
+    let mut keyway = builder.args(["--file", "services", "--state-dir", "state"]).start();
+    assert!(keyway.stop().success());
+    std::fs::remove_file(keyway.path("services/web.json")).unwrap();
+    keyway.restart();
+    keyway.wait_for_log("lost all its files");
+    assert_eq!(keyway.addresses(WEB), ["10.0.0.1"]);
+}

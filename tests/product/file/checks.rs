@@ -162,3 +162,16 @@ fn a_source_restarted_by_a_reload_serves_its_instances_meanwhile() {
     call.answer(200);
     eventually_eq("the new node name", || first_instance(&keyway)["Node"]["Node"].take(), "b");
 }
+
+#[test]
+fn a_checks_own_headers_never_follow_a_redirect_to_another_origin() {
+    let (backend, elsewhere) = (Backend::new(), Backend::new());
+    let mut check = backend.check();
+    check["header"] = json!({"X-Api-Key": ["secret"]});
+    let keyway = Keyway::builder().catalog(json!({"service": checked("10.0.0.1", check)})).start_unready();
+    let location = elsewhere.0.local_addr().unwrap();
+    write!(backend.next().stream, "HTTP/1.1 302 X\r\nlocation: http://{location}/\r\ncontent-length: 0\r\n\r\n")
+        .unwrap();
+    wait_for_status(&keyway, "critical");
+    assert!(elsewhere.0.accept().is_err());
+}

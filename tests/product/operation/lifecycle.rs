@@ -32,7 +32,10 @@ fn before_the_first_sync_nothing_looks_empty() {
         let reply = keyway.dns().edns(1232).ask(name, A);
         assert_eq!((reply.code(), reply.extended_error()), (ServFail, Some(14)), "{name}");
     }
-    assert_eq!(["/_consul/service/web", "/readyz", "/healthz"].map(|path| keyway.get(path).status), [503, 503, 200]);
+    assert_eq!(
+        ["/_consul/service/web", "/ui/services", "/readyz", "/healthz"].map(|path| keyway.get(path).status),
+        [503, 503, 503, 200]
+    );
 }
 
 #[test]
@@ -54,7 +57,7 @@ fn a_reload_applies_settings_without_dropping_a_query() {
         reload(&keyway, &format!("defaults.ttl = '{ttl}s'\nalt_domains = ['d{ttl}']\nnode = 'n{ttl}'"), "reloaded");
         assert_eq!(keyway.ask(&format!("web.service.d{ttl}"), A).answers[0].ttl, ttl);
     }
-    for bad in ["defaults.tll = '9s'", "defaults.ttl = '9s'\nhttp.token_file = 'missing'"] {
+    for bad in ["", "defaults.tll = '9s'", "defaults.ttl = '9s'\nhttp.token_file = 'missing'"] {
         reload(&keyway, bad, "the old settings stay");
         assert_eq!(keyway.ask("web.service.d5", A).answers[0].ttl, 5);
     }

@@ -1,5 +1,6 @@
 //! Runs the manual. In a `console` block each `$` line is run against the demo and must print the
-//! lines that follow it, in any order; `...` stands for anything. A `toml` block must be valid.
+//! lines that follow it, in any order; `...` stands for anything. A `toml` block must be
+//! valid, unless it is confd's.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -77,7 +78,7 @@ fn console_examples_print_what_the_manual_shows() {
 
 #[test]
 fn toml_examples_are_valid_settings_or_catalogs() {
-    for (page, block) in blocks("toml") {
+    for (page, block) in blocks("toml").into_iter().filter(|(_, block)| !block.starts_with("[template]")) {
         let is_catalog = block.contains("[[services]]") || block.contains("[service]");
         let builder = Keyway::builder().no_listen_flags().file("example.toml", &block);
         let output = builder.args([if is_catalog { "--file" } else { "--config" }, "example.toml"]).run("check");

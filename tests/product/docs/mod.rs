@@ -1,1 +1,0 @@
-//! The examples and links in the documentation.

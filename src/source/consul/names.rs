@@ -121,7 +121,13 @@ impl Names {
             reply.bytes().await.ok();
             return Ok(None);
         }
-        let reply = api::success(reply).await?;
+        let reply = match api::success(reply).await {
+            // Only a server says so with a 404. A client agent relays the error as a 500.
+            Err(fault) if demand.wanted == Wanted::Query && fault.to_string().contains("Query not found") => {
+                return Ok(None);
+            }
+            other => other?,
+        };
         let (index, has_leader, translates) = (api::index(&reply), api::has_leader(&reply), api::translates(&reply));
         Ok(Some(Raw { body: reply.bytes().await?, index, has_leader, translates }))
     }

@@ -63,8 +63,6 @@ impl Remote {
         if let Some(origin) = addresses.iter().find(|origin| origin.scheme() == Scheme::Tcp) {
             bail!("{product} cannot be read from {origin}; write http:// or https:// in place of tcp://");
         }
-        // reqwest needs a provider even for plain HTTP. This fails only if there is one already.
-        crate::net::tls::provider().install_default().ok();
         let needs_tls = addresses.iter().any(|origin| origin.scheme() == Scheme::Https);
         let config = needs_tls.then(|| tls.client_config()).transpose()?;
         Ok(Self(Arc::new(Shared {

@@ -100,3 +100,14 @@ fn a_restarted_servers_empty_catalog_counts_only_once_the_leader_confirms_it() {
         wait_for_ports(&keyway, "web.service", &[]);
     }
 }
+
+#[test]
+fn a_sync_does_not_take_a_followers_word_that_a_service_is_empty() {
+    let fake = Fake::start();
+    let mut keyway = following(&fake.url()).args(["--state-dir", "state"]).start();
+    keyway.stop();
+    fake.set(&format!("{WEB}?consistent"), Answer::new(json!([entry("web", 81, json!({}))])));
+    fake.set(WEB, Answer::new(json!([])));
+    keyway.restart();
+    wait_for_ports(&keyway, "web.service", &[81]);
+}

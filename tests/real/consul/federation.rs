@@ -129,3 +129,10 @@ fn mesh_names_resolve_and_forms_that_the_server_lacks_give_nothing() {
         wait_for_ports(&keyway, name, &[]);
     }
 }
+
+#[test]
+fn an_unknown_query_is_absent_through_a_client_agent_too() {
+    let server = Consul::start();
+    let agent = Consul::builder().client_of(&server).start();
+    wait_for_ports(&following(&agent.url()).start(), "nope.query", &[]);
+}

@@ -1,6 +1,8 @@
 //! Reads a datacenter whole: at the start, after a fault, and when the watches cannot be trusted.
 
-use tokio::time::Instant;
+use std::time::Duration;
+
+use tokio::time::{Instant, timeout};
 
 use super::Mirror;
 use super::site::{Outline, SERVERS};
@@ -8,6 +10,9 @@ use super::survey::{FEW_SERVICES, Held, Survey};
 use crate::catalog::Text;
 use crate::source::Fault;
 use crate::source::consul::api::{Mode, Read};
+
+/// Repeated syncs are spaced out, but the data is not current meanwhile.
+const LONGEST_PAUSE: Duration = Duration::from_secs(10);
 
 /// Whether more than half is gone.
 pub(super) fn is_mass_removal(before: usize, left: usize) -> bool {
@@ -18,7 +23,7 @@ impl Mirror {
     pub(super) async fn sync(&mut self) -> Result<(), Fault> {
         self.site.require_leader().await?;
         if self.names.len() > FEW_SERVICES {
-            self.sync_allowance.wait().await;
+            timeout(LONGEST_PAUSE, self.sync_allowance.wait()).await.ok();
         }
         // What the watches have said so far is older than what is about to be read.
         self.synced_from = Instant::now();
@@ -53,7 +58,7 @@ impl Mirror {
         Ok(())
     }
 
-    /// Any server's word is taken, unless it says that most is gone or its index has fallen.
+    /// Any server's word is taken, unless it empties a service, says that most is gone, or its index has fallen.
     async fn read_whole(&mut self) -> Result<(Outline, Survey), Fault> {
         if !self.is_rewound {
             let outline = self.site.outline(Mode::Stale).await?;
@@ -64,8 +69,13 @@ impl Mirror {
                 || is_mass_removal(self.names.len(), outline.names.value.len())
                 || is_mass_removal(self.nodes.len(), outline.nodes.value.list.len());
             if !is_suspect {
-                let survey = self.survey(&outline, Mode::Stale).await?;
-                if !self.is_gutted_by(&survey) {
+                let mut survey = self.survey(&outline, Mode::Stale).await?;
+                let emptied = self.emptied_by(&survey);
+                if emptied.len() <= FEW_SERVICES && !self.is_gutted_by(&survey) {
+                    for name in emptied {
+                        let confirmed = self.site.confirm(&name).await?;
+                        survey.insert(name, confirmed);
+                    }
                     return Ok((outline, survey));
                 }
             }
@@ -78,11 +88,10 @@ impl Mirror {
 
     async fn survey(&mut self, outline: &Outline, mode: Mode) -> Result<Survey, Fault> {
         let started = Instant::now();
-        let survey = self.site.survey(self.held(outline.names.value.keys()), mode).await;
+        let survey = self.site.survey(self.held(outline.names.value.keys()), mode).await?;
         if self.names_index > 0 {
             self.sync_allowance.spend(started.elapsed());
         }
-        let survey = survey?;
         if survey.values().all(|read| read.value.is_empty()) {
             return Err(Fault::new(
                 "Consul lists services but shows no instance of any; give keyway an ACL token with node:read on every name",
@@ -96,6 +105,11 @@ impl Mirror {
 
     pub(super) fn held<'a>(&self, names: impl Iterator<Item = &'a Text>) -> Held {
         names.map(|name| (name.clone(), self.model.registration(name))).collect()
+    }
+
+    fn emptied_by(&self, survey: &Survey) -> Vec<Text> {
+        let held = self.model.services().filter(|(_, held)| !held.instances.is_empty()).map(|(name, _)| name);
+        held.filter(|name| survey.get(*name).is_none_or(|read| read.value.is_empty())).cloned().collect()
     }
 
     /// Whether the survey lacks most of the services, or most of the instances.

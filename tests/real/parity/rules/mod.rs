@@ -18,6 +18,7 @@ type Rule = fn(&Case, &Outcome) -> Option<Outcome>;
 pub const RULES: &[(&str, Rule)] = &[
     ("parent-names", names::parent_names),
     ("unknown-datacenter", names::unknown_datacenter),
+    ("unknown-remote-query", names::unknown_remote_query),
     ("outside-the-zone", names::outside_the_zone),
     ("short-srv-form", names::short_srv_form),
     ("udp-label", names::udp_label),

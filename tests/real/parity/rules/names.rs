@@ -23,6 +23,11 @@ pub fn unknown_datacenter(case: &Case, consul: &Outcome) -> Option<Outcome> {
     (named && consul.is(ServFail)).then(|| case.negative(NXDomain))
 }
 
+pub fn unknown_remote_query(case: &Case, consul: &Outcome) -> Option<Outcome> {
+    let named = case.question.name.to_lowercase().starts_with("absent.query.dc2.");
+    (named && consul.is(ServFail)).then(|| case.negative(NXDomain))
+}
+
 pub fn outside_the_zone(case: &Case, consul: &Outcome) -> Option<Outcome> {
     let outside = matches!(case.question.form, Form::Outside | Form::Reverse);
     (outside && consul.is(ServFail)).then(|| Outcome::bare(Refused))

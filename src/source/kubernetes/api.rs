@@ -11,6 +11,7 @@ use hyper::{Request, Response, StatusCode};
 use kube::Client;
 use kube::client::Body;
 use kube::core::Status;
+use tokio::task::JoinHandle;
 use tokio::time::{sleep, timeout};
 
 use super::Settings;
@@ -19,7 +20,7 @@ use crate::secret::SecretFile;
 use crate::source::Fault;
 
 /// For a credential plugin, a reply's head, and a whole page.
-const PATIENCE: Duration = Duration::from_secs(30);
+pub const PATIENCE: Duration = Duration::from_secs(30);
 const MAX_PAGE_SIZE: usize = 128 << 20;
 const PROBE_INTERVAL: Duration = Duration::from_secs(3);
 const PROBE_TIMEOUT: Duration = Duration::from_secs(5);
@@ -39,25 +40,34 @@ pub struct Failure {
     pub fault: Fault,
 }
 
-impl Api {
+/// Logging in may run a credential plugin, which cannot be interrupted. One that hangs is waited for
+/// again, or each retry would cost a thread.
+#[derive(Default)]
+pub struct Login(Option<JoinHandle<Result<Api, Fault>>>);
+
+impl Login {
     /// Reads the credentials anew, so that renewed ones take effect.
-    pub async fn new(settings: Settings) -> Result<Self, Fault> {
-        let build = move || {
-            let Access { config, token } = Access::read(&settings).map_err(Fault::new)?;
-            let authority = config.cluster_url.authority().map_or("", |authority| authority.as_str());
-            let server = authority.rsplit('@').next().unwrap_or_default().to_owned();
-            // This fails only if there is a provider already.
-            crate::net::tls::provider().install_default().ok();
-            let client = Client::try_from(config).map_err(|error| {
-                Fault::new(format!("cannot log in to Kubernetes: {}; check the kubeconfig's user", cause(&error)))
-            })?;
-            Ok(Self { client, token, server })
+    pub async fn finish(&mut self, settings: Settings, patience: Duration) -> Result<Api, Fault> {
+        let running = self.0.get_or_insert_with(|| tokio::task::spawn_blocking(move || Api::new(&settings)));
+        let Ok(finished) = timeout(patience, running).await else {
+            return Err(Fault::new("the kubeconfig's credential plugin has not finished; try it by hand"));
         };
-        // It may run a credential plugin.
-        let built = timeout(PATIENCE, tokio::task::spawn_blocking(build)).await;
-        built
-            .map_err(|_| Fault::new("the kubeconfig's credential plugin did not finish; try it by hand"))?
-            .map_err(Fault::new)?
+        self.0 = None;
+        finished.map_err(Fault::new)?
+    }
+}
+
+impl Api {
+    fn new(settings: &Settings) -> Result<Self, Fault> {
+        let Access { config, token } = Access::read(settings).map_err(Fault::new)?;
+        let authority = config.cluster_url.authority().map_or("", |authority| authority.as_str());
+        let server = authority.rsplit('@').next().unwrap_or_default().to_owned();
+        // This fails only if there is a provider already.
+        crate::net::tls::provider().install_default().ok();
+        let client = Client::try_from(config).map_err(|error| {
+            Fault::new(format!("cannot log in to Kubernetes: {}; check the kubeconfig's user", cause(&error)))
+        })?;
+        Ok(Self { client, token, server })
     }
 
     /// The body of a successful reply.

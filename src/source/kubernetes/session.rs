@@ -8,7 +8,7 @@ use futures_util::stream::FuturesUnordered;
 use tokio::sync::mpsc;
 
 use super::Settings;
-use super::api::Api;
+use super::api::{Login, PATIENCE};
 use super::follower::{Event, Follower, Scope};
 use super::mirror::Mirror;
 use super::objects::Kind;
@@ -22,11 +22,12 @@ pub struct Session {
     settings: Settings,
     context: Context,
     mirror: Mirror,
+    login: Login,
 }
 
 impl Session {
     pub fn new(settings: Settings, context: Context) -> Self {
-        Self { settings, context, mirror: Mirror::default() }
+        Self { settings, context, mirror: Mirror::default(), login: Login::default() }
     }
 
     fn scopes(&self) -> HashSet<Scope> {
@@ -39,7 +40,7 @@ impl Session {
 
 impl Attempt for Session {
     async fn attempt(&mut self) -> Result<ControlFlow<()>, Fault> {
-        let api = Api::new(self.settings.clone()).await?;
+        let api = self.login.finish(self.settings.clone(), PATIENCE).await?;
         let (scopes, context) = (self.scopes(), &self.context);
         let (events, queue) = mpsc::channel(QUEUE);
         let follow = |scope: &Scope| {

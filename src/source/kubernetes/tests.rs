@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 
 use super::Settings;
 use super::access::Access;
+use super::api::{Login, PATIENCE};
 use super::follower::Scope;
 use super::mirror::Mirror;
 use super::objects::{Item, Kind, Object};
@@ -92,4 +93,27 @@ fn a_bad_kubeconfig_is_explained_without_being_quoted() {
     assert!(broken.contains("line 4") && !broken.contains("s3cret"), "{broken}");
     let undecided = error("contexts:\n- name: prod\n  context: {cluster: c}\n");
     assert!(undecided.contains("set `context` to one of [\"prod\"]"), "{undecided}");
+}
+
+#[tokio::test]
+async fn a_hanging_credential_plugin_is_not_run_again() {
+    let folder = tempfile::TempDir::new().unwrap();
+    let [kubeconfig, runs, release] = ["kubeconfig", "runs", "release"].map(|name| folder.path().join(name));
+    let script =
+        format!("echo >>{runs:?}; for _ in $(seq 300); do [ -e {release:?} ] && break; sleep 0.1; done; exit 1");
+    let content = json!({
+        "current-context": "c", "contexts": [{"name": "c", "context": {"cluster": "c", "user": "c"}}],
+        "clusters": [{"name": "c", "cluster": {"server": "https://127.0.0.1:1"}}],
+        "users": [{"name": "c", "user": {"exec": {"command": "sh", "args": ["-c", script]}}}],
+    });
+    std::fs::write(&kubeconfig, content.to_string()).unwrap();
+    let settings = Settings { kubeconfig: Some(kubeconfig), ..Settings::default() };
+    let mut login = Login::default();
+    let mut error = async |patience| login.finish(settings.clone(), patience).await.err().unwrap().to_string();
+    for _ in 0..3 {
+        assert!(error(std::time::Duration::from_millis(20)).await.contains("has not finished"));
+    }
+    std::fs::write(release, "").unwrap();
+    assert!(error(PATIENCE).await.contains("plugin failed"));
+    assert_eq!(std::fs::read_to_string(runs).unwrap(), "\n");
 }

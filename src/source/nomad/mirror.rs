@@ -20,6 +20,8 @@ pub struct Mirror {
     old_clients: HashSet<Text>,
     /// By allocation.
     results: HashMap<Text, Results>,
+    /// The allocations whose last poll failed.
+    failing: HashMap<Text, Fault>,
     /// By ID, what was served before a restart. It stands in until the first poll succeeds.
     held: HashMap<Text, Arc<Instance>>,
     changed_services: HashSet<ServiceId>,
@@ -84,6 +86,7 @@ impl Mirror {
                 let allocations = allocations.into_iter().map(|one| (one.id.clone(), one)).collect();
                 replace(&mut self.allocations, allocations, &mut self.changed_allocations);
                 self.results.retain(|id, _| self.allocations.get(id).is_some_and(Allocation::is_running));
+                self.failing.retain(|id, _| self.results.contains_key(id));
             }
             Change::OldClients(clients) if clients != self.old_clients => {
                 self.old_clients = clients;
@@ -95,6 +98,10 @@ impl Mirror {
 
     pub fn record(&mut self, id: Text, polled: Polled) {
         let Some(allocation) = self.allocations.get(&id).filter(|allocation| allocation.is_running()) else { return };
+        match &polled {
+            Polled::Failed(fault) => self.failing.insert(id.clone(), fault.clone()),
+            _ => self.failing.remove(&id),
+        };
         let results = match (polled, self.results.get_mut(&id)) {
             // A stopped allocation also has no results, and must not pass for healthy before its
             // state arrives. So the checks count as removed only the second time.
@@ -134,6 +141,21 @@ impl Mirror {
             }
         }
         polls
+    }
+
+    /// A fault if polls are due and the last of each has failed, so that no health is known.
+    pub fn blindness(&self) -> Option<Fault> {
+        if self.failing.is_empty() {
+            return None;
+        }
+        let polled =
+            self.entries().filter(|entry| self.running(entry).is_some() && !self.old_clients.contains(&entry.node));
+        let due = polled.filter(|entry| !matches!(self.results.get(&entry.allocation), Some(Results::NoneDeclared(_))));
+        let causes: Option<Vec<&Fault>> = due.map(|entry| self.failing.get(&entry.allocation)).collect();
+        let cause = *causes?.first()?;
+        Some(Fault::new(format!(
+            "no allocation's check results can be read; check that Nomad can reach its clients. For one of them: {cause}"
+        )))
     }
 
     /// What has changed since the last call.

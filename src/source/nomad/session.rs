@@ -32,6 +32,13 @@ struct State {
     has_warned: bool,
 }
 
+/// What the catalog has been told in this session.
+#[derive(Default)]
+struct Told {
+    is_synced: bool,
+    is_blind: bool,
+}
+
 impl Session {
     pub fn new(api: Api, mut context: Context, check_interval: Duration) -> Self {
         let held = context.held.take();
@@ -54,13 +61,13 @@ impl Attempt for Session {
         while let Ok(Some(round)) = timeout_at(deadline, poller.next()).await {
             state.record(round);
         }
-        let topology = Arc::new(state.topology(&agents_datacenter));
-        state.context.sink.send([Update::Reset(Contents { topology, ..state.mirror.contents() })]).await;
 
         let mut ticks = interval_at(Instant::now() + *check_interval / 4, *check_interval);
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        let mut told = Told::default();
+        let mut updates = Vec::new();
         loop {
-            let mut updates = Vec::new();
+            state.publish(&mut told, std::mem::take(&mut updates), &agents_datacenter).await;
             tokio::select! {
                 Some(change) = changes.next() => {
                     let change = change?;
@@ -74,10 +81,6 @@ impl Attempt for Session {
                 Some(round) = poller.next() => state.record(round),
                 _ = ticks.tick() => poller.start_all(state.mirror.polls(false)),
             }
-            updates.extend(state.mirror.updates());
-            if !updates.is_empty() {
-                state.context.sink.send(updates).await;
-            }
         }
     }
 
@@ -87,6 +90,28 @@ impl Attempt for Session {
 }
 
 impl State {
+    /// Without any check results every checked service would look empty, so the sync waits for some.
+    async fn publish(&mut self, told: &mut Told, mut updates: Vec<Update>, agents_datacenter: &Option<Text>) {
+        let blindness = self.mirror.blindness();
+        let was_blind = std::mem::replace(&mut told.is_blind, blindness.is_some());
+        if let Some(fault) = blindness.filter(|_| !was_blind) {
+            self.context.report(&fault).await;
+        }
+        if told.is_synced {
+            updates.extend(self.mirror.updates());
+            updates.extend((was_blind && !told.is_blind).then_some(Update::Live));
+        } else if told.is_blind {
+            return;
+        } else {
+            told.is_synced = true;
+            let topology = Arc::new(self.topology(agents_datacenter));
+            updates = vec![Update::Reset(Contents { topology, ..self.mirror.contents() })];
+        }
+        if !updates.is_empty() {
+            self.context.sink.send(updates).await;
+        }
+    }
+
     fn record(&mut self, round: Round) {
         for (allocation, polled) in round.results {
             if let Polled::Failed(fault) = &polled {

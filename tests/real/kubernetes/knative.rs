@@ -13,7 +13,7 @@ pub fn routes_are_picked_up_when_they_appear(cluster: &Cluster, keyway: &Keyway)
         let view = keyway.get(KEY).json();
         json!([view["DomainInternal"], view["Domain"]])
     };
-    let without_route = json!(["hello.service.consul", null]);
+    let without_route = json!(["hello.service.dc1.consul", null]);
     cluster.apply(&service("ingress", json!({"clusterIP": "10.96.0.40", "ports": [{"port": 80}]})));
     cluster
         .apply(&service("hello", json!({"type": "ExternalName", "externalName": "ingress.default.svc.cluster.local"})));

@@ -128,7 +128,17 @@ fn a_frozen_client_holds_up_nothing_and_keeps_its_results() {
         wait_for_ports(keyway.dns(), WEB, &[]);
         assert_eq!(keyway.ask(WEST, SRV).ports(), [2002, 2003]);
 
+        // Now every poll fails, which is the source's fault and no empty service.
+        nomad.stop("near");
+        assert!(wait_for_state(&keyway, "stale").contains("check results"));
+        assert_eq!(keyway.ask(WEST, SRV).ports(), [2002, 2003]);
+        let blind = Keyway::builder().args(["--nomad", URL]).start_unready();
+        assert!(wait_for_state(&blind, "failed").contains("check results"));
+        assert_eq!(blind.ask(WEST, SRV).code(), ServFail);
+
         client.signal(Signal::SIGCONT);
+        wait_for_state(&keyway, "live");
+        wait_for_ports(blind.dns(), WEST, &[2002, 2003]);
         wait_for_ports(fresh.dns(), WEST, &[2002, 2003]);
     });
 }

@@ -52,7 +52,7 @@ pub fn children_near(snapshot: &Snapshot, key: &Key<'_>, hit: &Hit<'_>, start: &
         Hit::Node(_) | Hit::Addr(_) => Ok(Vec::new()),
         Hit::Folder(reach) => {
             // Without all of a required source's data, a part of the list would pass for the whole.
-            if snapshot.sources_in(snapshot.unavailable).any(|source| source.spec.required) {
+            if snapshot.lacks_required() {
                 return Err(Failure::cannot_tell(Doubt::Sources(snapshot)));
             }
             let children = of_folder(snapshot, key, *reach, start)?;

@@ -236,6 +236,16 @@ impl Keyway {
     }
 
     #[track_caller]
+    /// Gives the source's error, if it has one.
+    pub fn wait_for_state(&self, state: &str) -> String {
+        let source = || Some(self.json("/status")["Sources"][0].take()).filter(|source| source["State"] == state);
+        super::eventually_some(&format!("the first source to be {state}"), source)["Error"]
+            .as_str()
+            .unwrap_or_default()
+            .to_owned()
+    }
+
+    #[track_caller]
     pub fn wait_ready(&self) {
         let http = Http::with(&self.url(), |client| client.tls_danger_accept_invalid_certs(true));
         eventually("keyway to be ready", || http.is_ok("/readyz"));

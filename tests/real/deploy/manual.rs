@@ -11,7 +11,7 @@ use super::shipped;
 use crate::support::process::isolated;
 use crate::support::*;
 
-const DEMO: &str = "cargo run --release -- serve --demo";
+const DEMO: &str = "cargo run -- serve --demo";
 
 fn pages() -> Vec<PathBuf> {
     let folders = ["docs", "docs/sources"].into_iter().flat_map(|folder| fs::read_dir(shipped(folder)).unwrap());

@@ -1,14 +1,14 @@
 //! Rejected credentials and missing rights are faults, never an empty cluster.
 
 use super::server::{ADMIN, Cluster, GUEST, PORT, endpoint, headless, slice};
-use super::{wait_for_addresses, wait_for_state};
+use super::wait_for_addresses;
 use crate::support::*;
 
 pub fn refusals_are_named_and_namespaces_need_fewer_rights(cluster: &Cluster) {
     const NAME: &str = "app.team.svc.cluster.local";
     for (token, remedy) in [("wrongtoken", "renew the token"), (GUEST, "grant list and watch")] {
         let keyway = cluster.keyway(token).start_unready();
-        let error = wait_for_state(&keyway, "failed");
+        let error = keyway.wait_for_state("failed");
         assert!(error.contains(remedy) && !error.contains(token), "{error}");
         assert_eq!(keyway.ask(NAME, A).code(), ServFail);
     }
@@ -19,7 +19,7 @@ pub fn refusals_are_named_and_namespaces_need_fewer_rights(cluster: &Cluster) {
     let kubeconfig = cluster.kubeconfig(GUEST, PORT);
     let settings = format!("[[source]]\ntype = 'kubernetes'\nkubeconfig = {kubeconfig:?}\nnamespaces = ['team']");
     let keyway = Keyway::builder().settings(settings).start_unready();
-    wait_for_state(&keyway, "failed");
+    keyway.wait_for_state("failed");
 
     // These rights leave out Knative's Routes, which is no error.
     let (version, metadata) = ("rbac.authorization.k8s.io/v1", json!({"name": "reader", "namespace": "team"}));
@@ -31,7 +31,7 @@ pub fn refusals_are_named_and_namespaces_need_fewer_rights(cluster: &Cluster) {
         "subjects": [{"kind": "User", "name": "guest"}],
     }));
     wait_for_addresses(keyway.dns(), NAME, &["192.0.2.51"]);
-    assert_eq!(wait_for_state(&keyway, "live"), "");
+    assert_eq!(keyway.wait_for_state("live"), "");
     assert!(keyway.ask("kubernetes.default.svc.cluster.local", A).is_nxdomain());
 }
 

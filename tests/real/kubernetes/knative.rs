@@ -1,7 +1,6 @@
 //! Routes, with a stand-in for Knative's CRD.
 
 use super::server::{Cluster, path_of, service};
-use super::wait_for_state;
 use crate::support::*;
 
 const KEY: &str = "/_consul/service/hello";
@@ -18,7 +17,7 @@ pub fn routes_are_picked_up_when_they_appear(cluster: &Cluster, keyway: &Keyway)
     cluster
         .apply(&service("hello", json!({"type": "ExternalName", "externalName": "ingress.default.svc.cluster.local"})));
     eventually_eq("the plain Service", domains, without_route.clone());
-    assert_eq!(wait_for_state(keyway, "live"), "");
+    assert_eq!(keyway.wait_for_state("live"), "");
 
     cluster.apply(&definition());
     eventually("the CRD", || cluster.api.is_ok("/apis/serving.knative.dev/v1/routes"));
@@ -46,7 +45,7 @@ pub fn routes_are_picked_up_when_they_appear(cluster: &Cluster, keyway: &Keyway)
 
     cluster.delete(&definition());
     eventually_eq("the Route to go with its CRD", domains, without_route);
-    assert_eq!(wait_for_state(keyway, "live"), "");
+    assert_eq!(keyway.wait_for_state("live"), "");
 }
 
 fn definition() -> Value {

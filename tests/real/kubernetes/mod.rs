@@ -41,10 +41,3 @@ fn answers_outlast_relists_and_outages() {
 fn wait_for_addresses(dns: Dns, name: &str, expected: &[&str]) {
     eventually_eq(&format!("the addresses of {name}"), || dns.addresses(name), expected);
 }
-
-/// Gives the source's error in that state, or nothing.
-#[track_caller]
-fn wait_for_state(keyway: &Keyway, state: &str) -> String {
-    let source = || Some(keyway.json("/status")["Sources"][0].take()).filter(|source| source["State"] == state);
-    eventually_some(&format!("the source to be {state}"), source)["Error"].as_str().unwrap_or_default().to_owned()
-}

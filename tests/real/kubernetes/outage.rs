@@ -2,7 +2,7 @@
 
 use super::relay::Relay;
 use super::server::{ADMIN, Cluster, PORT, endpoint, headless, slice};
-use super::{wait_for_addresses, wait_for_state};
+use super::wait_for_addresses;
 use crate::support::*;
 
 pub fn a_relist_shows_no_gap(cluster: &Cluster) {
@@ -40,15 +40,15 @@ pub fn a_frozen_or_restarted_server_leaves_stale_answers(cluster: &mut Cluster) 
     let extended_error = || keyway.dns().edns(1232).ask(NAME, A).extended_error();
 
     cluster.process.signal(Signal::SIGSTOP);
-    assert!(wait_for_state(&keyway, "stale").contains("frozen"));
+    assert!(keyway.wait_for_state("stale").contains("frozen"));
     assert_eq!(extended_error(), Some(3));
     cluster.process.signal(Signal::SIGCONT);
-    wait_for_state(&keyway, "live");
+    keyway.wait_for_state("live");
 
     cluster.process.kill();
-    assert!(wait_for_state(&keyway, "stale").contains("cannot reach"));
+    assert!(keyway.wait_for_state("stale").contains("cannot reach"));
     cluster.restart();
-    wait_for_state(&keyway, "live");
+    keyway.wait_for_state("live");
     assert_eq!(extended_error(), None);
     assert!(steady.replies().iter().all(|reply| reply.addresses() == ["192.0.2.11"]));
 

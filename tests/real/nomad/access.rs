@@ -1,7 +1,7 @@
 //! A denied token and a missing leader are faults, never an empty registry.
 
 use super::agent::{ACLS, Nomad, URL, job, listen};
-use super::{shipped, wait_for_ports, wait_for_state};
+use super::{shipped, wait_for_ports};
 use crate::support::*;
 
 const WEB: &str = "web.service.consul";
@@ -21,7 +21,7 @@ fn acls_deny_and_allow() {
 fn a_missing_or_unknown_token_is_named() {
     for (token, cause) in [("", "without a token"), ("7c1f0a52-0000-4000-8000-5a3c9e2b7d11", "denied the token")] {
         let keyway = Keyway::builder().args(["--nomad", URL]).env("NOMAD_TOKEN", token).start_unready();
-        let error = wait_for_state(&keyway, "failed");
+        let error = keyway.wait_for_state("failed");
         assert!(error.contains(cause) && error.contains("read-job"), "{error}");
         assert_eq!(keyway.ask(WEB, A).code(), ServFail);
     }
@@ -38,9 +38,9 @@ fn lost_rights_leave_stale_answers(nomad: &Nomad) {
     nomad.policy("reader", r#"namespace "*" { capabilities = ["list-jobs"] }"#);
     // This wakes the watches that were opened with the old rights.
     nomad.run(&job("other", "other", 2002));
-    assert!(wait_for_state(&keyway, "stale").contains("read-job"));
+    assert!(keyway.wait_for_state("stale").contains("read-job"));
     nomad.policy("reader", shipped::POLICY);
-    wait_for_state(&keyway, "live");
+    keyway.wait_for_state("live");
     assert!(steady.replies().iter().all(|reply| reply.ports() == [2001]));
     assert!(!keyway.log().contains(&token));
 }
@@ -50,7 +50,7 @@ fn a_cluster_without_a_leader_is_not_ready() {
     in_namespace(|| {
         let _nomad = Nomad::without_quorum();
         let keyway = Keyway::builder().args(["--nomad", URL]).start_unready();
-        let error = wait_for_state(&keyway, "failed");
+        let error = keyway.wait_for_state("failed");
         assert!(error.contains("no leader"), "{error}");
         assert_eq!((keyway.get("/readyz").status, keyway.ask(WEB, A).code()), (503, ServFail));
     });

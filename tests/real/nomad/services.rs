@@ -1,7 +1,7 @@
 //! Names follow jobs, checks and clients.
 
 use super::agent::{Nomad, URL, job, listen};
-use super::{wait_for_ports, wait_for_state};
+use super::wait_for_ports;
 use crate::support::*;
 
 const WEB: &str = "web.service.consul";
@@ -86,11 +86,11 @@ fn a_frozen_agent_leaves_stale_answers(nomad: &Nomad, keyway: &Keyway) {
     nomad.run(&job("api", "api", 2005));
     wait_for_ports(keyway.dns(), "api.service.consul", &[2005]);
     nomad.signal(Signal::SIGSTOP);
-    wait_for_state(keyway, "stale");
+    keyway.wait_for_state("stale");
     let reply = keyway.dns().edns(1232).ask("api.service.consul", SRV);
     assert_eq!((reply.ports(), reply.extended_error()), (vec![2005], Some(3)));
     nomad.signal(Signal::SIGCONT);
-    wait_for_state(keyway, "live");
+    keyway.wait_for_state("live");
 }
 
 #[test]
@@ -123,21 +123,21 @@ fn a_frozen_client_holds_up_nothing_and_keeps_its_results() {
 
         keyway.stop();
         keyway.restart();
-        wait_for_state(&keyway, "live");
+        keyway.wait_for_state("live");
         drop(near);
         wait_for_ports(keyway.dns(), WEB, &[]);
         assert_eq!(keyway.ask(WEST, SRV).ports(), [2002, 2003]);
 
         // Now every poll fails, which is the source's fault and no empty service.
         nomad.stop("near");
-        assert!(wait_for_state(&keyway, "stale").contains("check results"));
+        assert!(keyway.wait_for_state("stale").contains("check results"));
         assert_eq!(keyway.ask(WEST, SRV).ports(), [2002, 2003]);
         let blind = Keyway::builder().args(["--nomad", URL]).start_unready();
-        assert!(wait_for_state(&blind, "failed").contains("check results"));
+        assert!(blind.wait_for_state("failed").contains("check results"));
         assert_eq!(blind.ask(WEST, SRV).code(), ServFail);
 
         client.signal(Signal::SIGCONT);
-        wait_for_state(&keyway, "live");
+        keyway.wait_for_state("live");
         wait_for_ports(blind.dns(), WEST, &[2002, 2003]);
         wait_for_ports(fresh.dns(), WEST, &[2002, 2003]);
     });

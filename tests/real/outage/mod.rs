@@ -10,10 +10,6 @@ use crate::support::*;
 const WEB: &str = "web.service.consul";
 const WEBS: [&str; 3] = ["10.0.0.1", "10.0.0.2", "10.0.0.3"];
 
-fn wait_for_state(keyway: &Keyway, state: &str) {
-    eventually_eq("the source's state", || keyway.json("/status")["Sources"][0]["State"].take(), state);
-}
-
 /// A new service shows only if keyway is reading from a server that works.
 fn converges(keyway: &Keyway, cluster: &Cluster, service: &str, except: Option<usize>) {
     cluster.register(service, "10.0.1.1", except);
@@ -47,11 +43,11 @@ fn no_answer_is_wrong_empty_or_lost() {
     converges(&keyway, &cluster, "without-the-leader", None);
 
     cluster.servers[1].kill();
-    wait_for_state(&keyway, "stale");
+    keyway.wait_for_state("stale");
     assert_eq!(keyway.dns().edns(1232).ask(WEB, A).extended_error(), Some(3));
     cluster.start_missing();
     converges(&keyway, &cluster, "with-a-quorum-again", None);
-    wait_for_state(&keyway, "live");
+    keyway.wait_for_state("live");
     assert_all_right(steady);
 
     // Each in turn, since any of them may be the one that keyway reads.
@@ -81,7 +77,7 @@ fn no_answer_is_wrong_empty_or_lost() {
     });
 
     cluster.servers.iter_mut().for_each(cluster::Server::kill);
-    wait_for_state(&keyway, "stale");
+    keyway.wait_for_state("stale");
     assert_all_right(steady);
 
     keyway.restart();
@@ -92,6 +88,6 @@ fn no_answer_is_wrong_empty_or_lost() {
     }
     cluster.start_missing();
     converges(&keyway, &cluster, "recovered", None);
-    wait_for_state(&keyway, "live");
+    keyway.wait_for_state("live");
     assert_all_right(steady);
 }

@@ -14,7 +14,7 @@ const QUEUE: usize = 1024;
 /// A subscriber that falls this many snapshots behind must start again.
 const CHANGES_KEPT: usize = 4096;
 /// Watchers share this many wake-ups by the hash of their service's name.
-const WAKE_UPS: usize = 4096;
+const WAKE_UPS: usize = 1024;
 
 /// What the settings say of the catalog.
 pub struct Layout<S: Compiled> {

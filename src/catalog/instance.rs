@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::Text;
+use super::{Tags, Text};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize, Serialize)]
 #[serde(default)]
@@ -22,7 +22,7 @@ pub struct Instance {
     pub address: Option<Address>,
     pub port: u16,
     #[serde(skip_serializing_if = "is_default")]
-    pub tags: Box<[Text]>,
+    pub tags: Tags,
     #[serde(skip_serializing_if = "is_default")]
     pub meta: Meta,
     #[serde(skip_serializing_if = "is_default")]

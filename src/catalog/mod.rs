@@ -10,6 +10,7 @@ mod nodes;
 mod service;
 mod snapshot;
 mod source;
+mod tags;
 #[cfg(test)]
 mod tests;
 mod writer;
@@ -23,6 +24,7 @@ pub use merge::carry_agent_losses;
 pub use service::{Compiled, Member, Service, ServiceId};
 pub use snapshot::{Datacenter, Snapshot};
 pub use source::{Source, SourceId, SourceSet, SourceSpec, State};
+pub use tags::Tags;
 
 /// A string that is stored inline up to 24 bytes, which covers most names and tags.
 pub type Text = compact_str::CompactString;

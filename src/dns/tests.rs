@@ -54,7 +54,7 @@ proptest! {
         let fixture = runtime.block_on(Fixture::serving(instances.clone()));
         let place = |one: &Instance| (one.address.as_ref().unwrap().to_string(), one.port);
         let places: BTreeSet<_> = instances.iter().map(place).collect();
-        let with_ip = || instances.iter().filter_map(|one| Some((&one.tags, one.address.as_ref()?.ip()?)));
+        let with_ip = || instances.iter().filter_map(|one| Some((&*one.tags, one.address.as_ref()?.ip()?)));
         let best = with_ip().map(|(priority, _)| priority).min();
         let best_v4: BTreeSet<_> = with_ip().filter(|(priority, ip)| Some(*priority) == best && ip.is_ipv4()).map(|(_, ip)| ip).collect();
 

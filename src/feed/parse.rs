@@ -167,7 +167,7 @@ impl Reader<'_> {
         Ok(Arc::new(Instance {
             id: written.id.or_else(place).unwrap_or_default(),
             service: written.service.unwrap_or_else(|| service.clone()),
-            tags: written.tags.unwrap_or_default(),
+            tags: written.tags.unwrap_or_default().into(),
             checks: written.checks.into_iter().flatten().chain(status).map(trimmed).collect(),
             node,
             address,

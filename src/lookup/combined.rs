@@ -54,7 +54,8 @@ pub(super) fn verdicts<'a>(
 ) -> Vec<(&'a Arc<Endpoint>, Verdict)> {
     let mut all: Vec<(&Arc<Endpoint>, Verdict)> = Vec::new();
     for service in services {
-        let place = |endpoint: &Endpoint| (endpoint.datacenter.clone(), endpoint.address(), endpoint.location.port);
+        let place =
+            |endpoint: &Endpoint| (endpoint.datacenter().map(Text::from), endpoint.address(), endpoint.location.port);
         let taken: HashSet<_> = all.iter().map(|(endpoint, _)| place(endpoint)).collect();
         let judged = service.judge(tags, health);
         all.extend(judged.into_iter().filter(|(endpoint, _)| taken.is_empty() || !taken.contains(&place(endpoint))));

@@ -4,30 +4,32 @@ use std::sync::Arc;
 
 use super::policy::{Prefer, priority};
 use super::{Located, Location, Policy, Rules, Target};
-use crate::catalog::{Address, Instance, Member, Meta, Node, ServiceId, SourceId, Status, TaggedAddress, Text};
+use crate::catalog::{Address, Instance, Member, Meta, Node, ServiceId, SourceId, Status, TaggedAddress};
 use crate::key::{Addresses, Key, Kind, Scope};
 
+/// In this order, so that an SRV answer reads only the start.
+#[repr(C)]
 pub struct Endpoint {
+    /// Its node's name, if the node has meta to give as TXT records.
+    meta_owner: Option<Box<Target>>,
     pub location: Location,
     pub instance: Arc<Instance>,
+    service: Arc<ServiceId>,
     pub source: SourceId,
-    /// `None` for a peer's instance, and until the local datacenter has a name.
-    pub datacenter: Option<Text>,
     pub status: Status,
     /// Its state without the agent's check, while `grace` lasts.
     pub(super) status_in_grace: Option<Status>,
     /// On this host, under `prefer = "node"`.
     pub(super) is_preferred: bool,
-    /// Its node's name, if the node has meta to give as TXT records.
-    meta_owner: Option<Box<Target>>,
-    host: Option<Box<str>>,
+    side: Side,
+    uses_node: bool,
 }
 
 /// What all endpoints of a service share.
 pub(super) struct Setting<'a> {
     pub rules: &'a Rules,
     pub policy: &'a Policy,
-    pub id: &'a ServiceId,
+    pub id: &'a Arc<ServiceId>,
     pub is_local: bool,
     /// Whether `<node>.node.<dc>` would lead to these instances' nodes.
     pub names_nodes: bool,
@@ -79,14 +81,15 @@ impl Endpoint {
             location: Location::new(target, addresses, wan_port.unwrap_or(instance.port), priority(instance), weight),
             instance: Arc::clone(instance),
             source: member.source,
-            datacenter: setting.id.datacenter.clone(),
+            service: Arc::clone(setting.id),
             status,
             status_in_grace,
             is_preferred: setting.policy.prefer == Prefer::Node
                 && setting.is_local
                 && instance.node.name.eq_ignore_ascii_case(&setting.rules.node),
             meta_owner: (!instance.node.meta.is_empty()).then(node_name).flatten().map(Box::new),
-            host: host.map(Box::from),
+            side,
+            uses_node,
         }
     }
 
@@ -94,7 +97,20 @@ impl Endpoint {
     pub fn address(&self) -> Option<Address> {
         let registered = self.instance.plain_address().and_then(Address::ip);
         let ip = self.location.addresses.iter().min_by_key(|ip| Some(*ip) != registered);
-        ip.map(Address::Ip).or_else(|| Some(Address::Host(self.host.as_deref()?.into())))
+        let Instance { address, tagged_addresses, node, .. } = &*self.instance;
+        let host = || {
+            if self.uses_node {
+                node_place(node, self.side).1
+            } else {
+                place(address.as_ref(), tagged_addresses, self.side).1
+            }
+        };
+        ip.map(Address::Ip).or_else(|| Some(Address::Host(host()?.into())))
+    }
+
+    /// `None` for a peer's instance, and until the local datacenter has a name.
+    pub fn datacenter(&self) -> Option<&str> {
+        self.service.datacenter.as_deref()
     }
 }
 

@@ -114,8 +114,10 @@ impl<'a> View<'a> {
             && is_mirrorable(scope)
             && let Some(service) = datacenter.service(scope.namespace(), name)
         {
-            into.stale |=
-                service.service.sources.intersects(self.snapshot.stale) || datacenter.coverage == Coverage::Stale;
+            // As a rule nothing is stale, and then that part of the service need not be read.
+            let stale = self.snapshot.stale;
+            into.stale |= (!stale.is_empty() && service.service.sources.intersects(stale))
+                || datacenter.coverage == Coverage::Stale;
             into.services.push(service);
         }
         let Some(demand) = self.demand(datacenter, scope, wanted, name) else { return };

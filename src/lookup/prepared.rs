@@ -16,14 +16,16 @@ use crate::key::DEFAULT_NAMESPACE;
 
 static SERIALS: AtomicU64 = AtomicU64::new(0);
 
+/// What most queries read comes first, since cache misses are most of their cost outside the kernel.
+#[repr(C)]
 pub struct Prepared {
+    pub policy: Arc<Policy>,
+    untagged: Selection,
     pub service: Service,
     /// The index of the snapshot in which it last changed.
     pub index: u64,
-    pub policy: Arc<Policy>,
     /// One for each of the service's members, in index order.
     pub endpoints: Box<[Arc<Endpoint>]>,
-    untagged: Selection,
     /// Sorted by lower-cased tag. `None` where every instance has the tag, as is usual.
     by_tag: Box<[(Text, Option<Box<Selection>>)]>,
     /// The most labels that any of its tags spans: 2 for `v1.2`.
@@ -39,10 +41,11 @@ pub struct Prepared {
 }
 
 /// The instances that answer one name.
+#[repr(C)]
 pub(super) struct Selection {
+    pub failed_open: bool,
     pub served: Box<[Arc<Endpoint>]>,
     pub records: Records<Arc<Endpoint>>,
-    pub failed_open: bool,
 }
 
 impl Compiled for Prepared {
@@ -118,7 +121,7 @@ impl Prepared {
         let order = Order::new(&policy, keeps_order);
         let mut groups: BTreeMap<Text, Vec<&Arc<Endpoint>>> = BTreeMap::new();
         for endpoint in &endpoints {
-            for tag in &endpoint.instance.tags {
+            for tag in endpoint.instance.tags.iter() {
                 let group = groups.entry(fold(tag)).or_default();
                 if !group.last().is_some_and(|last| Arc::ptr_eq(last, endpoint)) {
                     group.push(endpoint);

@@ -3,28 +3,31 @@
 use std::net::{Ipv4Addr, Ipv6Addr};
 
 use foldhash::HashSet;
-use smallvec::SmallVec;
+use smallvec::{Array, SmallVec};
 
 use super::Policy;
 use crate::catalog::Meta;
 use crate::key::{Addresses, DEFAULT_NAMESPACE, Domain, Kind, Scope, is_host_name, wire_labels};
 
+/// In the order of use; see [`super::Prepared`].
+#[repr(C)]
 pub struct Records<T> {
-    /// These two hold the best priority only.
-    pub v4: Family<Ipv4Addr>,
-    pub v6: Family<Ipv6Addr>,
-    /// By priority, then rank, unless `keeps_order`.
-    pub srv: Box<[T]>,
-    /// How many of `srv` have the best priority.
-    pub best: usize,
     /// Some target stands in several SRV records, so its addresses would be repeated.
     pub shares_targets: bool,
     /// The registry sorted these by nearness.
     pub keeps_order: bool,
+    /// This and `v6` hold the best priority only.
+    pub v4: Family<[Ipv4Addr; 6]>,
+    /// By priority, then rank, unless `keeps_order`.
+    pub srv: Box<[T]>,
+    /// How many of `srv` have the best priority.
+    pub best: usize,
+    pub v6: Family<[Ipv6Addr; 1]>,
 }
 
-pub struct Family<A> {
-    pub addresses: Box<[A]>,
+/// As many addresses as the array holds need no allocation of their own, nor a cache miss to reach it.
+pub struct Family<A: Array> {
+    pub addresses: SmallVec<A>,
     /// The running total of weights. Empty unless the policy is `weighted`.
     pub weight_totals: Box<[u64]>,
 }
@@ -127,7 +130,7 @@ impl<T: Located> Records<T> {
     }
 }
 
-impl<A: Copy + Eq + std::hash::Hash> Family<A> {
+impl<A: Copy + Eq + std::hash::Hash, Inline: Array<Item = A>> Family<Inline> {
     fn new(weighted: impl Iterator<Item = (A, u16)>, order: Order) -> Self {
         let mut positions = foldhash::HashMap::default();
         let mut unique: Vec<(A, u64)> = Vec::new();
@@ -144,7 +147,7 @@ impl<A: Copy + Eq + std::hash::Hash> Family<A> {
         });
         Self {
             weight_totals: if order == Order::Weighted { totals.collect() } else { Box::default() },
-            addresses: unique.iter().map(|(address, _)| *address).collect(),
+            addresses: SmallVec::from_vec(unique.iter().map(|(address, _)| *address).collect()),
         }
     }
 }

@@ -3,7 +3,7 @@
 use std::net::{Ipv4Addr, Ipv6Addr};
 
 use fastrand::Rng;
-use smallvec::SmallVec;
+use smallvec::{Array, SmallVec};
 
 use super::reply::{Reply, Section, fixed_fields};
 use crate::dns::wire::Type;
@@ -44,7 +44,7 @@ impl Reply<'_> {
     pub fn family<A: Ip>(
         &mut self,
         owner: [u8; 2],
-        family: &Family<A>,
+        family: &Family<impl Array<Item = A>>,
         ttl: u32,
         cap: usize,
         rng: Option<&mut Rng>,

@@ -19,7 +19,7 @@ pub fn target_group(entry: &Entry, namespace: &str) -> Option<TargetGroup> {
     let text = |address: &Option<Address>| address.as_ref().map(Address::to_string).unwrap_or_default();
     let fixed = [
         ("address", text(&instance.node.address)),
-        ("dc", endpoint.datacenter.as_deref().unwrap_or_default().to_owned()),
+        ("dc", endpoint.datacenter().unwrap_or_default().to_owned()),
         ("health", endpoint.status.as_str().to_owned()),
         ("namespace", namespace.to_owned()),
         ("node", instance.node.name.to_string()),

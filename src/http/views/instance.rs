@@ -129,7 +129,7 @@ impl Entry {
             ..CheckView::new(&instance.node, check)
         });
         HealthEntry {
-            node: NodeView::new(&instance.node, self.endpoint.datacenter.as_deref()),
+            node: NodeView::new(&instance.node, self.endpoint.datacenter()),
             service: Registration::new(instance),
             checks: CheckView::of_node(&instance.node).chain(own_checks).collect(),
         }
@@ -148,8 +148,8 @@ impl Entry {
 
 impl Hash for Entry {
     fn hash<H: Hasher>(&self, state: &mut H) {
-        let Endpoint { instance, location, datacenter, .. } = &*self.endpoint;
-        (instance, self.endpoint.address(), location.port, datacenter, &self.source).hash(state);
+        let Endpoint { instance, location, .. } = &*self.endpoint;
+        (instance, self.endpoint.address(), location.port, self.endpoint.datacenter(), &self.source).hash(state);
     }
 }
 

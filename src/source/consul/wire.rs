@@ -204,7 +204,7 @@ impl WireService {
             node,
             address: Address::parse(&self.address),
             port: default_port.unwrap_or(self.port),
-            tags: self.tags,
+            tags: self.tags.into(),
             meta: self.meta,
             weights: self.weights.map(weights).unwrap_or_default(),
             tagged_addresses: (self.tagged_addresses.iter())

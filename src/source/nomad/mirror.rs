@@ -212,7 +212,7 @@ impl Mirror {
             node: Arc::new(node),
             address: Some(entry.address.clone()),
             port: entry.port,
-            tags: entry.tags.clone().unwrap_or_default(),
+            tags: entry.tags.clone().unwrap_or_default().into(),
             unchecked: checks.is_none(),
             checks: checks.unwrap_or_default(),
             ..Instance::default()

@@ -33,7 +33,7 @@ fn sample() -> Vec<Saved> {
         node: Arc::clone(&node),
         address: Address::parse("web.example.com"),
         port: 8080,
-        tags: ["v1.2".into(), "Primary".into()].into(),
+        tags: ["v1.2".into(), "Primary".into()].into_iter().collect(),
         meta: [("keyway-ttl", "5s")].into_iter().collect(),
         weights: Weights { passing: 10, warning: 2 },
         tagged_addresses: [tagged("wan", "192.0.2.1", 443)].into(),

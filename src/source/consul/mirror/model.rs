@@ -155,6 +155,8 @@ impl Model {
         } else if let Some(unshared) = Arc::get_mut(instance) {
             unshared.node = Arc::clone(&host.node);
         }
+        // Doubling would leave a third of every node's list unused.
+        host.services.reserve_exact(usize::from(host.services.len() == host.services.capacity()) * 4);
         &mut host.services
     }
 

@@ -39,7 +39,7 @@ pub fn certificates_and_plugins_log_in(cluster: &Cluster) {
     let keyway = |user| Keyway::builder().arg("--kubeconfig").arg(cluster.kubeconfig_of(user, PORT)).start_unready();
     let identity = &cluster.ca.client;
     let error =
-        wait_for_state(&keyway(json!({"client-certificate": identity.cert, "client-key": identity.key})), "failed");
+        keyway(json!({"client-certificate": identity.cert, "client-key": identity.key})).wait_for_state("failed");
     assert!(error.contains(r#"User \"client\" cannot list"#), "the server knows the certificate's name: {error}");
 
     let plugin = |exit_code: u8| {
@@ -49,6 +49,6 @@ pub fn certificates_and_plugins_log_in(cluster: &Cluster) {
         keyway(json!({"exec": {"apiVersion": version, "command": "sh", "args": ["-c", script]}}))
     };
     plugin(0).wait_ready();
-    let error = wait_for_state(&plugin(1), "failed");
+    let error = plugin(1).wait_for_state("failed");
     assert!(error.contains("credential plugin failed") && !error.contains(ADMIN), "{error}");
 }

@@ -18,5 +18,5 @@ mod settings;
 pub use context::{Built, Context, Host, Resolver, Stats, Supplier};
 pub use kv::{Kv, KvRead, KvReply};
 pub use remote::Origin;
-pub use retry::{Attempt, Fault, repeat};
+pub use retry::{Attempt, Fault, USUAL_INTERVAL, repeat};
 pub use settings::{Kind, MaxStale, Settings};

@@ -13,9 +13,9 @@ const LONGEST_DELAY: Duration = Duration::from_secs(5);
 const LONGEST_RETRY_AFTER: Duration = Duration::from_mins(1);
 /// An attempt that lasted this long had been working, as a stream that breaks after an hour has.
 const HEALTHY_RUN: Duration = Duration::from_secs(30);
-/// Attempts that succeed at once may come in a burst, and after that only at this interval.
-const BURST: u32 = 20;
-const INTERVAL: Duration = Duration::from_millis(10);
+pub const USUAL_INTERVAL: Duration = Duration::from_millis(10);
+/// How far attempts may run ahead of their interval, so that a short burst is not delayed.
+const HEAD_START: Duration = Duration::from_millis(200);
 
 /// Why an attempt failed: the cause and the remedy, as the log and `/status` will show them.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -30,6 +30,11 @@ pub trait Attempt: Send {
 
     /// Called before the loop backs off.
     fn failed(&mut self, fault: Fault) -> impl Future<Output = ()> + Send;
+
+    /// The time between attempts that keep succeeding at once.
+    fn interval(&self) -> Duration {
+        USUAL_INTERVAL
+    }
 }
 
 pub async fn repeat(mut work: impl Attempt) {
@@ -37,12 +42,12 @@ pub async fn repeat(mut work: impl Attempt) {
     let mut due = Instant::now();
     loop {
         let started = Instant::now();
-        due = due.max(started) + INTERVAL;
+        due = due.max(started) + work.interval();
         match work.attempt().await {
             Ok(ControlFlow::Break(())) => return,
             Ok(ControlFlow::Continue(())) => {
                 failures = 0;
-                if let Some(earliest) = due.checked_sub(INTERVAL * BURST).filter(|at| *at > Instant::now()) {
+                if let Some(earliest) = due.checked_sub(HEAD_START).filter(|at| *at > Instant::now()) {
                     sleep_until(earliest).await;
                 }
             }
@@ -121,6 +126,6 @@ mod tests {
     async fn instant_successes_do_not_spin() {
         let gaps = gaps(vec![Ok(()); 100]).await;
         assert_eq!(gaps[0], Duration::ZERO);
-        assert_eq!(gaps[99], INTERVAL);
+        assert_eq!(gaps[99], USUAL_INTERVAL);
     }
 }

@@ -134,8 +134,12 @@ pub fn entry<'a, T: Deserialize<'a>>(raw: &'a RawValue, context: &Context) -> Op
 
 /// The well-formed entries of a list.
 pub fn list<'a, T: Deserialize<'a>>(body: &'a [u8], context: &Context) -> serde_json::Result<impl Iterator<Item = T>> {
+    // Telling the entries apart first takes a second pass, which only a malformed one needs.
+    if let Ok(Ok(entries)) = str::from_utf8(body).map(serde_json::from_str::<Vec<T>>) {
+        return Ok(entries.into_iter());
+    }
     let entries: Option<Vec<&RawValue>> = serde_json::from_slice(body)?;
-    Ok(entries.into_iter().flatten().filter_map(|raw| entry(raw, context)))
+    Ok(Vec::from_iter(entries.into_iter().flatten().filter_map(|raw| entry(raw, context))).into_iter())
 }
 
 /// Keeps their order. Neighbours on one node share it.

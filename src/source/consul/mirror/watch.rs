@@ -15,10 +15,12 @@ use super::model::Instances;
 use super::site::{NAMES_PATH, NODES_PATH, Names, Nodes, Site, service_path};
 use crate::catalog::{Status, Text};
 use crate::source::consul::api::{Mode, Read, WAIT};
-use crate::source::{Attempt, Fault, repeat};
+use crate::source::{Attempt, Fault, USUAL_INTERVAL, repeat};
 
 /// About what a server takes to produce a list. The time of a blocking query cannot tell.
 const COST_PER_BYTE: Duration = Duration::from_nanos(50);
+/// Every reply repeats all the failing checks, so under churn one should carry many changes.
+const FAILING_INTERVAL: Duration = Duration::from_millis(50);
 const QUEUE: usize = 64;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -177,5 +179,9 @@ impl Attempt for Watch {
             self.ended.cancel();
             self.outbox.faults.try_send(fault).ok();
         }
+    }
+
+    fn interval(&self) -> Duration {
+        if matches!(self.topic, Topic::Failing(_)) { FAILING_INTERVAL } else { USUAL_INTERVAL }
     }
 }

@@ -1,8 +1,10 @@
 //! A key as a path.
 
+use std::borrow::Cow;
 use std::fmt;
 
 use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, utf8_percent_encode};
+use smallvec::SmallVec;
 
 use super::scope::Rest;
 use super::{Addresses, Key, Kind, Label, Scope, Subject};
@@ -30,11 +32,7 @@ pub fn encode_segment(label: &str) -> impl fmt::Display + '_ {
 impl Key<'_> {
     /// Parses a percent-encoded path in any case. The leading slash is optional.
     pub fn from_path(path: &str) -> Result<Key<'static>, PathError> {
-        let segments: Vec<String> = path
-            .split('/')
-            .filter(|segment| !segment.is_empty())
-            .map(|segment| percent_decode_str(segment).decode_utf8_lossy().to_ascii_lowercase())
-            .collect();
+        let segments: SmallVec<[_; 8]> = path.split('/').filter(|segment| !segment.is_empty()).map(decode).collect();
         segments
             .split_first()
             .filter(|(root, _)| *root == ROOT && segments.len() <= MAX_SEGMENTS)
@@ -44,14 +42,23 @@ impl Key<'_> {
     }
 }
 
-fn parse(segments: &[String], trailing_slash: bool) -> Option<Key<'_>> {
+fn decode(segment: &str) -> Cow<'_, str> {
+    if segment.bytes().any(|byte| byte == b'%' || byte.is_ascii_uppercase()) {
+        percent_decode_str(segment).decode_utf8_lossy().to_ascii_lowercase().into()
+    } else {
+        segment.into()
+    }
+}
+
+fn parse<'a>(segments: &'a [Cow<'_, str>], trailing_slash: bool) -> Option<Key<'a>> {
+    let label = |segment: &'a Cow<'_, str>| Label::from(&**segment);
     if let [first, name @ ..] = segments
         && first == DATACENTERS
         && name.len() <= 1
     {
-        return Some(Key { scope: Scope::default(), subject: Subject::Datacenters(name.first().map(Label::from)) });
+        return Some(Key { scope: Scope::default(), subject: Subject::Datacenters(name.first().map(label)) });
     }
-    let (scope, rest) = Scope::parse(|index| segments.get(index).map(String::as_str))?;
+    let (scope, rest) = Scope::parse(|index| segments.get(index).map(AsRef::as_ref))?;
     let subject = match rest {
         Rest::Nothing => Subject::Scope,
         Rest::Qualifier(qualifier) => Subject::Qualifier(qualifier),
@@ -65,12 +72,12 @@ fn parse(segments: &[String], trailing_slash: bool) -> Option<Key<'_>> {
                     }
                     tags => (tags, None),
                 };
-                let tags = tags.iter().map(Label::from).collect();
-                Subject::Instances { group, name: name.into(), tags, index }
+                let tags = tags.iter().map(label).collect();
+                Subject::Instances { group, name: label(name), tags, index }
             }
-            (Kind::Node, [name]) => Subject::Node(name.into()),
+            (Kind::Node, [name]) => Subject::Node(label(name)),
             (Kind::Addr, [hex]) => Subject::Addr(Addresses::parse(hex)?),
-            (Kind::Virtual, [name]) => Subject::Virtual(name.into()),
+            (Kind::Virtual, [name]) => Subject::Virtual(label(name)),
             _ => return None,
         },
     };

@@ -58,7 +58,7 @@ pub struct Answers {
     ids: RandomState,
     fingerprints: foldhash::quality::RandomState,
     versions: Cache<u64, Version, foldhash::fast::RandomState>,
-    bodies: Cache<u64, (Mark, Bytes), foldhash::fast::RandomState>,
+    bodies: Cache<u64, (Version, Bytes), foldhash::fast::RandomState>,
     /// Listings are worked out one at a time and off the runtime, so they cannot crowd out keys.
     listing_turn: Arc<Semaphore>,
 }
@@ -107,7 +107,7 @@ impl Answers {
         let bodies = Cache::builder()
             .max_capacity(BODY_BYTES)
             .eviction_policy(EvictionPolicy::lru())
-            .weigher(|_, (_, body): &(Mark, Bytes)| u32::try_from(body.len() + 256).unwrap_or(u32::MAX));
+            .weigher(|_, (_, body): &(Version, Bytes)| u32::try_from(body.len() + 256).unwrap_or(u32::MAX));
         Arc::new(Self {
             directory,
             ids: RandomState::new(),
@@ -119,7 +119,7 @@ impl Answers {
     }
 
     pub async fn current<Q: Question>(self: &Arc<Self>, question: &Arc<Q>) -> Current {
-        let id = self.ids.hash_one((TypeId::of::<Q>(), question));
+        let id = self.id(&**question);
         let resolved = Resolved::from(self.directory.catalog.snapshot());
         match self.still_valid(id, &**question, &resolved) {
             Some(version) => Current { id, version, resolved },
@@ -146,9 +146,12 @@ impl Answers {
         }
     }
 
+    fn id<Q: Question>(&self, question: &Q) -> u64 {
+        self.ids.hash_one((TypeId::of::<Q>(), question))
+    }
+
     fn still_valid(&self, id: u64, question: &impl Question, resolved: &Resolved) -> Option<Version> {
-        let version = self.versions.get(&id)?;
-        (!version.has_fetches && version.stamp == stamp(&resolved.snapshot, question.key())).then_some(version)
+        self.versions.get(&id).filter(|version| version.holds_in(&resolved.snapshot, question))
     }
 
     async fn work_out<Q: Question>(self: &Arc<Self>, id: u64, question: &Arc<Q>, mut resolved: Resolved) -> Current {
@@ -221,6 +224,10 @@ impl Answers {
 }
 
 impl Version {
+    fn holds_in(&self, snapshot: &Snapshot, question: &impl Question) -> bool {
+        !self.has_fetches && self.stamp == stamp(snapshot, question.key())
+    }
+
     /// Takes its index in line with what is `known`, and returns the one of the two to remember.
     fn succeed(&mut self, known: Self) -> Self {
         let is_overtaken = self.stamp < known.stamp;

@@ -23,6 +23,13 @@ enum Content {
 }
 
 impl Answers {
+    /// The reply that was last rendered for this question, if it is still right.
+    pub fn kept(&self, question: &impl Question) -> Option<Response> {
+        let (version, body) = self.bodies.get(&self.id(question))?;
+        let is_right = version.holds_in(&self.directory.catalog.load(), question);
+        is_right.then(|| found(question, body.into(), version.mark.index))
+    }
+
     pub async fn reply<Q: Question>(
         self: &Arc<Self>,
         question: Q,
@@ -84,11 +91,14 @@ impl Answers {
             },
             Err(failure) => return with_index(failure, index),
         };
-        with_index(([(header::CONTENT_TYPE, HeaderValue::from_static(question.content_type()))], body), index)
+        found(question, body, index)
     }
 
     fn content(&self, question: &impl Question, current: &Current) -> Result<Content, Failure> {
-        if let Some((_, body)) = self.bodies.get(&current.id).filter(|(mark, _)| *mark == current.mark()) {
+        if let Some((version, body)) = self.bodies.get(&current.id).filter(|(kept, _)| kept.mark == current.mark()) {
+            if version.stamp < current.version.stamp {
+                self.bodies.insert(current.id, (current.version, body.clone()));
+            }
             return Ok(Content::Whole(body));
         }
         let document = question.document(&current.resolved)?;
@@ -96,7 +106,7 @@ impl Answers {
             return Ok(Content::Large(document));
         }
         let body = document.render(current.mark().index);
-        self.bodies.insert(current.id, (current.mark(), body.clone()));
+        self.bodies.insert(current.id, (current.version, body.clone()));
         Ok(Content::Whole(body))
     }
 }
@@ -109,6 +119,12 @@ impl From<Gap> for Failure {
             Gap::Needs(_) => Self::cannot_tell("the name has not been fetched yet"),
         }
     }
+}
+
+fn found(question: &impl Question, body: Body, index: u64) -> Response {
+    let mut response = Response::new(body);
+    response.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static(question.content_type()));
+    with_index(response, index)
 }
 
 pub fn with_index(reply: impl IntoResponse, index: u64) -> Response {

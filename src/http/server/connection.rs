@@ -22,7 +22,7 @@ use tower_service::Service;
 
 use super::write_timeout::WriteTimeout;
 use super::{Socket, access, metrics};
-use crate::http::Server;
+use crate::http::{Server, tree};
 use crate::key::Key;
 use crate::net::Ticket;
 
@@ -98,10 +98,12 @@ impl Connection {
         let may_block = request.uri().query().is_some_and(|query| query.contains("index="));
 
         let access = access::check_request(&self.server.settings.load(), self.client, &request);
-        let response = match access {
-            Ok(()) => {
+        let response = match access.map(|()| tree::kept(&self.server, request.method(), request.uri())) {
+            Ok(Some(response)) => response,
+            Ok(None) => {
                 request.extensions_mut().insert(self.stop.clone());
-                self.router.clone().call(request).await?
+                // Boxed, since hyper moves this future for every request.
+                Box::pin(self.router.clone().call(request)).await?
             }
             Err(failure) => failure.into_response(),
         };

@@ -9,7 +9,7 @@ pub(super) mod walk;
 use std::sync::Arc;
 
 use axum::extract::State;
-use axum::http::{StatusCode, Uri};
+use axum::http::{Method, StatusCode, Uri};
 use axum::response::Response;
 use axum::routing::get;
 use utoipa::{IntoParams, IntoResponses};
@@ -118,6 +118,16 @@ pub fn parse_name(name: &str, domains: &[Domain]) -> Result<Key<'static>, Failur
     })
 }
 
+/// The reply to a repeated read of a key. It is tried before the router, which costs more than this does.
+pub fn kept(server: &Server, method: &Method, uri: &Uri) -> Option<Response> {
+    let parameters = Parameters::of(uri).ok()?;
+    let may_wait = ["index", "wait", "watch"].iter().any(|name| parameters.has(name));
+    if method != Method::GET || !uri.path().starts_with("/_consul/") || may_wait {
+        return None;
+    }
+    server.answers.kept(&question(Key::from_path(uri.path()).ok()?, Some(uri.path()), &parameters).ok()?)
+}
+
 async fn answer(
     server: &Server,
     streams: &Streams,
@@ -125,6 +135,21 @@ async fn answer(
     spelling: Option<&str>,
     parameters: &Parameters,
 ) -> Result<Response, Failure> {
+    let (question, blocking) = (question(key.clone(), spelling, parameters)?, parameters.blocking()?);
+    if parameters.switch("watch")? {
+        if question.format == Format::Text {
+            return Err(Failure::bad_request("watch gives lines of JSON; for format=text use index and wait"));
+        }
+        return Ok(server.answers.watch(question, streams.permit()?));
+    }
+    let mut response = server.answers.reply(question, blocking, streams).await?;
+    if response.status() == StatusCode::NOT_FOUND {
+        response.extensions_mut().insert(Missed::new(&key));
+    }
+    Ok(response)
+}
+
+fn question(key: Key<'static>, spelling: Option<&str>, parameters: &Parameters) -> Result<KeyQuestion, Failure> {
     parameters.allow_only(&PARAMETERS)?;
     let format = match parameters.get("format") {
         None | Some("json") if parameters.switch("recurse")? => {
@@ -138,20 +163,7 @@ async fn answer(
         Some("prometheus") => Format::Prometheus,
         Some(other) => return Err(invalid("format", other, "json, text or prometheus")),
     };
-    let (selection, blocking) = (parameters.selection()?, parameters.blocking()?);
-    let question = KeyQuestion { key: key.clone(), selection, format };
-
-    if parameters.switch("watch")? {
-        if question.format == Format::Text {
-            return Err(Failure::bad_request("watch gives lines of JSON; for format=text use index and wait"));
-        }
-        return Ok(server.answers.watch(question, streams.permit()?));
-    }
-    let mut response = server.answers.reply(question, blocking, streams).await?;
-    if response.status() == StatusCode::NOT_FOUND {
-        response.extensions_mut().insert(Missed::new(&key));
-    }
-    Ok(response)
+    Ok(KeyQuestion { key, selection: parameters.selection()?, format })
 }
 
 fn is_about_nodes(key: &Key<'_>) -> bool {

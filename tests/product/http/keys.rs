@@ -123,3 +123,31 @@ fn a_bad_parameter_is_named() {
         assert!(response.json()["Error"].as_str().unwrap().contains(named), "{query}: {}", response.body);
     }
 }
+
+#[test]
+fn a_repeated_read_is_the_same_reply_until_the_service_changes() {
+    let keyway = Keyway::serving(catalog(&[instance("web", 1, &[]), instance("db", 2, &[])]));
+    let read = |path: &str| {
+        let [first, again] = [(); 2].map(|()| keyway.get(path));
+        let parts = |reply: &Response| (reply.status, index(reply), reply.header("Content-Type").map(String::from));
+        assert_eq!((parts(&again), &again.body), (parts(&first), &first.body), "{path}");
+        again
+    };
+    let (view, text) = ("/_consul/service/web", "/_consul/service/web?format=text");
+    let before = read(view);
+    assert_eq!(read(text).body, "10.0.0.1:80\n");
+    for (path, status) in [("/_consul/service/web?wait=soon", 400), ("/_consul/service/web?helth=any", 400)] {
+        assert_eq!(keyway.get(path).status, status, "{path}");
+    }
+    assert_eq!(keyway.http().request(reqwest::Method::PUT, view).send().unwrap().status(), 405);
+
+    change(&keyway, &[instance("web", 1, &[])]);
+    assert_eq!(index(&read(view)), index(&before));
+
+    change(&keyway, &[instance("web", 3, &[])]);
+    assert_eq!(addresses(&read(view).json()), ["10.0.0.3"]);
+    assert_eq!(read(text).body, "10.0.0.3:80\n");
+
+    change(&keyway, &[]);
+    assert_eq!(read(view).status, 404);
+}

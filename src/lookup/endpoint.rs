@@ -10,9 +10,9 @@ use crate::key::{Addresses, Key, Kind, Scope};
 /// In this order, so that an SRV answer reads only the start.
 #[repr(C)]
 pub struct Endpoint {
+    pub location: Location,
     /// Its node's name, if the node has meta to give as TXT records.
     meta_owner: Option<Box<Target>>,
-    pub location: Location,
     pub instance: Arc<Instance>,
     service: Arc<ServiceId>,
     pub source: SourceId,

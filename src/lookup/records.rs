@@ -14,6 +14,7 @@ use crate::key::{Addresses, DEFAULT_NAMESPACE, Domain, Kind, Scope, is_host_name
 pub struct Records<T> {
     /// Some target stands in several SRV records, so its addresses would be repeated.
     pub shares_targets: bool,
+    pub has_node_meta: bool,
     /// The registry sorted these by nearness.
     pub keeps_order: bool,
     /// This and `v6` hold the best priority only.
@@ -107,6 +108,7 @@ impl<T: Located> Records<T> {
             v4,
             v6,
             best: srv.partition_point(|one| Some(one.location().priority) == best_priority),
+            has_node_meta: srv.iter().any(|one| one.node_meta().is_some()),
             srv: srv.into(),
             shares_targets,
             keeps_order: order == Order::AsGiven,

@@ -2,17 +2,20 @@
 //! the client's address alone, because a load balancer drops any backend that one reply omits.
 
 use std::hash::BuildHasher;
-use std::net::IpAddr;
+use std::net::{IpAddr, Ipv4Addr};
 
 use fastrand::Rng;
 use foldhash::HashSet;
 
 use super::reply::{Reply, Section, fixed_fields};
 use crate::dns::wire::{POINTER_REACH, Type, pointer};
+use crate::key::Addresses;
 use crate::lookup::{Located, Location, Records, Target};
 
 /// Owner, fixed fields, priority, weight and port.
 const BEFORE_TARGET: usize = 18;
+/// The smallest additional record, and the usual one.
+const A_RECORD_LEN: usize = 16;
 
 pub struct SrvOptions<'a> {
     pub owner: [u8; 2],
@@ -58,15 +61,19 @@ impl Reply<'_> {
         seen.clear();
         for location in given().map(T::location) {
             let is_repeat = records.shares_targets && !is_new(seen, &location.target);
-            if !is_repeat && self.room() >= 16 {
-                let target_at = at + BEFORE_TARGET;
-                let (near, far) = (pointer(target_at), [location.target.wire(), options.domain]);
-                let owner: &[&[u8]] = if target_at < POINTER_REACH { &[&near] } else { &far };
-                self.glue(owner, location, options.ttl);
+            if !is_repeat && self.room() >= A_RECORD_LEN {
+                match (at + BEFORE_TARGET, location.addresses) {
+                    (near @ ..POINTER_REACH, Addresses { v4: Some(v4), v6: None }) => {
+                        self.bytes.extend_from_slice(&a_record(pointer(near), v4, options.ttl));
+                        self.count(Section::Additional, 1);
+                    }
+                    (near @ ..POINTER_REACH, _) => self.glue(&[&pointer(near)], location, options.ttl),
+                    _ => self.glue(&[location.target.wire(), options.domain], location, options.ttl),
+                }
             }
             at += record_len(location, options);
         }
-        if options.with_node_meta {
+        if options.with_node_meta && records.has_node_meta {
             seen.clear();
             for (node, meta) in given().filter_map(T::node_meta).filter(|(node, _)| is_new(seen, node)) {
                 if !self.node_meta(Section::Additional, &[node.wire(), options.domain], meta, options.ttl) {
@@ -97,6 +104,14 @@ impl Reply<'_> {
             self.addresses(Section::Additional, owner, addresses, Type::ANY, ttl);
         }
     }
+}
+
+fn a_record(owner: [u8; 2], address: Ipv4Addr, ttl: u32) -> [u8; A_RECORD_LEN] {
+    let mut record = [0; A_RECORD_LEN];
+    record[..2].copy_from_slice(&owner);
+    record[2..12].copy_from_slice(&fixed_fields(Type::A, ttl, 4));
+    record[12..].copy_from_slice(&address.octets());
+    record
 }
 
 fn suffix<'a>(location: &Location, options: &SrvOptions<'a>) -> &'a [u8] {

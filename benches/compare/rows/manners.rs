@@ -11,7 +11,8 @@ use crate::servers::{Relay, keyway};
 
 /// Long enough, at the default turn, for every blocking query to expire and be made again.
 const IDLE_TURNS: u32 = 65;
-const MOST_BULK_TURNS: u32 = 150;
+/// Room for two cycles when a read takes 10 s.
+const MOST_BULK_TURNS: u32 = 300;
 const SHORTEST_CYCLE: Duration = Duration::from_secs(20);
 const CHURN_INTERVAL: Duration = Duration::from_millis(500);
 

@@ -98,6 +98,12 @@ impl Builder {
         command.args(self.hcl.iter().flat_map(|hcl| ["-hcl", hcl]));
         let mut process = Process::spawn(&mut command);
         process.wait_until("Consul to register itself", |_| has_server(api, datacenter));
+        // The agent fills in its node a moment later, which would wake a test's watch. ACLs can put that off for long.
+        if !self.acls {
+            process.wait_until("the agent's first sync", |_| {
+                api.try_get(&format!("/v1/catalog/node/{node}")).is_ok_and(|reply| reply.body.contains("lan_ipv4"))
+            });
+        }
         process
     }
 }

@@ -120,9 +120,11 @@ pub fn parse_name(name: &str, domains: &[Domain]) -> Result<Key<'static>, Failur
 
 /// The reply to a repeated read of a key. It is tried before the router, which costs more than this does.
 pub fn kept(server: &Server, method: &Method, uri: &Uri) -> Option<Response> {
+    if method != Method::GET || !uri.path().starts_with("/_consul/") {
+        return None;
+    }
     let parameters = Parameters::of(uri).ok()?;
-    let may_wait = ["index", "wait", "watch"].iter().any(|name| parameters.has(name));
-    if method != Method::GET || !uri.path().starts_with("/_consul/") || may_wait {
+    if ["index", "wait", "watch"].iter().any(|name| parameters.has(name)) {
         return None;
     }
     server.answers.kept(&question(Key::from_path(uri.path()).ok()?, Some(uri.path()), &parameters).ok()?)

@@ -5,7 +5,7 @@ use std::net::{Ipv4Addr, Ipv6Addr};
 use fastrand::Rng;
 use smallvec::{Array, SmallVec};
 
-use super::reply::{Reply, Section, fixed_fields};
+use super::reply::{Reply, Section, record_head};
 use crate::dns::wire::Type;
 use crate::key::Addresses;
 use crate::lookup::Family;
@@ -60,9 +60,7 @@ impl Reply<'_> {
             return 0;
         }
 
-        let mut head = [0; 12];
-        head[..2].copy_from_slice(&owner);
-        head[2..].copy_from_slice(&fixed_fields(A::TYPE, ttl, A::LEN));
+        let head = record_head(owner, A::TYPE, ttl, A::LEN);
         let start = self.bytes.len();
         self.bytes.resize(start + count * record_len, 0);
         let mut records = self.bytes[start..].chunks_exact_mut(record_len);

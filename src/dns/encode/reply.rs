@@ -209,6 +209,14 @@ pub(super) fn fixed_fields(kind: Type, ttl: u32, data_len: usize) -> [u8; 10] {
     fields
 }
 
+/// All that precedes the data of a record whose owner is a pointer.
+pub(super) fn record_head(owner: [u8; 2], kind: Type, ttl: u32, data_len: usize) -> [u8; 12] {
+    let mut head = [0; 12];
+    head[..2].copy_from_slice(&owner);
+    head[2..].copy_from_slice(&fixed_fields(kind, ttl, data_len));
+    head
+}
+
 /// Takes text until its room is used up.
 struct Bounded<'a> {
     bytes: &'a mut Vec<u8>,

@@ -7,7 +7,7 @@ use std::net::{IpAddr, Ipv4Addr};
 use fastrand::Rng;
 use foldhash::HashSet;
 
-use super::reply::{Reply, Section, fixed_fields};
+use super::reply::{Reply, Section, record_head};
 use crate::dns::wire::{POINTER_REACH, Type, pointer};
 use crate::key::Addresses;
 use crate::lookup::{Located, Location, Records, Target};
@@ -85,8 +85,8 @@ impl Reply<'_> {
 
     fn srv_record(&mut self, location: &Location, options: &SrvOptions<'_>) {
         let mut head = [0; BEFORE_TARGET];
-        head[..2].copy_from_slice(&options.owner);
-        head[2..12].copy_from_slice(&fixed_fields(Type::SRV, options.ttl, record_len(location, options) - 12));
+        let data_len = record_len(location, options) - 12;
+        head[..12].copy_from_slice(&record_head(options.owner, Type::SRV, options.ttl, data_len));
         head[12..14].copy_from_slice(&location.priority.to_be_bytes());
         head[14..16].copy_from_slice(&location.weight.to_be_bytes());
         head[16..].copy_from_slice(&location.port.to_be_bytes());
@@ -108,8 +108,7 @@ impl Reply<'_> {
 
 fn a_record(owner: [u8; 2], address: Ipv4Addr, ttl: u32) -> [u8; A_RECORD_LEN] {
     let mut record = [0; A_RECORD_LEN];
-    record[..2].copy_from_slice(&owner);
-    record[2..12].copy_from_slice(&fixed_fields(Type::A, ttl, 4));
+    record[..12].copy_from_slice(&record_head(owner, Type::A, ttl, 4));
     record[12..].copy_from_slice(&address.octets());
     record
 }

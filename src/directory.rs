@@ -8,10 +8,9 @@ use arc_swap::ArcSwap;
 use futures_util::future::join_all;
 use tokio::sync::watch;
 
-use crate::catalog::{Compiled, Delivery, Demand, Supply, Text};
+use crate::catalog::{Compiled, Delivery, Demand, Supplier, Supply, Text};
 use crate::key::{Key, Subject};
 use crate::lookup::{Catalog, Fetch, Fetched, Filter, Outcome, Prepared, Rules, Snapshot, View};
-use crate::source::Supplier;
 
 /// In instances, for all prepared on-demand names together.
 const PREPARED_CAPACITY: u64 = 200_000;

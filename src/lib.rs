@@ -8,6 +8,7 @@ mod cli;
 mod config;
 mod directory;
 mod dns;
+mod fault;
 mod feed;
 mod forward;
 #[cfg(fuzzing)]
@@ -16,6 +17,7 @@ pub mod fuzz;
 mod fuzz;
 mod http;
 mod key;
+mod kv;
 mod lookup;
 mod metrics;
 mod misses;

@@ -6,7 +6,7 @@ use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
-use super::{ClusterService, Instance, Map, Node, Route, ServiceId, Text};
+use super::{ClusterService, Instance, Map, Meta, Node, Route, ServiceId, Text};
 
 pub enum Update {
     /// Replaces everything, and makes the source live. Nothing is served before the first one.
@@ -39,6 +39,9 @@ pub struct Contents {
 #[serde(default)]
 pub struct Registration {
     pub instances: Vec<Arc<Instance>>,
+    /// What the registry says of the service as a whole. It stays when the instances go.
+    #[serde(skip)]
+    pub meta: Meta,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cluster: Option<Arc<ClusterService>>,
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -3,9 +3,12 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
+use tokio::sync::watch;
 
 use super::{Instance, Node, Text};
+use crate::fault::Fault;
 
 /// All names are lower-cased. `None` means the source's own.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Deserialize, Serialize)]
@@ -56,4 +59,14 @@ pub struct Delivery {
     pub supply: Arc<Supply>,
     /// The last attempt to refresh it failed.
     pub stale: bool,
+}
+
+/// A source of names that are not mirrored.
+#[async_trait]
+pub trait Supplier: Send + Sync {
+    /// Answers within a DNS client's patience. The name then stays watched while it is asked for.
+    async fn get(&self, demand: &Demand) -> Result<Delivery, Fault>;
+
+    /// Wakes when any watched name changes, or goes stale or fresh.
+    fn changes(&self) -> watch::Receiver<()>;
 }

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::{Tags, Text};
+use super::{Details, Locality, Tags, Text};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize, Serialize)]
 #[serde(default)]
@@ -38,6 +38,8 @@ pub struct Instance {
     /// Served only when asked for by tag, as a Kubernetes service's other ports are.
     #[serde(skip_serializing_if = "is_default")]
     pub by_tag_only: bool,
+    #[serde(skip)]
+    pub details: Option<Box<Details>>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize, Serialize)]
@@ -54,6 +56,8 @@ pub struct Node {
     pub meta: Meta,
     #[serde(skip_serializing_if = "is_default")]
     pub checks: Box<[Check]>,
+    #[serde(skip)]
+    pub locality: Locality,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Deserialize, Serialize)]
@@ -64,6 +68,29 @@ pub struct Check {
     pub status: Status,
     #[serde(default, skip_serializing_if = "is_default")]
     pub output: Box<str>,
+    #[serde(skip)]
+    pub r#type: CheckType,
+}
+
+/// How a check is run, as Consul spells it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Deserialize, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum CheckType {
+    Alias,
+    Docker,
+    Grpc,
+    H2ping,
+    Http,
+    Maintenance,
+    OsService,
+    Script,
+    Tcp,
+    Ttl,
+    Udp,
+    /// The registry names no type, or one that keyway does not know.
+    #[default]
+    #[serde(rename = "", other)]
+    Unknown,
 }
 
 /// Ordered from best to worst.
@@ -119,6 +146,10 @@ impl Instance {
         self.all_checks().map(|check| check.status).max().unwrap_or_default()
     }
 
+    pub fn details(&self) -> &Details {
+        self.details.as_deref().unwrap_or(Details::NONE)
+    }
+
     pub fn plain_address(&self) -> Option<&Address> {
         self.address.as_ref().or(self.node.address.as_ref())
     }
@@ -144,7 +175,11 @@ impl Check {
             Status::Passing => 0,
             _ => output.floor_char_boundary(Self::MAX_OUTPUT),
         };
-        Self { id: id.into(), name: name.into(), status, output: output[..kept].into() }
+        Self { id: id.into(), name: name.into(), status, output: output[..kept].into(), r#type: CheckType::Unknown }
+    }
+
+    pub fn of_type(self, r#type: CheckType) -> Self {
+        Self { r#type, ..self }
     }
 
     /// Whether it reports on the node's Consul agent rather than on what runs there.

@@ -3,6 +3,7 @@
 mod cluster;
 mod contents;
 mod demand;
+mod details;
 mod handle;
 mod instance;
 mod merge;
@@ -17,9 +18,10 @@ mod writer;
 
 pub use cluster::{ClusterHost, ClusterPort, ClusterService, Route};
 pub use contents::{Contents, Coverage, Registration, Supplies, Topology, Update};
-pub use demand::{Delivery, Demand, Supply, Wanted};
+pub use demand::{Delivery, Demand, Supplier, Supply, Wanted};
+pub use details::{Details, Locality, NamedPort, ServiceKind};
 pub use handle::{Catalog, Layout, Sink};
-pub use instance::{Address, Check, Instance, Meta, Node, Status, TaggedAddress, Weights};
+pub use instance::{Address, Check, CheckType, Instance, Meta, Node, Status, TaggedAddress, Weights};
 pub use merge::carry_agent_losses;
 pub use service::{Compiled, Member, Service, ServiceId};
 pub use snapshot::{Datacenter, Snapshot};

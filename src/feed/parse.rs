@@ -128,7 +128,7 @@ impl Reader<'_> {
         }
         let cluster = line.cluster.map(|raw| from_json::<Arc<ClusterService>>(raw.get())).transpose()?;
         let route = line.route.map(|raw| from_json::<Arc<Route>>(raw.get())).transpose()?;
-        Ok(Message::Upsert { id, registration: Registration { instances, cluster, route } })
+        Ok(Message::Upsert { id, registration: Registration { instances, cluster, route, ..Registration::default() } })
     }
 
     /// Reads a list, leaving out the entries that are malformed.

@@ -27,9 +27,9 @@ pub use settings::{Checked, Listen, Settings};
 pub use views::{AddrView, FolderView, InstanceView, NodeKeyView, ServiceView};
 
 use crate::directory::Directory;
+use crate::kv::Kv;
 use crate::misses::Misses;
 use crate::net::Connections;
-use crate::source::Kv;
 
 /// What all listeners and handlers share.
 pub struct Server {

@@ -6,10 +6,9 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use async_trait::async_trait;
 use futures_util::future::BoxFuture;
-use tokio::sync::watch;
 
 use super::Fault;
-use crate::catalog::{Contents, Delivery, Demand, Sink, Text, Update};
+use crate::catalog::{Contents, Sink, Supplier, Text, Update};
 
 #[derive(Clone)]
 pub struct Context {
@@ -46,16 +45,6 @@ pub struct Built {
 #[async_trait]
 pub trait Resolver: Send + Sync {
     async fn resolve(&self, host: &str) -> Result<Vec<IpAddr>, Fault>;
-}
-
-/// A source of names that are not mirrored.
-#[async_trait]
-pub trait Supplier: Send + Sync {
-    /// Answers within a DNS client's patience. The name then stays watched while it is asked for.
-    async fn get(&self, demand: &Demand) -> Result<Delivery, Fault>;
-
-    /// Wakes when any watched name changes, or goes stale or fresh.
-    fn changes(&self) -> watch::Receiver<()>;
 }
 
 impl Context {

@@ -7,7 +7,6 @@ pub mod feed;
 pub mod file;
 #[cfg(feature = "kubernetes")]
 pub mod kubernetes;
-mod kv;
 #[cfg(feature = "nomad")]
 pub mod nomad;
 mod on_demand;
@@ -15,8 +14,11 @@ mod remote;
 mod retry;
 mod settings;
 
-pub use context::{Built, Context, Host, Resolver, Stats, Supplier};
-pub use kv::{Kv, KvRead, KvReply};
+pub use context::{Built, Context, Host, Resolver, Stats};
 pub use remote::Origin;
-pub use retry::{Attempt, Fault, USUAL_INTERVAL, repeat};
+pub use retry::{Attempt, USUAL_INTERVAL, repeat};
 pub use settings::{Kind, MaxStale, Settings};
+
+pub use crate::catalog::Supplier;
+pub use crate::fault::Fault;
+pub use crate::kv::{Kv, KvRead, KvReply};

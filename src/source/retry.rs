@@ -1,28 +1,20 @@
 //! The one retry loop: every watch, poll and stream of every source runs in [`repeat`].
 
-use std::fmt;
 use std::ops::ControlFlow;
-use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::time::{Instant, sleep, sleep_until};
 
+use crate::fault::Fault;
+
 const FIRST_DELAY: Duration = Duration::from_millis(100);
 /// Short, because the time to notice a recovery is time spent serving stale data.
 const LONGEST_DELAY: Duration = Duration::from_secs(5);
-const LONGEST_RETRY_AFTER: Duration = Duration::from_mins(1);
 /// An attempt that lasted this long had been working, as a stream that breaks after an hour has.
 const HEALTHY_RUN: Duration = Duration::from_secs(30);
 pub const USUAL_INTERVAL: Duration = Duration::from_millis(10);
 /// How far attempts may run ahead of their interval, so that a short burst is not delayed.
 const HEAD_START: Duration = Duration::from_millis(200);
-
-/// Why an attempt failed: the cause and the remedy, as the log and `/status` will show them.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Fault {
-    message: Arc<str>,
-    retry_after: Duration,
-}
 
 pub trait Attempt: Send {
     /// One read, or one connection for as long as it lasts. `Break` ends the loop.
@@ -53,7 +45,7 @@ pub async fn repeat(mut work: impl Attempt) {
             }
             Err(fault) => {
                 failures = if started.elapsed() >= HEALTHY_RUN { 1 } else { failures + 1 };
-                let delay = backoff(failures) + fault.retry_after;
+                let delay = backoff(failures) + fault.pause();
                 work.failed(fault).await;
                 sleep(delay).await;
             }
@@ -65,23 +57,6 @@ pub async fn repeat(mut work: impl Attempt) {
 fn backoff(failures: u64) -> Duration {
     let ceiling = FIRST_DELAY.saturating_mul(1 << failures.saturating_sub(1).min(16)).min(LONGEST_DELAY);
     ceiling.mul_f64(0.5 + fastrand::f64() / 2.0)
-}
-
-impl Fault {
-    pub fn new(message: impl fmt::Display) -> Self {
-        Self { message: format!("{message:#}").into(), retry_after: Duration::ZERO }
-    }
-
-    /// Adds a pause that the registry asked for, as with a 429.
-    pub fn retry_after(self, pause: Duration) -> Self {
-        Self { retry_after: pause.min(LONGEST_RETRY_AFTER), ..self }
-    }
-}
-
-impl fmt::Display for Fault {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.message)
-    }
 }
 
 #[cfg(test)]

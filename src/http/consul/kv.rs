@@ -20,8 +20,8 @@ use crate::http::answers::{Current, Document, JSON, Part, with_index};
 use crate::http::parameters::{Blocking, Parameters, path_after};
 use crate::http::server::is_own_token;
 use crate::http::{ErrorBody, Failure, Permit, Server, Streams};
+use crate::kv::{KvRead, KvReply};
 use crate::secret::Secret;
-use crate::source::{KvRead, KvReply};
 
 const PREFIX: &str = "/v1/kv/";
 /// All that bears on a read. Nothing else is passed on to Consul.

@@ -13,8 +13,9 @@ use moka::sync::Cache;
 use tokio::time::{Instant, sleep_until};
 
 use super::Lag;
+use crate::fault::Fault;
 use crate::http::Failure;
-use crate::source::{Fault, Kv, KvRead, KvReply};
+use crate::kv::{Kv, KvRead, KvReply};
 
 const HELD_BYTES: u64 = 32 * 1024 * 1024;
 /// How long Consul may take over a read for which there is a held reply.

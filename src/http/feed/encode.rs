@@ -45,8 +45,12 @@ impl Encoder {
         let service = &prepared.service;
         self.0.get_with(Subject::Service(Arc::clone(&service.id), prepared.index), || {
             let instances = service.members.iter().map(|member| Arc::clone(&member.instance)).collect();
-            let registration =
-                Registration { instances, cluster: service.cluster.clone(), route: service.route.clone() };
+            let registration = Registration {
+                instances,
+                cluster: service.cluster.clone(),
+                route: service.route.clone(),
+                ..Registration::default()
+            };
             lines([Message::Upsert { id: ServiceId::clone(&service.id), registration }])
         })
     }

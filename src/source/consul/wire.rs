@@ -190,6 +190,7 @@ impl WireNode<'_> {
                 .collect(),
             meta: self.meta.clone(),
             checks: checks_of("", checks),
+            ..Node::default()
         }
     }
 }

@@ -34,7 +34,7 @@ pub fn registration<'a>(name: &Text, objects: impl Iterator<Item = &'a Object>) 
             (all.map(Arc::new).collect(), ClusterService::ExternalName(host.clone()))
         }
     };
-    Some(Registration { instances, cluster: Some(Arc::new(cluster)), route })
+    Some(Registration { instances, cluster: Some(Arc::new(cluster)), route, ..Registration::default() })
 }
 
 /// A port, and whether it is the default one.

@@ -26,6 +26,7 @@ fn sample() -> Vec<Saved> {
         tagged_addresses: [tagged("lan_ipv6", "fd00::1", 0)].into(),
         meta: [("rack", "r\"1\"\né")].into_iter().collect(),
         checks: [Check::new("serfHealth", "Serf Health Status", Status::Passing, "")].into(),
+        ..Node::default()
     });
     let full = Instance {
         id: "web-1".into(),
@@ -40,6 +41,7 @@ fn sample() -> Vec<Saved> {
         checks: [Check::new("a", "http", Status::Warning, "slow"), Check::new("b", "tcp", Status::Critical, "")].into(),
         unchecked: true,
         by_tag_only: true,
+        ..Instance::default()
     };
     let plain = Instance { id: "web-2".into(), service: "Web".into(), node: Arc::clone(&node), ..Instance::default() };
     let datacenters = [("dc1", Coverage::Mirrored), ("dc2", Coverage::Stale), ("dc3", Coverage::OnDemand)];
@@ -64,7 +66,7 @@ fn sample() -> Vec<Saved> {
         ("alias", ClusterService::ExternalName("db.example.com".into()), None),
     ];
     let services = clusters.into_iter().map(|(name, cluster, route)| {
-        let registration = Registration { instances: Vec::new(), cluster: Some(Arc::new(cluster)), route };
+        let registration = Registration { cluster: Some(Arc::new(cluster)), route, ..Registration::default() };
         (ServiceId::new(None, "prod", name), Arc::new(registration))
     });
     let incomplete = Some("source nomad has not synced yet".into());

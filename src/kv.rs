@@ -5,7 +5,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use bytes::Bytes;
 
-use super::Fault;
+use crate::fault::Fault;
 use crate::secret::Secret;
 
 #[async_trait]

@@ -1,7 +1,6 @@
 //! Tokens: never printed, and re-read when their file changes.
 
 use std::fmt;
-use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
@@ -9,8 +8,10 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, ensure};
 use serde::{Deserialize, Serialize, Serializer};
 
+use crate::text;
+
 const HIDDEN: &str = "<hidden>";
-const MAX_FILE_SIZE: u64 = 64 * 1024;
+const MAX_MEBIBYTES: u64 = 1;
 const REREAD_AFTER: Duration = Duration::from_secs(1);
 
 /// Prints and serialises as `<hidden>`.
@@ -32,7 +33,7 @@ impl Secret {
 
 impl From<String> for Secret {
     fn from(text: String) -> Self {
-        Self(text.trim_start_matches('\u{feff}').trim().into())
+        Self(text::decode(text.as_bytes()).trim().into())
     }
 }
 
@@ -64,10 +65,8 @@ impl SecretFile {
 }
 
 fn read(path: &Path) -> anyhow::Result<Secret> {
-    let mut text = String::new();
-    std::fs::File::open(path)
-        .and_then(|file| file.take(MAX_FILE_SIZE).read_to_string(&mut text))
-        .with_context(|| format!("cannot read the token file {}; check its path and permissions", path.display()))?;
+    let text = text::read_lossy(path, MAX_MEBIBYTES)
+        .with_context(|| format!("cannot read the token file {}", path.display()))?;
     let secret = Secret::from(text);
     let is_one_word = !secret.0.is_empty() && secret.0.bytes().all(|byte| byte.is_ascii_graphic());
     ensure!(is_one_word, "the token file {} must hold one token and nothing else", path.display());

@@ -51,9 +51,9 @@ fn read_resolv_conf(path: &Path) -> Result<Vec<SocketAddr>> {
         .with_context(|| format!("cannot read upstreams from {file} (give a resolv.conf or an IP address)"))?;
     ensure!(bytes.len() <= MAX_FILE_BYTES, "{file} is over 64 KiB: give a resolv.conf or an IP address");
 
-    let text = String::from_utf8_lossy(&bytes);
+    let text = crate::text::decode(&bytes);
     let mut addresses = Vec::new();
-    for (line, number) in text.trim_start_matches('\u{feff}').lines().zip(1..) {
+    for (line, number) in text.lines().zip(1..) {
         let uncommented = line.split(['#', ';']).next().unwrap_or_default();
         let mut words = uncommented.split_whitespace();
         if words.next() != Some("nameserver") {

@@ -1,10 +1,9 @@
 //! A server certificate that is re-read when its files change.
 
-use std::io::Read;
+use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
-use std::{fmt, fs};
 
 use anyhow::{Context, anyhow};
 use rustls::crypto::CryptoProvider;
@@ -13,7 +12,7 @@ use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::server::{ClientHello, ResolvesServerCert};
 use rustls::sign::CertifiedKey;
 
-const MAX_FILE_SIZE: u64 = 1024 * 1024;
+const MAX_MEBIBYTES: u64 = 1;
 const REREAD_AFTER: Duration = Duration::from_secs(1);
 
 pub struct Certificate {
@@ -84,9 +83,5 @@ fn read_pair(cert_file: &Path, key_file: &Path) -> anyhow::Result<Arc<CertifiedK
 }
 
 fn read(path: &Path) -> anyhow::Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    fs::File::open(path)
-        .and_then(|file| file.take(MAX_FILE_SIZE).read_to_end(&mut bytes))
-        .with_context(|| format!("cannot read {}; check its path and permissions", path.display()))?;
-    Ok(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes).to_vec())
+    Ok(crate::text::read_lossy(path, MAX_MEBIBYTES)?.into_bytes())
 }

@@ -6,13 +6,15 @@ mod file;
 mod hcl;
 mod json;
 mod problem;
+mod read;
 #[cfg(test)]
 mod tests;
 mod toml;
 mod tree;
 mod words;
 
-pub use file::{Format, files_in, read};
+pub use file::{Format, files_in};
 pub use problem::Problem;
+pub use read::{decode, read, read_lossy};
 pub use tree::{Node, Value};
 pub use words::{is_secret, nearest, printable, same_key};

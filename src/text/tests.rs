@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 
-use super::file::decode;
+use super::read::decode_strictly;
 use super::{Format, Problem, nearest, printable};
 
 #[derive(Debug, Default, PartialEq, Deserialize)]
@@ -51,11 +51,11 @@ fn every_encoding_and_line_ending_reads_the_same() {
             let little = text.encode_utf16().flat_map(u16::to_le_bytes).collect();
             let big = text.encode_utf16().flat_map(u16::to_be_bytes).collect();
             for bytes in [little, big, text.into_bytes()] {
-                assert_eq!(decode(bytes).unwrap(), clean);
+                assert_eq!(decode_strictly(bytes).unwrap(), clean);
             }
         }
     }
-    let latin = decode(b"a = 1\nb = '\xe9'".to_vec()).unwrap_err().to_string();
+    let latin = decode_strictly(b"a = 1\nb = '\xe9'".to_vec()).unwrap_err().to_string();
     assert_eq!(latin, "line 2: this is neither UTF-8 nor UTF-16: save the file as UTF-8");
 }
 

@@ -3,6 +3,7 @@
 
 pub mod consul;
 mod context;
+mod cursor;
 pub mod feed;
 pub mod file;
 #[cfg(feature = "kubernetes")]
@@ -10,6 +11,7 @@ pub mod kubernetes;
 #[cfg(feature = "nomad")]
 pub mod nomad;
 mod on_demand;
+mod pacer;
 mod remote;
 mod retry;
 mod settings;
@@ -20,5 +22,5 @@ pub use retry::{Attempt, USUAL_INTERVAL, repeat};
 pub use settings::{Kind, MaxStale, Settings};
 
 pub use crate::catalog::Supplier;
-pub use crate::fault::Fault;
+pub use crate::fault::{Fault, FaultKind};
 pub use crate::kv::{Kv, KvRead, KvReply};

@@ -3,8 +3,9 @@
 use std::ops::ControlFlow;
 use std::time::Duration;
 
-use tokio::time::{Instant, sleep, sleep_until};
+use tokio::time::{Instant, sleep};
 
+use super::pacer::Pacer;
 use crate::fault::Fault;
 
 const FIRST_DELAY: Duration = Duration::from_millis(100);
@@ -14,7 +15,7 @@ const LONGEST_DELAY: Duration = Duration::from_secs(5);
 const HEALTHY_RUN: Duration = Duration::from_secs(30);
 pub const USUAL_INTERVAL: Duration = Duration::from_millis(10);
 /// How far attempts may run ahead of their interval, so that a short burst is not delayed.
-const HEAD_START: Duration = Duration::from_millis(200);
+const BURST: Duration = Duration::from_millis(200);
 
 pub trait Attempt: Send {
     /// One read, or one connection for as long as it lasts. `Break` ends the loop.
@@ -31,17 +32,15 @@ pub trait Attempt: Send {
 
 pub async fn repeat(mut work: impl Attempt) {
     let mut failures = 0;
-    let mut due = Instant::now();
+    let mut pacer = Pacer::new(BURST);
     loop {
         let started = Instant::now();
-        due = due.max(started) + work.interval();
+        pacer.charge(started, work.interval());
         match work.attempt().await {
             Ok(ControlFlow::Break(())) => return,
             Ok(ControlFlow::Continue(())) => {
                 failures = 0;
-                if let Some(earliest) = due.checked_sub(HEAD_START).filter(|at| *at > Instant::now()) {
-                    sleep_until(earliest).await;
-                }
+                pacer.wait().await;
             }
             Err(fault) => {
                 failures = if started.elapsed() >= HEALTHY_RUN { 1 } else { failures + 1 };

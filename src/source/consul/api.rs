@@ -8,7 +8,7 @@ use tokio::time::Instant;
 use super::budget::Budget;
 use super::datacenters::Datacenters;
 use crate::source::remote::{Remote, Reply, Request};
-use crate::source::{Context, Fault};
+use crate::source::{Context, Fault, FaultKind};
 
 /// Short, because a blocking query keeps its slot at the agent even after it is cancelled.
 pub const WAIT: Duration = Duration::from_mins(1);
@@ -148,14 +148,12 @@ pub fn has_leader(reply: &Reply) -> bool {
 }
 
 pub async fn success(reply: Reply) -> Result<Reply, Fault> {
-    reply
-        .success()
-        .await
-        .map_err(|fault| if fault.to_string().contains("No cluster leader") { no_leader() } else { fault })
+    reply.success().await.map_err(|fault| if fault.kind() == FaultKind::NoLeader { no_leader() } else { fault })
 }
 
 pub fn no_leader() -> Fault {
-    Fault::new("Consul has no leader; check that most of its servers are running and can reach each other")
+    let message = "Consul has no leader; check that most of its servers are running and can reach each other";
+    Fault::of(FaultKind::NoLeader, message)
 }
 
 /// Consul's router tidies a path before it looks at it, so no URL leads to such a name.

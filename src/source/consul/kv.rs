@@ -14,6 +14,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::api::{self, Api, WAIT};
 use super::budget::KV_READS;
+use crate::source::cursor::{Cursor, Step};
 use crate::source::remote::{Request, segment};
 use crate::source::{Attempt, Fault, Kv, KvRead, KvReply, repeat};
 
@@ -36,18 +37,12 @@ struct Shared {
     watches: Mutex<HashMap<KvRead, watch::Sender<Latest>>>,
 }
 
-struct Follower {
+/// One blocking query after another, for all who wait on one read.
+struct SharedWatch {
     shared: Arc<Shared>,
     read: KvRead,
     latest: watch::Sender<Latest>,
-    next: Next,
-}
-
-#[derive(Clone, Copy)]
-enum Next {
-    Read,
-    Watch(u64),
-    Poll,
+    cursor: Cursor,
 }
 
 impl Store {
@@ -68,8 +63,9 @@ impl Store {
         }
         let (latest, receiver) = watch::channel(None);
         watches.insert(read.clone(), latest.clone());
-        let follower = Follower { shared: Arc::clone(&self.shared), read: read.clone(), latest, next: Next::Read };
-        tokio::spawn(self.stop.token().clone().run_until_cancelled_owned(repeat(follower)));
+        let watch =
+            SharedWatch { shared: Arc::clone(&self.shared), read: read.clone(), latest, cursor: Cursor::default() };
+        tokio::spawn(self.stop.token().clone().run_until_cancelled_owned(repeat(watch)));
         Ok(receiver)
     }
 }
@@ -118,7 +114,7 @@ impl Shared {
             return Ok(KvReply { status: 400, index: 0, body });
         }
         let busy = |_| Fault::new("too many KV reads are waiting for Consul; ask again");
-        let _turn =
+        let _permit =
             if index == 0 { Some(timeout(LONGEST_QUEUE, self.reads.acquire()).await.map_err(busy)?) } else { None };
         let path: Vec<String> = read.key.split('/').map(|part| segment(part).to_string()).collect();
         let request = Request::get(format!("/v1/kv/{}", path.join("/"))).on_behalf_of(read.token.clone());
@@ -134,7 +130,7 @@ impl Shared {
     }
 }
 
-impl Follower {
+impl SharedWatch {
     /// Under the lock, so that nobody subscribes to a watch that is ending.
     fn leave_if_unused(&self) -> bool {
         let mut watches = self.shared.watches.lock().unwrap_or_else(PoisonError::into_inner);
@@ -142,33 +138,30 @@ impl Follower {
     }
 }
 
-impl Attempt for Follower {
+impl Attempt for SharedWatch {
     async fn attempt(&mut self) -> Result<ControlFlow<()>, Fault> {
-        let slot = if let Next::Watch(_) = self.next { self.shared.api.budget.kv.take() } else { None };
-        let index = match (self.next, &slot) {
-            (Next::Read, _) => 0,
-            (Next::Watch(index), Some(_)) => index,
-            _ => {
-                sleep(POLL_INTERVAL).await;
-                0
+        let mut permit = None;
+        if self.cursor.step() == Step::Watch {
+            permit = self.shared.api.budget.kv.take();
+            if permit.is_none() {
+                self.cursor.poll();
             }
-        };
+        }
+        if self.cursor.step() == Step::Poll {
+            sleep(POLL_INTERVAL).await;
+        }
         if self.leave_if_unused() {
             return Ok(ControlFlow::Break(()));
         }
-        let reply = self.shared.fetch(&self.read, index).await?;
-        self.next = match reply.index {
-            0 => Next::Poll,
-            new if new > index => Next::Watch(new),
-            // Only a plain read shows a restore, or that the token has lost its rights.
-            _ => Next::Read,
-        };
+        let reply = self.shared.fetch(&self.read, self.cursor.index()).await?;
+        drop(permit);
+        self.cursor.advance(reply.index);
         self.latest.send_replace(Some(Ok(reply)));
         Ok(ControlFlow::Continue(()))
     }
 
     async fn failed(&mut self, fault: Fault) {
-        self.next = Next::Read;
+        self.cursor.restart();
         self.latest.send_replace(Some(Err(fault)));
     }
 }

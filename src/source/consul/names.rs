@@ -18,7 +18,7 @@ use super::wire::{self, Entry, WireNode, or_default};
 use crate::catalog::{Demand, Supply, Text, Wanted, fold};
 use crate::source::on_demand::{Reader, Reading, is_found};
 use crate::source::remote::segment;
-use crate::source::{Context, Fault};
+use crate::source::{Context, Fault, FaultKind};
 
 const LONGEST_QUEUE: Duration = Duration::from_secs(5);
 /// A query's definition changes far less often than its result.
@@ -95,17 +95,17 @@ impl Names {
         }
     }
 
-    async fn turn(&self, demand: &Demand) -> Result<(OwnedSemaphorePermit, SemaphorePermit<'_>), Fault> {
+    async fn permits(&self, demand: &Demand) -> Result<(OwnedSemaphorePermit, SemaphorePermit<'_>), Fault> {
         let share = self.shares.get_with_by_ref(&demand.datacenter, || Arc::new(Semaphore::new(ON_DEMAND_READS / 2)));
-        let turn = async { Some((share.acquire_owned().await.ok()?, self.reads.acquire().await.ok()?)) };
-        timeout(LONGEST_QUEUE, turn).await.ok().flatten().ok_or_else(|| {
+        let permits = async { Some((share.acquire_owned().await.ok()?, self.reads.acquire().await.ok()?)) };
+        timeout(LONGEST_QUEUE, permits).await.ok().flatten().ok_or_else(|| {
             Fault::new("Consul has not answered earlier reads of names that are not mirrored; check its links to other datacenters")
         })
     }
 
     /// `None` if Consul has no such query, or no such endpoint.
     async fn fetch(&self, demand: &Demand, path: &str, mode: Mode) -> Result<Option<Raw>, Fault> {
-        let _turn = if matches!(mode, Mode::Watch { .. }) { None } else { Some(self.turn(demand).await?) };
+        let _permits = if matches!(mode, Mode::Watch { .. }) { None } else { Some(self.permits(demand).await?) };
         let scope = Scope {
             datacenter: demand.datacenter.as_deref(),
             namespace: demand.namespace.as_deref(),
@@ -123,7 +123,7 @@ impl Names {
         }
         let reply = match api::success(reply).await {
             // Only a server says so with a 404. A client agent relays the error as a 500.
-            Err(fault) if demand.wanted == Wanted::Query && fault.to_string().contains("Query not found") => {
+            Err(fault) if demand.wanted == Wanted::Query && fault.kind() == FaultKind::NotFound => {
                 return Ok(None);
             }
             other => other?,
@@ -161,7 +161,7 @@ impl Names {
     }
 
     async fn require_rights(&self, demand: &Demand) -> Result<(), Fault> {
-        let _turn = self.turn(demand).await?;
+        let _permits = self.permits(demand).await?;
         Site::new(Arc::clone(&self.api), demand.datacenter.clone()).require_rights().await
     }
 
@@ -196,7 +196,7 @@ impl Reader for Names {
         Ok(confirmed)
     }
 
-    fn watch_slot(&self) -> Option<OwnedSemaphorePermit> {
+    fn watch_permit(&self) -> Option<OwnedSemaphorePermit> {
         self.api.budget.on_demand.take()
     }
 }

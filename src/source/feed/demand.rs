@@ -49,7 +49,7 @@ impl Reader for Gateway {
         }
     }
 
-    fn watch_slot(&self) -> Option<OwnedSemaphorePermit> {
+    fn watch_permit(&self) -> Option<OwnedSemaphorePermit> {
         Arc::clone(&self.watches).try_acquire_owned().ok()
     }
 }

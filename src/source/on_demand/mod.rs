@@ -1,15 +1,14 @@
 //! Names that are fetched on first use, watched while in use, and dropped when idle.
 
-mod entry;
-mod follower;
-mod pace;
+mod cached;
+mod refresher;
 mod supplier;
 #[cfg(test)]
 mod tests;
 
 use tokio::sync::OwnedSemaphorePermit;
 
-pub use entry::is_found;
+pub use cached::is_found;
 pub use supplier::OnDemand;
 
 use super::Fault;
@@ -26,8 +25,8 @@ pub trait Reader: Send + Sync + 'static {
         held: Option<&Supply>,
     ) -> impl Future<Output = Result<Reading, Fault>> + Send;
 
-    /// Leave for one read that waits. Without it the name is polled.
-    fn watch_slot(&self) -> Option<OwnedSemaphorePermit>;
+    /// A permit for one blocking query. Without one the name is polled.
+    fn watch_permit(&self) -> Option<OwnedSemaphorePermit>;
 }
 
 pub struct Reading {

@@ -1,19 +1,20 @@
 //! The caches of on-demand names, and the bounds on what they cost a registry.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use async_trait::async_trait;
 use moka::policy::EvictionPolicy;
 use moka::sync::Cache;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
+use tokio::time::Instant;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::Reader;
-use super::entry::Entry;
-use super::follower::Follower;
-use super::pace::Pace;
+use super::cached::CachedName;
+use super::refresher::Refresher;
 use crate::catalog::{Delivery, Demand, Supply};
+use crate::source::pacer::Pacer;
 use crate::source::{Fault, Supplier, repeat};
 
 /// In instances.
@@ -24,8 +25,9 @@ const RECENT_IDLE: Duration = Duration::from_mins(1);
 /// Past these, a name is read only when it is asked for.
 const FOLLOWED_FOUND: usize = 2048;
 const FOLLOWED_MISSING: usize = 32;
-const NEW_NAMES_PER_SECOND: u32 = 100;
-const POLLS_PER_SECOND: u32 = 50;
+const FIRST_READ_INTERVAL: Duration = Duration::from_millis(10);
+const POLL_INTERVAL: Duration = Duration::from_millis(20);
+const BURST: Duration = Duration::from_secs(2);
 const LONGEST_QUEUE: Duration = Duration::from_secs(1);
 
 /// Dropping it ends all its reads.
@@ -37,14 +39,14 @@ pub struct OnDemand<R> {
 pub(super) struct Shared<R> {
     pub reader: R,
     pub changes: watch::Sender<()>,
-    pub polls: Pace,
-    new_names: Pace,
+    polls: Mutex<Pacer>,
+    new_names: Mutex<Pacer>,
     /// Made-up names neither enter it nor share its pace, so they cannot displace real ones.
-    found: Cache<Demand, Arc<Entry>>,
-    found_names: Pace,
-    recent: Cache<Demand, Arc<Entry>>,
-    places_for_found: Arc<Semaphore>,
-    places_for_missing: Arc<Semaphore>,
+    found: Cache<Demand, Arc<CachedName>>,
+    found_names: Mutex<Pacer>,
+    recent: Cache<Demand, Arc<CachedName>>,
+    permits_for_found: Arc<Semaphore>,
+    permits_for_missing: Arc<Semaphore>,
 }
 
 impl<R: Reader> OnDemand<R> {
@@ -54,24 +56,24 @@ impl<R: Reader> OnDemand<R> {
         let shared = Shared {
             reader,
             changes: watch::Sender::new(()),
-            polls: Pace::per_second(POLLS_PER_SECOND),
-            new_names: Pace::per_second(NEW_NAMES_PER_SECOND),
-            found: found.weigher(|_, entry: &Arc<Entry>| weight(entry)).build(),
-            found_names: Pace::per_second(NEW_NAMES_PER_SECOND),
+            polls: Mutex::new(Pacer::new(BURST)),
+            new_names: Mutex::new(Pacer::new(BURST)),
+            found: found.weigher(|_, cached: &Arc<CachedName>| weight(cached)).build(),
+            found_names: Mutex::new(Pacer::new(BURST)),
             recent: recent.eviction_policy(EvictionPolicy::lru()).build(),
-            places_for_found: Arc::new(Semaphore::new(FOLLOWED_FOUND)),
-            places_for_missing: Arc::new(Semaphore::new(FOLLOWED_MISSING)),
+            permits_for_found: Arc::new(Semaphore::new(FOLLOWED_FOUND)),
+            permits_for_missing: Arc::new(Semaphore::new(FOLLOWED_MISSING)),
         };
         Self { shared: Arc::new(shared), stop: CancellationToken::new().drop_guard() }
     }
 
-    fn start(&self, demand: &Demand, entry: &Arc<Entry>, delay: Duration) {
-        let follower = Follower::new(Arc::clone(&self.shared), demand.clone(), Arc::clone(entry));
+    fn start(&self, demand: &Demand, cached: &Arc<CachedName>, delay: Duration) {
+        let refresher = Refresher::new(Arc::clone(&self.shared), demand.clone(), Arc::clone(cached));
         tokio::spawn(self.stop.token().clone().run_until_cancelled_owned(async move {
             if !delay.is_zero() {
                 tokio::time::sleep(delay).await;
             }
-            repeat(follower).await;
+            repeat(refresher).await;
         }));
     }
 }
@@ -80,17 +82,18 @@ impl<R: Reader> OnDemand<R> {
 impl<R: Reader> Supplier for OnDemand<R> {
     async fn get(&self, demand: &Demand) -> Result<Delivery, Fault> {
         let Shared { found, recent, found_names, new_names, .. } = &*self.shared;
-        let entry = found.get(demand).unwrap_or_else(|| recent.get_with_by_ref(demand, || Arc::new(Entry::new())));
-        if entry.claim() {
-            let pace = if entry.holds_something() { found_names } else { new_names };
-            let Some(delay) = pace.book(LONGEST_QUEUE) else {
-                entry.release();
+        let cached =
+            found.get(demand).unwrap_or_else(|| recent.get_with_by_ref(demand, || Arc::new(CachedName::new())));
+        if cached.claim() {
+            let pacer = if cached.holds_something() { found_names } else { new_names };
+            let Some(delay) = book(pacer, FIRST_READ_INTERVAL, LONGEST_QUEUE) else {
+                cached.release();
                 let refusal = "too many names that are not mirrored are being asked for at once; ask again";
-                return entry.answer().await.map_err(|_| Fault::new(refusal));
+                return cached.answer().await.map_err(|_| Fault::new(refusal));
             };
-            self.start(demand, &entry, delay);
+            self.start(demand, &cached, delay);
         }
-        entry.answer().await
+        cached.answer().await
     }
 
     fn changes(&self) -> watch::Receiver<()> {
@@ -99,22 +102,32 @@ impl<R: Reader> Supplier for OnDemand<R> {
 }
 
 impl<R> Shared<R> {
-    /// Files an entry whose supply has changed, and weighs it again.
-    pub fn keep(&self, demand: &Demand, entry: &Arc<Entry>) {
-        if entry.holds_something() {
-            self.found.insert(demand.clone(), Arc::clone(entry));
+    /// Files a name whose supply has changed, and weighs it again.
+    pub fn keep(&self, demand: &Demand, cached: &Arc<CachedName>) {
+        if cached.holds_something() {
+            self.found.insert(demand.clone(), Arc::clone(cached));
         }
     }
 
-    pub fn place(&self, is_found: bool) -> Option<OwnedSemaphorePermit> {
-        Arc::clone(if is_found { &self.places_for_found } else { &self.places_for_missing }).try_acquire_owned().ok()
+    /// The time until a poll may be made.
+    pub fn book_poll(&self) -> Duration {
+        book(&self.polls, POLL_INTERVAL, Duration::MAX).unwrap_or_default()
+    }
+
+    /// A permit to keep one name current.
+    pub fn permit(&self, is_found: bool) -> Option<OwnedSemaphorePermit> {
+        Arc::clone(if is_found { &self.permits_for_found } else { &self.permits_for_missing }).try_acquire_owned().ok()
     }
 }
 
-fn weight(entry: &Entry) -> u32 {
+fn book(pacer: &Mutex<Pacer>, price: Duration, patience: Duration) -> Option<Duration> {
+    pacer.lock().unwrap_or_else(PoisonError::into_inner).book(Instant::now(), price, patience)
+}
+
+fn weight(cached: &CachedName) -> u32 {
     /// What a name costs by itself, in instances.
     const OVERHEAD: usize = 4;
-    let instances = match entry.supply().as_deref() {
+    let instances = match cached.supply().as_deref() {
         Some(Supply::Instances(instances) | Supply::Query { instances, .. }) => instances.len(),
         _ => 0,
     };

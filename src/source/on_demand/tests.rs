@@ -44,7 +44,7 @@ impl Reader for Arc<Registry> {
         Ok(Reading { supply, index: data.index, stale: false })
     }
 
-    fn watch_slot(&self) -> Option<OwnedSemaphorePermit> {
+    fn watch_permit(&self) -> Option<OwnedSemaphorePermit> {
         Arc::clone(&self.slots).try_acquire_owned().ok()
     }
 }

@@ -13,7 +13,7 @@ use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::{Origin, Reply, Request, Scheme};
-use crate::source::Fault;
+use crate::source::{Fault, FaultKind};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 /// A blocking query is silent whether or not its server lives, so a quiet server is probed.
@@ -183,7 +183,8 @@ impl Link {
 
     fn silent(&self, limit: Duration) -> Fault {
         let seconds = limit.as_secs();
-        Fault::new(format!("{self} did not answer within {seconds} s; check that it is not frozen or cut off"))
+        let message = format!("{self} did not answer within {seconds} s; check that it is not frozen or cut off");
+        Fault::of(FaultKind::Silent, message)
     }
 
     /// Names the root cause only: the outer errors add nothing but the URL.
@@ -195,7 +196,9 @@ impl Link {
         } else {
             "check that it is running, and the address and its scheme"
         };
-        Fault::new(format!("cannot reach {self}: {cause}; {remedy}"))
+        let kind =
+            if error.is_connect() || error.is_builder() { FaultKind::Unreachable } else { FaultKind::Interrupted };
+        Fault::of(kind, format!("cannot reach {self}: {cause}; {remedy}"))
     }
 }
 

@@ -9,13 +9,22 @@ use serde::de::DeserializeOwned;
 use tokio::sync::mpsc;
 
 use super::link::{Lane, Link};
-use crate::source::Fault;
+use crate::source::{Fault, FaultKind};
 
 /// For a 429 or 503 that does not say how long to stay away.
 const USUAL_PAUSE: Duration = Duration::from_secs(1);
 const MAX_EXCERPT: usize = 200;
 /// How far the network may run ahead of a streaming parser.
 const CHUNKS_AHEAD: usize = 4;
+/// Consul and Nomad relay these errors of their servers with status 500, so only the text tells them apart.
+const RELAYED_ERRORS: [(&str, FaultKind); 6] = [
+    ("No cluster leader", FaultKind::NoLeader),
+    ("No known Consul servers", FaultKind::NoServers),
+    ("no servers", FaultKind::NoServers),
+    ("No path to datacenter", FaultKind::NoPath),
+    ("No path to region", FaultKind::NoPath),
+    ("Query not found", FaultKind::NotFound),
+];
 
 pub struct Reply {
     pub(super) response: reqwest::Response,
@@ -65,7 +74,16 @@ impl Reply {
             _ => "check the address and its scheme",
         };
         let excerpt = self.excerpt().await;
-        let fault = Fault::new(format!("{} answered {status} {excerpt:?}: {remedy}", self.link));
+        let relayed = RELAYED_ERRORS.iter().find(|(text, _)| excerpt.contains(text));
+        let kind = match (status, relayed) {
+            (401 | 403, _) => FaultKind::Denied,
+            (404, _) => FaultKind::NotFound,
+            (429, _) => FaultKind::Limited,
+            (_, Some((_, kind))) => *kind,
+            _ => FaultKind::Other,
+        };
+        let fault =
+            Fault::of(kind, format!("{} answered {status} {excerpt:?}: {remedy}", self.link)).with_status(status);
         if matches!(status, 429 | 503) { fault.retry_after(pause) } else { fault }
     }
 
@@ -84,9 +102,8 @@ impl Reply {
         self.received = self.received.saturating_add(chunk.as_ref().map_or(0, |chunk| chunk.len() as u64));
         if self.received > self.limit {
             let (link, limit) = (&self.link, self.limit >> 20);
-            return Err(Fault::new(format!(
-                "{link} sent a reply of over {limit} MiB, which is more than keyway reads"
-            )));
+            let message = format!("{link} sent a reply of over {limit} MiB, which is more than keyway reads");
+            return Err(Fault::of(FaultKind::TooLarge, message));
         }
         Ok(chunk)
     }
@@ -123,7 +140,8 @@ impl Reply {
 
 fn unreadable(link: &Link, error: &serde_json::Error) -> Fault {
     let error: String = error.to_string().chars().take(MAX_EXCERPT).collect();
-    Fault::new(format!("{link} sent a reply that is not the expected JSON ({error}); check the address"))
+    let message = format!("{link} sent a reply that is not the expected JSON ({error}); check the address");
+    Fault::of(FaultKind::Malformed, message)
 }
 
 impl Read for Body {

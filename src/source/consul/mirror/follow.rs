@@ -46,7 +46,7 @@ impl Mirror {
         self.survey_due = Instant::now() + SURVEY_INTERVAL;
         loop {
             self.start_rereads(&mut reads);
-            let survey_at = self.survey_due.max(Instant::now() + self.survey_allowance.delay());
+            let survey_at = self.survey_due.max(Instant::now() + self.survey_allowance.delay(Instant::now()));
             let flow = tokio::select! {
                 Some(fault) = self.inbox.faults.recv() => return Err(fault),
                 Some((arrived, news)) = self.inbox.news.recv() => self.take_news(arrived, news),
@@ -92,7 +92,7 @@ impl Mirror {
             Done::Survey(survey, _) if self.is_gutted_by(&survey) => return Break(()),
             Done::Survey(survey, cost) => {
                 reads.is_surveying = false;
-                self.survey_allowance.spend(cost);
+                self.survey_allowance.charge(Instant::now() - cost, cost * super::READ_PRICE);
                 survey.into_iter().for_each(|(name, read)| self.take_service(&name, read));
             }
             Done::Pulse { sees_servers } => {

@@ -3,7 +3,6 @@
 //! A service has a watch of its own while the budget allows. The others follow the lists of
 //! failing checks for their health, and a survey of everything for their instances.
 
-mod allowance;
 mod failing;
 mod follow;
 mod model;
@@ -19,10 +18,10 @@ mod watches;
 
 use std::ops::ControlFlow;
 use std::sync::Arc;
+use std::time::Duration;
 
 use tokio::time::Instant;
 
-use self::allowance::Allowance;
 use self::failing::Failing;
 use self::model::Model;
 use self::outlet::Outlet;
@@ -35,7 +34,12 @@ use self::watches::Watches;
 use super::api::Api;
 use crate::catalog::{Contents, Node, Text};
 use crate::secret::Secret;
+use crate::source::pacer::Pacer;
 use crate::source::{Attempt, Fault};
+
+/// Under sustained churn a costly read is followed by a pause, so that it takes a tenth of the time.
+const READ_PRICE: u32 = 10;
+const READ_BURST: Duration = Duration::from_secs(50);
 
 pub struct Mirror {
     site: Arc<Site>,
@@ -58,9 +62,9 @@ pub struct Mirror {
     /// The one that the last sync used. Another may see other things.
     token: Option<Secret>,
     survey_due: Instant,
-    survey_allowance: Allowance,
+    survey_allowance: Pacer,
     /// Kept apart, so that churn before an outage does not delay the recovery.
-    sync_allowance: Allowance,
+    sync_allowance: Pacer,
 }
 
 impl Mirror {
@@ -94,8 +98,8 @@ impl Mirror {
             synced_from: Instant::now(),
             token: None,
             survey_due: Instant::now(),
-            survey_allowance: Allowance::new(),
-            sync_allowance: Allowance::new(),
+            survey_allowance: Pacer::new(READ_BURST),
+            sync_allowance: Pacer::new(READ_BURST),
         }
     }
 }

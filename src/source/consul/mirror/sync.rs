@@ -90,7 +90,7 @@ impl Mirror {
         let started = Instant::now();
         let survey = self.site.survey(self.held(outline.names.value.keys()), mode).await?;
         if self.names_index > 0 {
-            self.sync_allowance.spend(started.elapsed());
+            self.sync_allowance.charge(started, started.elapsed() * super::READ_PRICE);
         }
         if survey.values().all(|read| read.value.is_empty()) {
             return Err(Fault::new(

@@ -9,12 +9,13 @@ use tokio::sync::{OwnedSemaphorePermit, mpsc};
 use tokio::time::Instant;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use super::allowance::Allowance;
 use super::failing::List;
 use super::model::Instances;
 use super::site::{NAMES_PATH, NODES_PATH, Names, Nodes, Site, service_path};
 use crate::catalog::{Status, Text};
 use crate::source::consul::api::{Mode, Read, WAIT};
+use crate::source::cursor::{Cursor, Progress, Step};
+use crate::source::pacer::Pacer;
 use crate::source::{Attempt, Fault, USUAL_INTERVAL, repeat};
 
 /// About what a server takes to produce a list. The time of a blocking query cannot tell.
@@ -63,11 +64,10 @@ pub struct Watcher {
 struct Watch {
     outbox: Arc<Outbox>,
     topic: Topic,
-    index: u64,
-    blocks: bool,
+    cursor: Cursor,
     wait: Duration,
     is_first: bool,
-    allowance: Allowance,
+    allowance: Pacer,
     ended: CancellationToken,
     slot: Option<OwnedSemaphorePermit>,
 }
@@ -96,11 +96,10 @@ impl Watcher {
             let watch = Watch {
                 outbox: Arc::clone(&outbox),
                 topic,
-                index,
-                blocks: index > 0,
+                cursor: Cursor::after(index),
                 wait,
                 is_first: true,
-                allowance: Allowance::new(),
+                allowance: Pacer::new(super::READ_BURST),
                 ended: ended.clone(),
                 slot,
             };
@@ -132,15 +131,17 @@ impl Watch {
         // Thousands that were started together must not all time out together.
         let is_staggered = std::mem::take(&mut self.is_first) && self.wait > WAIT;
         let wait = if is_staggered { WAIT + (self.wait - WAIT).mul_f64(fastrand::f64()) } else { self.wait };
-        if self.blocks { Mode::Watch { index: self.index, wait } } else { Mode::Stale }
+        if self.cursor.step() == Step::Watch { Mode::Watch { index: self.cursor.index(), wait } } else { Mode::Stale }
     }
 
-    async fn report(&mut self, read: Read<Bytes>) -> Result<(), Fault> {
+    async fn report(&mut self, read: Read<Bytes>, progress: Progress) -> Result<(), Fault> {
         let (site, arrived) = (&self.outbox.site, Instant::now());
-        let has_fallen = read.stamp.index < std::mem::replace(&mut self.index, read.stamp.index);
         if !matches!(self.topic, Topic::Service(_)) {
-            self.allowance.spend(COST_PER_BYTE * u32::try_from(read.value.len()).unwrap_or(u32::MAX));
-            if has_fallen {
+            self.allowance.charge(
+                arrived,
+                COST_PER_BYTE * super::READ_PRICE * u32::try_from(read.value.len()).unwrap_or(u32::MAX),
+            );
+            if progress == Progress::WentBack {
                 self.outbox.news.send((arrived, News::Rewound)).await.ok();
             }
         }
@@ -163,11 +164,9 @@ impl Attempt for Watch {
         }
         let mode = self.mode();
         let read = self.outbox.site.fetch(&self.path(), mode).await?;
-        // After a restore, a renaming or a change of rights, a watch ends with the old index and
-        // the old data. Only a plain read shows the new.
-        self.blocks = !self.blocks || read.stamp.index > self.index;
-        if self.blocks && !self.ended.is_cancelled() {
-            Box::pin(self.report(read)).await?;
+        let progress = self.cursor.advance(read.stamp.index);
+        if progress != Progress::WaitEnded && !self.ended.is_cancelled() {
+            Box::pin(self.report(read, progress)).await?;
         }
         Ok(ControlFlow::Continue(()))
     }

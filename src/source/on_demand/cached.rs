@@ -16,7 +16,7 @@ const PATIENCE: Duration = Duration::from_millis(1900);
 /// Old data at once is worth more to a client than new data after its own timeout.
 const PATIENCE_WITH_DATA: Duration = Duration::from_millis(500);
 
-pub(super) struct Entry(watch::Sender<State>);
+pub(super) struct CachedName(watch::Sender<State>);
 
 struct State {
     supply: Option<Arc<Supply>>,
@@ -45,7 +45,7 @@ pub fn is_found(supply: &Supply) -> bool {
     }
 }
 
-impl Entry {
+impl CachedName {
     pub fn new() -> Self {
         Self(watch::Sender::new(State {
             supply: None,

@@ -164,7 +164,7 @@ impl Import<'_> {
 
     fn source(&mut self, settings: &mut Settings) -> anyhow::Result<()> {
         let consul = settings.sources.iter_mut().find_map(|source| match &mut source.kind {
-            Kind::Consul(own) => Some(own),
+            Kind::Consul(own) => Some(&mut own.remote),
             _ => None,
         });
         if consul.as_ref().is_some_and(|own| own.addresses.is_empty()) {

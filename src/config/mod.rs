@@ -6,6 +6,7 @@ mod file;
 mod flags;
 mod host;
 mod import;
+mod keys;
 mod settings;
 mod sources;
 mod validate;

@@ -1,14 +1,14 @@
 //! The list of sources: from `[[source]]` tables, flags and the registries' usual variables.
 
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
 
 use super::Environment;
 use super::flags::{Given, replace_list};
+use super::keys::{keys_of, take_keys};
 use crate::catalog::Text;
-use crate::source::{self, Kind, MaxStale};
-use crate::text::{Node, Problem, Value, nearest};
-
-const COMMON_KEYS: [&str; 4] = ["type", "name", "max_stale", "required"];
+use crate::source::{self, Kind, MaxStale, remote};
+use crate::text::{Node, Problem, Value, nearest, same_key};
 
 #[derive(Deserialize)]
 struct Common {
@@ -58,11 +58,11 @@ pub fn read(tables: &[Node]) -> Result<Vec<source::Settings>, Problem> {
 
 fn read_table(table: &Node) -> Result<source::Settings, Problem> {
     let mut own = table.clone();
-    let common = COMMON_KEYS.iter().filter_map(|key| Some((Text::from(*key), own.take(key)?))).collect();
-    let common: Common = Node { line: table.line, value: Value::Table(common) }.read()?;
-    let misspelt = own.entries().iter().find(|(key, _)| nearest(key, COMMON_KEYS).is_some());
+    let common: Common = take_keys(&mut own)?;
+    let common_keys = keys_of::<Common>();
+    let misspelt = own.entries().iter().find(|(key, _)| nearest(key, common_keys.iter().copied()).is_some());
     if let Some((key, node)) = misspelt {
-        return Err(Problem::unknown_key(key, &COMMON_KEYS).on_line(node.line));
+        return Err(Problem::unknown_key(key, common_keys).on_line(node.line));
     }
     let is_name = |name: &Text| (1..=64).contains(&name.len()) && name.bytes().all(|byte| byte.is_ascii_graphic());
     if !common.name.as_ref().is_none_or(is_name) {
@@ -71,9 +71,9 @@ fn read_table(table: &Node) -> Result<source::Settings, Problem> {
     }
     let kind = match common.r#type {
         None => return Err(table.problem("`type` is missing: add one of consul, nomad, kubernetes, file, feed")),
-        Some(Type::Consul) => Kind::Consul(own.read()?),
+        Some(Type::Consul) => Kind::Consul(read_remote(own, |own: &mut source::consul::Settings| &mut own.remote)?),
         #[cfg(feature = "nomad")]
-        Some(Type::Nomad) => Kind::Nomad(own.read()?),
+        Some(Type::Nomad) => Kind::Nomad(read_remote(own, |own: &mut source::nomad::Settings| &mut own.remote)?),
         #[cfg(not(feature = "nomad"))]
         Some(Type::Nomad) => return Err(table.problem(compiled_out("nomad"))),
         #[cfg(feature = "kubernetes")]
@@ -81,10 +81,27 @@ fn read_table(table: &Node) -> Result<source::Settings, Problem> {
         #[cfg(not(feature = "kubernetes"))]
         Some(Type::Kubernetes) => return Err(table.problem(compiled_out("kubernetes"))),
         Some(Type::File) => Kind::File(own.read()?),
-        Some(Type::Feed) => Kind::Feed(own.read()?),
+        Some(Type::Feed) => Kind::Feed(read_remote(own, |own: &mut source::feed::Settings| &mut own.remote)?),
     };
     let (name, required) = (common.name.unwrap_or_default(), common.required.unwrap_or(true));
     Ok(source::Settings { name, kind, max_stale: common.max_stale, required })
+}
+
+/// Reads a table that has the keys of [`remote::Settings`] beside those of `Own`. serde's `flatten`
+/// would do that too, but would let unknown keys through.
+fn read_remote<Own: DeserializeOwned>(
+    mut table: Node,
+    remote_of: fn(&mut Own) -> &mut remote::Settings,
+) -> Result<Own, Problem> {
+    let known = [keys_of::<remote::Settings>(), keys_of::<Own>()].concat();
+    let mut given = table.entries().iter().filter(|(_, node)| node.value != Value::Null);
+    if let Some((key, node)) = given.find(|(key, _)| !known.iter().any(|known| same_key(known, key))) {
+        return Err(Problem::unknown_key(key, &known).on_line(node.line));
+    }
+    let remote = take_keys(&mut table)?;
+    let mut own = table.read()?;
+    *remote_of(&mut own) = remote;
+    Ok(own)
 }
 
 #[cfg(not(all(feature = "nomad", feature = "kubernetes")))]
@@ -100,11 +117,11 @@ pub fn complete(sources: &mut Vec<source::Settings>, given: &Given, environment:
             || (name == "NOMAD_ADDR" && !given.nomad.is_empty());
         environment(name).filter(|value| !is_beaten && !value.is_empty())
     };
-    with_first!(sources, Consul, !given.consul.is_empty(), own => replace_list(&mut own.addresses, &given.consul));
+    with_first!(sources, Consul, !given.consul.is_empty(), own => replace_list(&mut own.remote.addresses, &given.consul));
 
     #[cfg(feature = "nomad")]
     with_first!(sources, Nomad, !given.nomad.is_empty(), own => {
-        replace_list(&mut own.addresses, &given.nomad);
+        replace_list(&mut own.remote.addresses, &given.nomad);
         own.apply_environment(&variable)?
     });
     #[cfg(not(feature = "nomad"))]
@@ -118,7 +135,7 @@ pub fn complete(sources: &mut Vec<source::Settings>, given: &Given, environment:
     anyhow::ensure!(given.kubeconfig.is_none(), "--kubeconfig: {}", compiled_out("kubernetes"));
 
     with_first!(sources, File, !given.file.is_empty(), own => replace_list(&mut own.paths, &given.file));
-    with_first!(sources, Feed, !given.feed.is_empty(), own => replace_list(&mut own.addresses, &given.feed));
+    with_first!(sources, Feed, !given.feed.is_empty(), own => replace_list(&mut own.remote.addresses, &given.feed));
     if given.demo && !sources.iter().any(|source| is_demo(&source.kind)) {
         sources.push(unnamed(Kind::File(source::file::Settings { demo: true, ..Default::default() })));
     }

@@ -12,7 +12,7 @@ pub mod kubernetes;
 pub mod nomad;
 mod on_demand;
 mod pacer;
-mod remote;
+pub mod remote;
 mod retry;
 mod settings;
 

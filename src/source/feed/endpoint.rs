@@ -5,6 +5,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
+use anyhow::ensure;
 use reqwest::header::AUTHORIZATION;
 use tokio::net::{TcpStream, UnixStream};
 use tokio::time::timeout;
@@ -12,7 +13,7 @@ use tokio::time::timeout;
 use super::Settings;
 use super::lines::{Input, Lines};
 use crate::feed::Subset;
-use crate::source::remote::{Credentials, Origin, Remote, Request, Scheme, Target, Token};
+use crate::source::remote::{Origin, Remote, Request, Scheme, Target};
 use crate::source::{Fault, Resolver};
 
 const USUAL_PATH: &str = "/feed";
@@ -97,12 +98,16 @@ impl Http {
             path if path.is_empty() || path.ends_with(USUAL_PATH) => USUAL_PATH,
             path => path,
         };
-        let token = Token::new(settings.token.as_ref(), settings.token_file.as_deref())?;
+        let credentials = settings.remote.credentials(AUTHORIZATION)?;
+        ensure!(
+            credentials.basic_auth.is_none() || credentials.token.current().is_none(),
+            "a feed's token and its basic_auth go in the same header; keep one of them"
+        );
         let target = Target {
             product: "the feed",
             addresses: vec![origin.clone().without_suffix(path)],
-            tls: settings.tls.clone(),
-            credentials: Credentials { header: AUTHORIZATION, token, basic_auth: None },
+            tls: settings.remote.tls.clone(),
+            credentials,
             probe: "/healthz",
         };
         Ok(Self { remote: Remote::new(target, resolver)?, path: path.to_owned() })

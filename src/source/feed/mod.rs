@@ -8,7 +8,6 @@ mod mirror;
 #[cfg(test)]
 mod tests;
 
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -18,48 +17,37 @@ use tokio::sync::watch;
 
 use self::endpoint::Endpoint;
 use self::follower::Follower;
-use super::remote::Tls;
-use super::{Built, Context, Origin, repeat};
+use super::{Built, Context, Origin, remote, repeat};
 use crate::feed::Subset;
-use crate::secret::Secret;
 
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Settings {
-    /// Alternatives, in order of preference.
-    pub addresses: Vec<Origin>,
+    /// Read apart from the other keys, by `config::sources`.
+    #[serde(flatten, skip_deserializing)]
+    pub remote: remote::Settings,
     #[serde(skip_serializing_if = "Subset::is_everything")]
     pub services: Subset,
     #[serde(with = "humantime_serde")]
     pub heartbeat_timeout: Duration,
     /// A unix socket is an HTTP server, such as keyway's own, and not a bare stream.
     pub http_over_unix: bool,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub token: Option<Secret>,
-    /// Wins over `token`.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub token_file: Option<PathBuf>,
-    #[serde(skip_serializing_if = "Tls::is_default")]
-    pub tls: Tls,
 }
 
 impl Default for Settings {
     fn default() -> Self {
         Self {
-            addresses: Vec::new(),
+            remote: remote::Settings::default(),
             services: Subset::default(),
             heartbeat_timeout: Duration::from_secs(15),
             http_over_unix: false,
-            token: None,
-            token_file: None,
-            tls: Tls::default(),
         }
     }
 }
 
 impl Settings {
     pub fn describe(&self) -> String {
-        let addresses: Vec<String> = self.addresses.iter().map(Origin::to_string).collect();
+        let addresses: Vec<String> = self.remote.addresses.iter().map(Origin::to_string).collect();
         let feed = format!("the feed at {}", addresses.join(" or "));
         match &self.services.patterns().collect::<Vec<_>>()[..] {
             [] => feed,
@@ -68,12 +56,12 @@ impl Settings {
     }
 
     pub fn build(&self, context: Context) -> anyhow::Result<Built> {
-        ensure!(!self.addresses.is_empty(), "the feed has no address; add one to addresses");
+        ensure!(!self.remote.addresses.is_empty(), "the feed has no address; add one to addresses");
         ensure!(
             !self.heartbeat_timeout.is_zero(),
             "heartbeat_timeout must be longer than the feed's heartbeat interval"
         );
-        let endpoints = self.addresses.iter().map(|origin| Endpoint::new(origin, self, &context.resolver));
+        let endpoints = self.remote.addresses.iter().map(|origin| Endpoint::new(origin, self, &context.resolver));
         let endpoints: Arc<[Endpoint]> = endpoints.collect::<anyhow::Result<_>>()?;
         let (in_use, followed) = watch::channel(0);
         let supplier = demand::supplier(Arc::clone(&endpoints), followed);

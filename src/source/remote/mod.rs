@@ -10,6 +10,7 @@ mod link;
 mod origin;
 mod reply;
 mod request;
+mod settings;
 mod tls;
 
 pub use client::{Remote, Target};
@@ -18,4 +19,5 @@ pub use environment::Environment;
 pub use origin::{Origin, Scheme};
 pub use reply::Reply;
 pub use request::{Request, segment};
+pub use settings::Settings;
 pub use tls::Tls;

@@ -3,7 +3,6 @@
 
 use compact_str::CompactString;
 
-use super::json::string_length;
 use super::{Node, Problem, Value};
 
 const MAX_DEPTH: usize = 64;
@@ -133,6 +132,18 @@ impl<'a> Parser<'a> {
             length => Ok(self.advance(length).into()),
         }
     }
+}
+
+/// With both quotes.
+fn string_length(from_quote: &[u8]) -> usize {
+    let mut length = 1;
+    while let Some(byte) = from_quote.get(length) {
+        length += if *byte == b'\\' { 2 } else { 1 };
+        if *byte == b'"' {
+            break;
+        }
+    }
+    length
 }
 
 /// Makes one list of the blocks that share a name.

@@ -5,6 +5,7 @@ mod deserialize;
 mod file;
 mod hcl;
 mod json;
+mod lines;
 mod problem;
 mod read;
 #[cfg(test)]

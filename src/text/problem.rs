@@ -49,6 +49,10 @@ impl Problem {
         self
     }
 
+    pub(super) fn at(self, text: &str, offset: usize) -> Self {
+        self.on_line(text.bytes().take(offset).filter(|byte| *byte == b'\n').count() + 1)
+    }
+
     /// Adds the key of the enclosing entry.
     pub fn under(mut self, key: &str) -> Self {
         if let Some(plain) = self.without_value.take_if(|_| is_secret(key)) {

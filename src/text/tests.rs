@@ -21,13 +21,17 @@ fn read(format: Format, text: &str) -> Result<Sample, Problem> {
     format.parse(text)?.read()
 }
 
-const SPELLINGS: [(Format, &str); 6] = [
+const SPELLINGS: [(Format, &str); 7] = [
     (Format::Toml, "port = 0x50\nskip_verify = true\ntags = ['a, b]']\n[meta]\n'*' = '1.10'"),
     (Format::Toml, "Port = '80'\nskip-verify = 'Yes'\ntags = 'a, b]'\nmeta = { '*' = 1.10 }"),
     (Format::Json, r#"{"Port": 80.0, "SkipVerify": true, "Tags": ["a, b]"], "Meta": {"*": 1.10}, "Token": null}"#),
     (
         Format::Json,
         "{ // \"\n\"port\": \" 80\", /* ] */ \"skip_verify\": 1, \"tags\": [\"a, b]\",], \"meta\": {\"*\": 1.10,},}",
+    ),
+    (
+        Format::Json,
+        "# it's {\n{\"port\": 80, # é\n\"skip_verify\": true, \"tags\": \"a, b]\", \"meta\": {\"*\": 1.10}} #",
     ),
     (Format::Hcl, "# }\nport = 80 skip_verify = true\ntags = [\"a, b]\",]\nmeta { \"*\" = \"1.10\" }"),
     (Format::Hcl, "port = \"80\", /* { */ skip_verify = true\ntags = <<-END\n  a, b]\n  END\nmeta = { \"*\": 1.10 }"),
@@ -72,6 +76,9 @@ fn errors_name_the_line_and_the_remedy() {
         (Format::Json, "{\"port\": 1, \"Port\": 2}", "line 1: `port` is given twice"),
         (Format::Json, "{\n\"port\": 1\n\"tags\": []}", "line 3: not valid JSON"),
         (Format::Json, "{\n\"tags\": [\n\n", "line 2: the JSON ends too early"),
+        (Format::Json, "{\n\"tags\": [\"a", "line 2: the JSON ends too early"),
+        (Format::Json, "{\"tags\": \"a,\n\"port\": 1}", "line 1: not valid JSON: close the string"),
+        (Format::Json, "{\"tags\": [\"#\" \"b\"]}", "line 1: not valid JSON at column 15: expected a comma"),
         (Format::Json, "{“port”: 1}", "curly quotes"),
         (Format::Hcl, "/*\n*/\nmeta {\n a = [1] }", "line 4: meta.a: expected a string"),
         (Format::Hcl, "port\ntags = []", "line 1: not valid HCL: expected = or {"),

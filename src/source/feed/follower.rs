@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-use bytes::BytesMut;
+use bytes::Bytes;
 use tokio::sync::watch;
 
 use super::endpoint::Endpoint;
@@ -36,7 +36,7 @@ pub struct Follower {
 /// A feed that has shown a sign of life.
 struct Opened {
     position: usize,
-    first_line: BytesMut,
+    first_line: Bytes,
     lines: Lines,
 }
 

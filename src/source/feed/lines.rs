@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
-use bytes::BytesMut;
+use bytes::{Bytes, BytesMut};
 use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::time::timeout;
+use tokio_util::codec::{AnyDelimiterCodec, Decoder};
 
 use crate::source::Fault;
 use crate::source::remote::Reply;
@@ -23,31 +24,28 @@ pub struct Lines {
     name: String,
     patience: Duration,
     buffer: BytesMut,
-    /// How much of the buffer is known to hold no newline.
-    searched: usize,
+    /// `LinesCodec` would refuse a whole line for one byte that is not UTF-8.
+    codec: AnyDelimiterCodec,
     /// That of the line last returned.
     pub number: u64,
 }
 
 impl Lines {
     pub fn new(input: Input, name: String, patience: Duration) -> Self {
-        Self { input, name, patience, buffer: BytesMut::new(), searched: 0, number: 0 }
+        let codec = AnyDelimiterCodec::new_with_max_length(b"\n".into(), Vec::new(), MAX_LINE);
+        Self { input, name, patience, buffer: BytesMut::new(), codec, number: 0 }
     }
 
     /// A feed has no proper end, so that is a fault too.
-    pub async fn next(&mut self) -> Result<BytesMut, Fault> {
+    pub async fn next(&mut self) -> Result<Bytes, Fault> {
         loop {
-            let newline = self.buffer.iter().skip(self.searched).position(|byte| *byte == b'\n');
-            let length = newline.map_or(self.buffer.len(), |position| self.searched + position);
-            // Skipping it would make a large service look absent.
-            if length > MAX_LINE {
-                return Err(self.fault(&format!("sent a line of over {} MiB; split that service", MAX_LINE >> 20)));
+            // Skipping a long line would make a large service look absent.
+            let line = self.codec.decode(&mut self.buffer);
+            let too_long = |_| self.fault(&format!("sent a line of over {} MiB; split that service", MAX_LINE >> 20));
+            if let Some(line) = line.map_err(too_long)? {
+                self.number += 1;
+                return Ok(line);
             }
-            if newline.is_some() {
-                (self.searched, self.number) = (0, self.number + 1);
-                return Ok(self.buffer.split_to(length + 1));
-            }
-            self.searched = length;
             if timeout(self.patience, self.fill()).await.map_err(|_| self.silent())?? {
                 continue;
             }

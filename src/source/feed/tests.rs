@@ -115,7 +115,7 @@ fn a_bare_stream_supplies_nothing_on_demand() {
 async fn lines_are_bounded_and_the_last_needs_no_newline() {
     let lines = |input| Lines::new(Input::Bare(input), "the feed".into(), Duration::from_mins(1));
     let mut short = lines(Box::new(&b"a\r\n\n{}"[..]));
-    for expected in ["a\r\n", "\n", "{}\n"] {
+    for expected in ["a\r", "", "{}"] {
         assert_eq!(short.next().await.unwrap(), expected);
     }
     assert!(short.next().await.unwrap_err().to_string().contains("closed the connection"));

@@ -22,6 +22,7 @@ mod lookup;
 mod metrics;
 mod misses;
 mod net;
+mod reread;
 mod secret;
 #[cfg(test)]
 mod seeded;

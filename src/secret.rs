@@ -1,18 +1,17 @@
 //! Tokens: never printed, and re-read when their file changes.
 
 use std::fmt;
-use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
-use std::time::{Duration, Instant};
+use std::path::Path;
+use std::sync::Arc;
 
 use anyhow::{Context, ensure};
 use serde::{Deserialize, Serialize, Serializer};
 
+use crate::reread::Reread;
 use crate::text;
 
 const HIDDEN: &str = "<hidden>";
 const MAX_MEBIBYTES: u64 = 1;
-const REREAD_AFTER: Duration = Duration::from_secs(1);
 
 /// Prints and serialises as `<hidden>`.
 #[derive(Clone, PartialEq, Eq, Hash, Deserialize)]
@@ -20,10 +19,7 @@ const REREAD_AFTER: Duration = Duration::from_secs(1);
 pub struct Secret(Arc<str>);
 
 /// A file that holds one token.
-pub struct SecretFile {
-    path: PathBuf,
-    last: Mutex<(Secret, Instant)>,
-}
+pub struct SecretFile(Reread<Secret>);
 
 impl Secret {
     pub fn expose(&self) -> &str {
@@ -51,16 +47,12 @@ impl Serialize for Secret {
 
 impl SecretFile {
     pub fn open(path: &Path) -> anyhow::Result<Self> {
-        Ok(Self { path: path.to_owned(), last: Mutex::new((read(path)?, Instant::now())) })
+        let path = path.to_owned();
+        Reread::new("token", move || read(&path)).map(Self)
     }
 
-    /// The last good token stays while the file is missing or empty, as it is in mid-rotation.
     pub fn current(&self) -> Secret {
-        let mut last = self.last.lock().unwrap_or_else(PoisonError::into_inner);
-        if last.1.elapsed() >= REREAD_AFTER {
-            *last = (read(&self.path).unwrap_or_else(|_| last.0.clone()), Instant::now());
-        }
-        last.0.clone()
+        self.0.current()
     }
 }
 

@@ -1,15 +1,16 @@
 //! Asking a running keyway over HTTP.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Context, anyhow, bail, ensure};
+use anyhow::{anyhow, bail, ensure};
 use clap::ValueHint::FilePath;
-use reqwest::{Certificate, RequestBuilder, Response, StatusCode, Url, redirect};
+use reqwest::{RequestBuilder, Response, StatusCode, Url, redirect};
 use serde::de::DeserializeOwned;
 
 use crate::http::ErrorBody;
 use crate::key::{ROOT, encode_segment};
+use crate::net::tls::{self, Pem, Trust};
 use crate::secret::SecretFile;
 use crate::source::Origin;
 
@@ -105,17 +106,17 @@ impl Client {
             Some(path) => (builder.unix_socket(path), Url::parse("http://localhost")?),
             None => (builder, Url::parse(&origin.to_string())?),
         };
-        let roots = match (base.scheme(), ca_file) {
-            ("http", _) => Vec::new(),
-            ("https", Some(path)) => certificates(&path)?,
-            ("https", None) => {
-                let system = rustls_native_certs::load_native_certs().certs;
-                system.iter().filter_map(|root| Certificate::from_der(root).ok()).collect()
+        let builder = match (base.scheme(), ca_file) {
+            ("http", _) => builder.tls_certs_only([]),
+            ("https", file) => {
+                let trust =
+                    file.map_or(Trust::System, |file| Trust::Only { bundle: Some(Pem::File(file)), folder: None });
+                builder.tls_backend_preconfigured(tls::Client { trust, ..Default::default() }.config()?)
             }
             _ => bail!("--http: write host:port, https://host:port or unix:///path"),
         };
         let token = given(&connection.token_file).map(|path| SecretFile::open(&path)).transpose()?;
-        Ok(Self { inner: builder.tls_certs_only(roots).build()?, origin, base, token, timeout: connection.timeout })
+        Ok(Self { inner: builder.build()?, origin, base, token, timeout: connection.timeout })
     }
 
     pub fn request(&self, path: &str) -> RequestBuilder {
@@ -184,11 +185,4 @@ impl Client {
             Err(_) => Err(self.unreachable(format!("no answer within {}", humantime::format_duration(self.timeout)))),
         }
     }
-}
-
-fn certificates(path: &Path) -> anyhow::Result<Vec<Certificate>> {
-    let found = Certificate::from_pem_bundle(crate::text::read(path, 4)?.as_bytes()).ok();
-    found
-        .filter(|found| !found.is_empty())
-        .with_context(|| format!("{} must hold certificates in PEM form", path.display()))
 }

@@ -1,0 +1,16 @@
+//! TLS for every client and server in keyway. Files are consulted at each handshake, so renewed
+//! ones take effect without disturbing the connections that are open.
+
+mod client;
+mod identity;
+mod pem;
+
+pub use client::{Client, Trust};
+pub use identity::Certificate;
+pub use pem::Pem;
+use rustls::crypto::CryptoProvider;
+
+#[expect(deprecated, reason = "ring lacks post-quantum key exchange, but builds with nothing beyond a C compiler")]
+pub fn provider() -> CryptoProvider {
+    rustls::crypto::ring::default_provider()
+}

@@ -168,8 +168,8 @@ impl Listeners {
     fn serve(&self, sockets: Sockets, stop: &CancellationToken) -> io::Result<()> {
         let listener = match sockets {
             Sockets::Dns(face, listener, udp) => {
-                self.dns.serve_tcp(listener.try_into()?, face, stop.clone());
-                return udp.into_iter().try_for_each(|socket| self.dns.serve_udp(socket, face, stop.clone()));
+                dns::serve_tcp(&self.dns, listener.try_into()?, face, stop.clone());
+                return udp.into_iter().try_for_each(|socket| dns::serve_udp(&self.dns, socket, face, stop.clone()));
             }
             Sockets::Encrypted(protocol, listener) => {
                 return self.dns.serve_encrypted(

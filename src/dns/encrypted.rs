@@ -21,8 +21,8 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
-use super::answer::{Client, Transport};
-use super::server::{Face, Server};
+use super::client::{Client, Face, Transport};
+use super::server::Server;
 use super::tcp::admit;
 use super::worker::{Handled, Worker};
 use crate::net::Ticket;

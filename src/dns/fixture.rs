@@ -7,8 +7,8 @@ use hickory_proto::op::{Edns, Message, Query};
 use hickory_proto::rr::{Name, RecordType};
 use tokio_util::task::TaskTracker;
 
-use super::answer::Client;
-pub use super::answer::Transport;
+use super::client::Client;
+pub use super::client::Transport;
 use super::worker::{Handled, Worker};
 use super::{Config, Face, Server, Settings, Upstreams};
 use crate::catalog::Instance;

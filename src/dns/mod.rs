@@ -1,12 +1,19 @@
 //! The DNS face. One synchronous function, [`answer::Answering::answer`], writes every reply; the
 //! transports feed it, and `waiting` fetches what it lacks and calls it again.
+//!
+//! Imports go one way: the transports, `worker`, `waiting`, `server`, `answer`, `encode`, `wire`.
 
 mod answer;
+mod client;
+mod config;
+mod drops;
 mod encode;
 mod encrypted;
 #[cfg(any(test, fuzzing))]
 pub mod fixture;
+mod log;
 mod query;
+mod queues;
 mod rate_limit;
 mod server;
 mod settings;
@@ -19,6 +26,10 @@ mod waiting;
 mod wire;
 mod worker;
 
+pub use client::Face;
+pub use config::{Config, Upstreams};
 pub use encrypted::{Protocol, ServerCertificate};
-pub use server::{Config, Face, Server, Upstreams};
+pub use server::Server;
 pub use settings::{External, Settings};
+pub use tcp::serve_tcp;
+pub use udp::serve_udp;

@@ -16,7 +16,7 @@ pub struct RateLimit {
 }
 
 #[derive(Debug, PartialEq, Eq)]
-pub enum Verdict {
+pub enum Action {
     Answer,
     /// Reply with TC and nothing else, which moves a real client to TCP.
     Slip,
@@ -34,7 +34,7 @@ impl Default for RateLimit {
 }
 
 impl RateLimit {
-    pub fn admit(&self, client: IpAddr, per_second: u32, now: Instant) -> Verdict {
+    pub fn admit(&self, client: IpAddr, per_second: u32, now: Instant) -> Action {
         let network = match client.to_canonical() {
             IpAddr::V4(v4) => u128::from(v4.to_bits() >> 8),
             IpAddr::V6(v6) => v6.to_bits() >> 72 | 1 << 127,
@@ -43,9 +43,9 @@ impl RateLimit {
         let second = now.saturating_duration_since(self.epoch).as_secs() << 32;
         bucket.fetch_max(second, Relaxed);
         match bucket.fetch_add(1, Relaxed) as u32 {
-            sent if sent < per_second => Verdict::Answer,
-            sent if sent % 2 == 0 => Verdict::Slip,
-            _ => Verdict::Drop,
+            sent if sent < per_second => Action::Answer,
+            sent if sent % 2 == 0 => Action::Slip,
+            _ => Action::Drop,
         }
     }
 }
@@ -60,7 +60,7 @@ mod tests {
         let admit = |last: u8, seconds| {
             limit.admit([192, 0, 2, last].into(), 2, limit.epoch + std::time::Duration::from_secs(seconds))
         };
-        let verdicts = [admit(1, 0), admit(2, 0), admit(3, 0), admit(4, 0), admit(1, 1)];
-        assert_eq!(verdicts, [Verdict::Answer, Verdict::Answer, Verdict::Slip, Verdict::Drop, Verdict::Answer]);
+        let actions = [admit(1, 0), admit(2, 0), admit(3, 0), admit(4, 0), admit(1, 1)];
+        assert_eq!(actions, [Action::Answer, Action::Answer, Action::Slip, Action::Drop, Action::Answer]);
     }
 }

@@ -9,9 +9,9 @@ use prometheus_client::collector::Collector;
 use prometheus_client::encoding::{DescriptorEncoder, NoLabelSet};
 use prometheus_client::metrics::MetricType;
 
-use super::answer::Transport;
+use super::client::Transport;
+use super::drops::SocketId;
 use super::encode::Summary;
-use super::udp::SocketId;
 use super::wire::{Code, Type};
 use crate::metrics::{counter, counters, gauge};
 use crate::net::Connections;

@@ -12,8 +12,8 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::time::{Instant, sleep_until, timeout};
 use tokio_util::sync::CancellationToken;
 
-use super::answer::{Client, Transport};
-use super::server::{Face, Server};
+use super::client::{Client, Face, Transport};
+use super::server::Server;
 use super::waiting::Waiting;
 use super::worker::{Handled, Worker};
 use crate::net::{Ticket, accept};
@@ -25,7 +25,11 @@ const FLUSH_AT: usize = 32 * 1024;
 const READ_SIZE: usize = 4096;
 const WRITE_TIMEOUT: Duration = Duration::from_secs(10);
 
-pub(super) async fn serve(server: Arc<Server>, listener: TcpListener, face: Face, stop: CancellationToken) {
+pub fn serve_tcp(server: &Arc<Server>, listener: TcpListener, face: Face, stop: CancellationToken) {
+    server.tasks.spawn(serve(Arc::clone(server), listener, face, stop));
+}
+
+async fn serve(server: Arc<Server>, listener: TcpListener, face: Face, stop: CancellationToken) {
     while let Some(admitted) = stop.run_until_cancelled(admit(&server, &listener, face, Transport::Tcp)).await {
         let (stream, client, ticket) = admitted;
         let worker = Worker::new(Arc::clone(&server), Arc::clone(&server.stats.shared));

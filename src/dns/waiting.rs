@@ -5,21 +5,14 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use fastrand::Rng;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::sync::OwnedSemaphorePermit;
 
-use super::answer::{Answering, Client, Pending, Scratch, Sources, Step};
+use super::answer::{Answering, Inputs, Pending, Scratch, Step};
+use super::client::Client;
+use super::log::account;
 use super::query::Query;
 use super::server::Server;
-use super::worker::account;
 use crate::directory::Resolved;
-
-const QUEUE: usize = 4096;
-
-/// Separate, so that a dead upstream cannot crowd out on-demand names, nor the reverse.
-pub struct Queues {
-    upstream: Arc<Semaphore>,
-    fetch: Arc<Semaphore>,
-}
 
 pub struct Waiting {
     server: Arc<Server>,
@@ -27,12 +20,6 @@ pub struct Waiting {
     client: Client,
     received: Instant,
     _place: OwnedSemaphorePermit,
-}
-
-impl Default for Queues {
-    fn default() -> Self {
-        Self { upstream: Arc::new(Semaphore::new(QUEUE)), fetch: Arc::new(Semaphore::new(QUEUE)) }
-    }
 }
 
 impl Waiting {
@@ -44,11 +31,7 @@ impl Waiting {
         client: &Client,
         received: Instant,
     ) -> Option<Self> {
-        let queue = match pending {
-            Pending::Upstream(_) => &server.queues.upstream,
-            Pending::Fetch(_) => &server.queues.fetch,
-        };
-        let _place = Arc::clone(queue).try_acquire_owned().ok()?;
+        let _place = server.queues.admit(pending)?;
         Some(Self { server: Arc::clone(server), packet: packet.into(), client: *client, received, _place })
     }
 
@@ -64,8 +47,8 @@ impl Waiting {
         loop {
             // Every round must pick the same CNAME, or what was fetched would not belong to it.
             scratch.rng = Rng::with_seed(seed);
-            let sources = Sources { config: &config, view: resolved.view(), upstream: upstream.as_ref() };
-            let pending = match Answering::answer(sources, &client, &query, &mut scratch, &mut reply) {
+            let inputs = Inputs { config: &config, view: resolved.view(), upstream: upstream.as_ref() };
+            let pending = match Answering::answer(inputs, &client, &query, &mut scratch, &mut reply) {
                 Step::Wait(pending) => pending,
                 Step::Done(summary, missed) => {
                     missed.inspect(|name| server.misses.record(name, client.ip, 1));

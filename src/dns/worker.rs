@@ -4,14 +4,13 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use hickory_proto::rr::{Name, RecordType};
-use hickory_proto::serialize::binary::BinDecodable;
-
-use super::answer::{Answering, Client, Scratch, Sources, Step, Transport, empty_reply};
-use super::encode::Summary;
+use super::answer::{Answering, Inputs, Scratch, Step, empty_reply};
+use super::client::{Client, Transport};
+use super::config::Config;
+use super::log::account;
 use super::query::Query;
-use super::rate_limit::Verdict;
-use super::server::{Config, Server};
+use super::rate_limit::Action;
+use super::server::Server;
 use super::stats::Counters;
 use super::waiting::Waiting;
 use super::wire::{Code, ExtendedError, flag};
@@ -67,19 +66,19 @@ impl Batch<'_> {
             return Handled::Ignored;
         };
         if config.settings.rate_limit != 0 && client.transport == Transport::Udp {
-            let verdict = server.rate_limit.admit(client.ip, config.settings.rate_limit, self.started);
-            if verdict != Verdict::Answer {
+            let action = server.rate_limit.admit(client.ip, config.settings.rate_limit, self.started);
+            if action != Action::Answer {
                 counters.count_limited();
                 let mut slip = empty_reply(config, client, &query, reply);
                 slip.set_flag(flag::TRUNCATED, true);
                 slip.finish(Code::NO_ERROR);
-                return if verdict == Verdict::Slip { Handled::Replied } else { Handled::Ignored };
+                return if action == Action::Slip { Handled::Replied } else { Handled::Ignored };
             }
         }
 
         let is_sampled = scratch.rng.u32(..) % MISS_SAMPLE == 0;
-        let sources = Sources { config, view: View::new(&self.snapshot), upstream: None };
-        let summary = match Answering::answer(sources, client, &query, scratch, reply) {
+        let inputs = Inputs { config, view: View::new(&self.snapshot), upstream: None };
+        let summary = match Answering::answer(inputs, client, &query, scratch, reply) {
             Step::Done(summary, None) => summary,
             Step::Done(summary, Some(missed)) => {
                 if let Some(left) = miss_budget.1.checked_sub(1) {
@@ -112,26 +111,4 @@ impl Drop for Batch<'_> {
             self.worker.counters.count_latency(self.started.elapsed(), self.answered);
         }
     }
-}
-
-pub(super) fn account(config: &Config, counters: &Counters, client: &Client, query: &Query<'_>, summary: Summary) {
-    counters.count_reply(client.transport, query.record_type, summary);
-    if config.logs_queries {
-        log_query(client, query, summary);
-    }
-}
-
-#[cold]
-fn log_query(client: &Client, query: &Query<'_>, summary: Summary) {
-    tracing::info!(
-        target: "keyway::query",
-        client = %client.ip.to_canonical(),
-        transport = client.transport.as_str(),
-        name = Name::from_bytes(query.name).map(|name| name.to_ascii()).unwrap_or_default(),
-        r#type = %RecordType::from(query.record_type.0),
-        code = summary.code.name(),
-        cut = summary.is_cut,
-        stale = summary.is_stale,
-        "query",
-    );
 }

@@ -13,17 +13,17 @@ const RETRY_AFTER: Duration = Duration::from_secs(5);
 const ENTRY_OVERHEAD: usize = 256;
 
 pub(super) struct Cache {
-    entries: moka::sync::Cache<Box<[u8]>, Entry, foldhash::fast::RandomState>,
+    entries: moka::sync::Cache<Box<[u8]>, Stored, foldhash::fast::RandomState>,
     serve_stale: Duration,
 }
 
 #[derive(Clone)]
-struct Entry {
+struct Stored {
     answer: Arc<Answer>,
     refresh_failed: Option<Instant>,
 }
 
-pub(super) enum Held {
+pub(super) enum Cached {
     Fresh(Arc<Answer>),
     /// Expired, and worth a refresh.
     Expired(Arc<Answer>),
@@ -36,7 +36,7 @@ impl Cache {
     pub fn new(settings: &Settings) -> Self {
         // Entries leave only for room: timers would tax every read, to free memory that is
         // bounded anyway. Under the default policy, expired entries could keep new ones out.
-        let entries = moka::sync::Cache::<Box<[u8]>, Entry>::builder()
+        let entries = moka::sync::Cache::<Box<[u8]>, Stored>::builder()
             .max_capacity(u64::from(settings.cache_megabytes) << 20)
             .eviction_policy(EvictionPolicy::lru())
             .weigher(|key, entry| {
@@ -47,16 +47,16 @@ impl Cache {
         Self { entries, serve_stale: settings.serve_stale }
     }
 
-    pub fn get(&self, key: &[u8]) -> Held {
+    pub fn get(&self, key: &[u8]) -> Cached {
         let Some(entry) = self.entries.get(key) else {
-            return Held::Nothing;
+            return Cached::Nothing;
         };
         let resting = |failed: Instant| failed.elapsed() < RETRY_AFTER;
         match entry.answer.expired_for() {
-            None => Held::Fresh(entry.answer),
-            Some(time) if time >= self.serve_stale => Held::Nothing,
-            Some(_) if entry.refresh_failed.is_some_and(resting) => Held::Resting(entry.answer),
-            Some(_) => Held::Expired(entry.answer),
+            None => Cached::Fresh(entry.answer),
+            Some(time) if time >= self.serve_stale => Cached::Nothing,
+            Some(_) if entry.refresh_failed.is_some_and(resting) => Cached::Resting(entry.answer),
+            Some(_) => Cached::Expired(entry.answer),
         }
     }
 
@@ -70,13 +70,13 @@ impl Cache {
     }
 
     pub fn note_failed_refresh(&self, key: &[u8]) {
-        if let Held::Expired(answer) = self.get(key) {
+        if let Cached::Expired(answer) = self.get(key) {
             self.insert(key, answer, Some(Instant::now()));
         }
     }
 
     fn insert(&self, key: &[u8], answer: Arc<Answer>, refresh_failed: Option<Instant>) {
-        let entry = Entry { answer, refresh_failed };
+        let entry = Stored { answer, refresh_failed };
         self.entries.insert(key.into(), entry);
     }
 

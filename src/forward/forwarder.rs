@@ -12,8 +12,8 @@ use hickory_proto::rr::RecordType;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
-use super::cache::{Cache, Held};
-use super::question::{Key, Request, wire_name};
+use super::cache::{Cache, Cached};
+use super::question::{CacheKey, Request, wire_name};
 use super::route::Route;
 use super::servers::servers;
 use super::settings::Zone;
@@ -22,13 +22,13 @@ use super::{Answer, Error, Question, Settings, Stats, lock, probe};
 /// How long a refresh may keep clients from a stale answer: time enough for a second upstream.
 const STALE_AFTER: Duration = Duration::from_secs(1);
 
-type Outcome = Result<Arc<Answer>, Error>;
+type Resolution = Result<Arc<Answer>, Error>;
 
 pub struct Forwarder {
     /// The longest zone first.
     routes: Vec<Arc<Route>>,
     cache: Cache,
-    flights: Mutex<HashMap<Key, Flight>>,
+    flights: Mutex<HashMap<CacheKey, Flight>>,
     max_in_flight: usize,
     timeout: Duration,
     stats: Arc<Stats>,
@@ -40,11 +40,11 @@ pub struct Forwarder {
 #[derive(Clone)]
 struct Flight {
     started: Instant,
-    outcome: watch::Receiver<Option<Outcome>>,
+    outcome: watch::Receiver<Option<Resolution>>,
 }
 
 impl Flight {
-    async fn outcome(mut self) -> Outcome {
+    async fn outcome(mut self) -> Resolution {
         let landed = self.outcome.wait_for(Option::is_some).await;
         (landed.ok().and_then(|outcome| outcome.clone())).unwrap_or(Err(Error::Stopped))
     }
@@ -112,26 +112,26 @@ impl Forwarder {
 
     /// A fresh answer, without waiting.
     pub fn cached(&self, question: Question<'_>) -> Option<Arc<Answer>> {
-        let Held::Fresh(answer) = self.cache.get(&question.key()) else {
+        let Cached::Fresh(answer) = self.cache.get(&question.key()) else {
             return None;
         };
         self.stats.hits.inc();
         Some(answer)
     }
 
-    pub async fn resolve(self: &Arc<Self>, question: Question<'_>) -> Outcome {
+    pub async fn resolve(self: &Arc<Self>, question: Question<'_>) -> Resolution {
         let route = self.route(question.name).ok_or(Error::NoUpstream)?;
         probe::check(route, question.name, &self.stats)?;
 
         let key = question.key();
         let (expired, refresh) = match self.cache.get(&key) {
-            Held::Fresh(answer) => {
+            Cached::Fresh(answer) => {
                 self.stats.hits.inc();
                 return Ok(answer);
             }
-            Held::Expired(answer) => (Some(answer), true),
-            Held::Resting(answer) => (Some(answer), false),
-            Held::Nothing => (None, true),
+            Cached::Expired(answer) => (Some(answer), true),
+            Cached::Resting(answer) => (Some(answer), false),
+            Cached::Nothing => (None, true),
         };
         self.stats.misses.inc();
         let Some(expired) = expired else {
@@ -173,7 +173,7 @@ impl Forwarder {
     }
 
     /// The flight for this question, started if there is none and there is room.
-    fn join(self: &Arc<Self>, route: &Arc<Route>, key: Key, question: Question<'_>) -> Result<Flight, Error> {
+    fn join(self: &Arc<Self>, route: &Arc<Route>, key: CacheKey, question: Question<'_>) -> Result<Flight, Error> {
         let request = question.to_request()?;
         let mut flights = lock(&self.flights);
         if let Some(flight) = flights.get(&key) {
@@ -189,17 +189,17 @@ impl Forwarder {
         flights.insert(key.clone(), flight.clone());
         drop(flights);
 
-        let (slot, route) = (Slot(Arc::clone(self), key), Arc::clone(route));
+        let (guard, route) = (FlightGuard(Arc::clone(self), key), Arc::clone(route));
         tokio::spawn(async move {
-            let outcome = slot.0.fetch(&route, &slot.1, &request).await;
+            let outcome = guard.0.fetch(&route, &guard.1, &request).await;
             // Freed first, so that a client's next question cannot join a flight that is over.
-            drop(slot);
+            drop(guard);
             sender.send_replace(Some(outcome));
         });
         Ok(flight)
     }
 
-    async fn fetch(&self, route: &Route, key: &[u8], request: &Request) -> Outcome {
+    async fn fetch(&self, route: &Route, key: &[u8], request: &Request) -> Resolution {
         let reply = route.ask(request, self.timeout, &self.stats).await;
         let reply = reply.inspect_err(|_| self.cache.note_failed_refresh(key))?;
         let answer = Arc::new(Answer::new(request, &reply, Instant::now()));
@@ -215,9 +215,9 @@ impl Drop for Forwarder {
 }
 
 /// A flight's place in the table, which is given up however its task ends.
-struct Slot(Arc<Forwarder>, Key);
+struct FlightGuard(Arc<Forwarder>, CacheKey);
 
-impl Drop for Slot {
+impl Drop for FlightGuard {
     fn drop(&mut self) {
         lock(&self.0.flights).remove(&self.1);
     }

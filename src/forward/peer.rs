@@ -13,11 +13,11 @@ const WARNING_INTERVAL: Duration = Duration::from_secs(60);
 
 pub(super) struct Peer {
     pub address: SocketAddr,
-    state: Mutex<State>,
+    state: Mutex<History>,
 }
 
 #[derive(Default)]
-struct State {
+struct History {
     /// The last failure, unless an answer has come since.
     failed: Option<Instant>,
     /// When it was last let in for a trial.
@@ -30,7 +30,7 @@ struct State {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Turn {
+pub(super) enum Rank {
     Usual,
     Last,
 }
@@ -45,18 +45,18 @@ impl Peer {
     }
 
     /// Its place for one question, or `None` while it loops.
-    pub fn take_turn(&self) -> Option<Turn> {
+    pub fn rank(&self) -> Option<Rank> {
         let mut state = lock(&self.state);
         if state.returned_probe.is_some() {
             return None;
         }
         if state.failed.is_some() {
             if within(DEMOTION, state.failed.max(state.tried)) {
-                return Some(Turn::Last);
+                return Some(Rank::Last);
             }
             state.tried = Some(Instant::now());
         }
-        Some(Turn::Usual)
+        Some(Rank::Usual)
     }
 
     pub fn is_troubled(&self) -> bool {

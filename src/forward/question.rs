@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 use super::Error;
 
 /// Room for the longest name, the type and the flags, so that a key stays on the stack.
-pub(super) type Key = SmallVec<[u8; 512]>;
+pub(super) type CacheKey = SmallVec<[u8; 512]>;
 
 /// Everything that an upstream's answer depends on. The class is always IN.
 #[derive(Clone, Copy, Debug)]
@@ -25,10 +25,10 @@ impl<'a> Question<'a> {
         Self { name, record_type: record_type.into(), dnssec_ok: false, checking_disabled: false }
     }
 
-    pub(super) fn key(self) -> Key {
+    pub(super) fn key(self) -> CacheKey {
         let [high, low] = self.record_type.to_be_bytes();
         let flags = u8::from(self.dnssec_ok) << 1 | u8::from(self.checking_disabled);
-        let mut key = Key::new();
+        let mut key = CacheKey::new();
         key.extend_from_slice(self.name);
         key.extend_from_slice(&[high, low, flags]);
         key

@@ -83,8 +83,8 @@ impl Route {
 
     /// As configured, with failing upstreams last and looping ones left out.
     fn in_order(&self) -> Vec<&Peer> {
-        let mut turns: Vec<_> = (self.peers.iter()).filter_map(|peer| Some((peer.take_turn()?, &**peer))).collect();
-        turns.sort_by_key(|&(turn, _)| turn);
-        turns.into_iter().map(|(_, peer)| peer).collect()
+        let mut ranked: Vec<_> = (self.peers.iter()).filter_map(|peer| Some((peer.rank()?, &**peer))).collect();
+        ranked.sort_by_key(|&(rank, _)| rank);
+        ranked.into_iter().map(|(_, peer)| peer).collect()
     }
 }

@@ -14,7 +14,7 @@ impl<'a> Answering<'a, '_> {
         let Some((key, form)) = Key::from_labels(labels) else {
             return self.no_such_name(owner, domain);
         };
-        let view = self.sources.view;
+        let view = self.inputs.view;
         let outcome = view.lookup(&key, Filter::default());
         self.reply.note_stale(match &outcome {
             Outcome::Found(found) | Outcome::Empty(found) => found.stale,
@@ -44,7 +44,7 @@ impl<'a> Answering<'a, '_> {
     }
 
     fn node(&mut self, owner: Owner<'_>, domain: &Domain, found: &FoundNode<'_>) -> End<'a> {
-        let settings = &self.sources.config.settings;
+        let settings = &self.inputs.config.settings;
         let (ttl, asked) = (seconds(settings.node_ttl), self.asked());
         if let Some(host) = found.host.map(|host| host.trim_end_matches('.')).filter(|host| is_host_name(host)) {
             let target: smallvec::SmallVec<[u8; 256]> = wire_labels(host).chain([0]).collect();

@@ -5,7 +5,6 @@ mod other_zones;
 mod records;
 mod upstream;
 
-use std::net::IpAddr;
 use std::sync::Arc;
 
 use fastrand::Rng;
@@ -13,9 +12,10 @@ use foldhash::HashSet;
 
 pub use upstream::{Upstream, UpstreamQuestion};
 
+use super::client::{Client, Face, Transport};
+use super::config::Config;
 use super::encode::{Reply, Summary};
 use super::query::Query;
-use super::server::{Config, Face};
 use super::wire::{Code, ExtendedError, HEADER_LEN, MIN_UDP_SIZE, Type, flag, pointer};
 use crate::catalog::Demand;
 use crate::forward;
@@ -27,25 +27,9 @@ const EXTERNAL_UDP_SIZE: u16 = 1232;
 /// What IPv4 can carry.
 const LARGEST_DATAGRAM: u16 = 65_507;
 
-#[derive(Clone, Copy, Debug)]
-pub struct Client {
-    pub ip: IpAddr,
-    /// The address of ours that it asked.
-    pub local: IpAddr,
-    pub transport: Transport,
-    pub face: Face,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Transport {
-    Udp,
-    Tcp,
-    Encrypted,
-}
-
 /// Everything that an answer depends on, apart from the query.
 #[derive(Clone, Copy)]
-pub struct Sources<'a> {
+pub struct Inputs<'a> {
     pub config: &'a Config,
     pub view: View<'a>,
     /// The upstream's reply, once it has been waited for.
@@ -91,7 +75,7 @@ struct Owner<'a> {
 }
 
 pub struct Answering<'a, 'r> {
-    sources: Sources<'a>,
+    inputs: Inputs<'a>,
     client: &'r Client,
     query: &'r Query<'r>,
     reply: Reply<'r>,
@@ -102,15 +86,15 @@ pub struct Answering<'a, 'r> {
 impl<'a, 'r> Answering<'a, 'r> {
     /// Writes the reply into `bytes`, or says what must be waited for first.
     pub fn answer<'s: 'r>(
-        sources: Sources<'a>,
+        inputs: Inputs<'a>,
         client: &'r Client,
         query: &'r Query<'r>,
         scratch: &'s mut Scratch,
         bytes: &'r mut Vec<u8>,
     ) -> Step<'s> {
         let Scratch { name, rng, seen } = scratch;
-        let reply = empty_reply(sources.config, client, query, bytes);
-        if client.face == Face::Internal && !sources.config.settings.allow.allows(client.ip) {
+        let reply = empty_reply(inputs.config, client, query, bytes);
+        if client.face == Face::Internal && !inputs.config.settings.allow.allows(client.ip) {
             let cause = &"this client is not in [dns] allow";
             return Step::Done(reply.fail(Code::REFUSED, ExtendedError::Prohibited, cause), None);
         }
@@ -118,7 +102,7 @@ impl<'a, 'r> Answering<'a, 'r> {
             return Step::Done(reply.finish(query.rejection.unwrap_or(Code::FORM_ERR)), None);
         };
 
-        let mut answering = Answering { sources, client, query, reply, rng, seen };
+        let mut answering = Answering { inputs, client, query, reply, rng, seen };
         let end = answering.name(Owner { wire: query.name, at: HEADER_LEN, aliases_followed: 0 }, labels);
         let reply = answering.reply;
         let summary = match end {
@@ -137,7 +121,7 @@ impl<'a, 'r> Answering<'a, 'r> {
     }
 
     fn name(&mut self, owner: Owner<'_>, labels: Labels<'_>) -> End<'a> {
-        let snapshot = self.sources.view.snapshot;
+        let snapshot = self.inputs.view.snapshot;
         let rules = &*snapshot.rules;
         let within = |domain: &'a Domain| Some((domain, labels.strip(domain)?));
         if self.client.face == Face::External {
@@ -200,17 +184,5 @@ impl Owner<'_> {
     /// Points at the end of the name, which must lie in `domain`.
     fn apex(self, domain: &Domain) -> [u8; 2] {
         pointer(self.at + self.wire.len() - domain.wire().len())
-    }
-}
-
-impl Transport {
-    pub const ALL: [Self; 3] = [Self::Udp, Self::Tcp, Self::Encrypted];
-
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Udp => "udp",
-            Self::Tcp => "tcp",
-            Self::Encrypted => "tls",
-        }
     }
 }

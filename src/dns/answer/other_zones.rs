@@ -27,12 +27,12 @@ impl<'a> Answering<'a, '_> {
             }
             return self.written_since(before, owner, domain);
         }
-        let named = self.sources.view.cluster(labels);
+        let named = self.inputs.view.cluster(labels);
         self.zone_itself(owner, domain, labels).unwrap_or_else(|| self.named(owner, domain, named, CLUSTER_TTL))
     }
 
     pub(super) fn external(&mut self, owner: Owner<'_>, domain: &Domain, labels: Labels<'_>) -> End<'a> {
-        let named = self.sources.view.external(labels);
+        let named = self.inputs.view.external(labels);
         self.zone_itself(owner, domain, labels).unwrap_or_else(|| self.named(owner, domain, named, 0))
     }
 
@@ -57,7 +57,7 @@ impl<'a> Answering<'a, '_> {
     /// `None` unless the name is that of an address in the catalog. Each such name is a zone of
     /// its own, since the addresses around it belong to others.
     pub(super) fn reverse(&mut self, owner: Owner<'_>, labels: Labels<'_>) -> Option<End<'a>> {
-        let view = self.sources.view;
+        let view = self.inputs.view;
         let rules = &view.snapshot.rules;
         let (target, domain, ttl) = match view.pointer(labels.reverse_address()?)? {
             Pointer::Key(target) => (target, rules.domains.first()?, 0),

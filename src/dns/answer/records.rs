@@ -1,8 +1,8 @@
 //! The records of a name that was found, and the SOA of one that was not. Shared by all zones.
 
 use super::{Answering, End, Owner};
+use crate::dns::client::Face;
 use crate::dns::encode::{Section, SrvOptions};
-use crate::dns::server::Face;
 use crate::dns::wire::{Code, ExtendedError, Type, flag, seconds};
 use crate::key::{Addresses, Domain, Labels, NameBuffer};
 use crate::lookup::{Located, Policy, Records, is_public};
@@ -49,7 +49,7 @@ impl<'a> Answering<'a, '_> {
             domain: domain.wire(),
             ttl,
             client: self.client.ip,
-            with_node_meta: self.sources.config.settings.node_meta_txt,
+            with_node_meta: self.inputs.config.settings.node_meta_txt,
         };
         self.reply.srv(records, &options, self.rng, self.seen);
         self.written_since(before, owner, domain)
@@ -57,7 +57,7 @@ impl<'a> Answering<'a, '_> {
 
     pub(super) fn fixed_addresses(&mut self, owner: Owner<'_>, domain: &Domain, addresses: Addresses) -> End<'a> {
         let before = self.reply.len();
-        let ttl = seconds(self.sources.config.settings.node_ttl);
+        let ttl = seconds(self.inputs.config.settings.node_ttl);
         self.reply.addresses(Section::Answer, &[&owner.pointer()], addresses, self.asked(), ttl);
         self.written_since(before, owner, domain)
     }
@@ -87,7 +87,7 @@ impl<'a> Answering<'a, '_> {
         if labels.len() > 1 {
             return None;
         }
-        let config = self.sources.config;
+        let config = self.inputs.config;
         let is_external = self.client.face == Face::External;
         let named_servers = if is_external { &config.external_name_servers[..] } else { &[] };
         let local = Some(self.client.local).filter(|ip| !ip.is_unspecified() && (!is_external || is_public(*ip)));
@@ -138,9 +138,9 @@ impl<'a> Answering<'a, '_> {
 
     /// `domain` is where the name server and the mailbox are.
     pub(super) fn soa(&mut self, section: Section, apex: [u8; 2], domain: &[u8]) {
-        let config = self.sources.config;
+        let config = self.inputs.config;
         let settings = &config.settings;
-        let changed_at = (self.sources.view.snapshot.index / 1_000_000) as u32;
+        let changed_at = (self.inputs.view.snapshot.index / 1_000_000) as u32;
         let ttl = seconds(settings.negative_ttl);
         let numbers =
             [changed_at, seconds(settings.soa.refresh), seconds(settings.soa.retry), seconds(settings.soa.expire), ttl];

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use hickory_proto::serialize::binary::{BinEncodable, BinEncoder, NameEncoding};
 
 use super::{Answering, End, Owner, Pending};
-use crate::dns::server::Config;
+use crate::dns::config::Config;
 use crate::dns::wire::{Code, ExtendedError, Type, flag};
 use crate::forward::{Answer, Error, Forwarder, Question};
 
@@ -48,7 +48,7 @@ impl<'a> Answering<'a, '_> {
         let name = buffer.get_mut(..owner.wire.len())?;
         name.copy_from_slice(owner.wire);
         name.make_ascii_lowercase();
-        let forwarder = upstream.forwarder(self.sources.config);
+        let forwarder = upstream.forwarder(self.inputs.config);
         if !forwarder.covers(name) {
             return None;
         }
@@ -62,7 +62,7 @@ impl<'a> Answering<'a, '_> {
             dnssec_ok: dnssec_ok && is_direct,
             checking_disabled: self.query.has_flag(flag::CHECKING_DISABLED),
         };
-        let answer = match self.sources.upstream {
+        let answer = match self.inputs.upstream {
             Some(Ok(answer)) => Arc::clone(answer),
             Some(Err(error)) => return Some(End::Failed(Code::SERV_FAIL, ExtendedError::NoReachableAuthority, error)),
             None => match forwarder.cached(Question { name, ..rest }) {

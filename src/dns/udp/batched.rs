@@ -12,14 +12,14 @@ use nix::sys::socket::{
 };
 use smallvec::SmallVec;
 
-use super::{Listener, MAX_QUERY};
-use crate::dns::answer::{Client, Transport};
+use super::{MAX_QUERY, UdpListener};
+use crate::dns::client::{Client, Transport};
 use crate::dns::worker::{Handled, Worker};
 
 const BATCH: usize = 64;
 
 /// What differs between IPv4 and IPv6 sockets.
-trait Peer: SockaddrLike + Copy + Send + 'static {
+trait Family: SockaddrLike + Copy + Send + 'static {
     /// Names the address that a packet was sent to, or is to be sent from.
     type Source: Copy + Send + 'static;
 
@@ -33,30 +33,30 @@ trait Peer: SockaddrLike + Copy + Send + 'static {
 
 /// Where a packet came from, and on a wildcard socket, which of our addresses it asked.
 #[derive(Clone, Copy)]
-struct Route<P: Peer> {
-    peer: P,
-    source: Option<P::Source>,
+struct ReturnPath<F: Family> {
+    peer: F,
+    source: Option<F::Source>,
 }
 
-pub(super) fn run(listener: &Listener, worker: Worker) -> io::Result<()> {
+pub(super) fn run(listener: &UdpListener, worker: Worker) -> io::Result<()> {
     match listener.socket.local_addr()? {
         SocketAddr::V4(local) => serve::<SockaddrIn>(listener, worker, (*local.ip()).into()),
         SocketAddr::V6(local) => serve::<SockaddrIn6>(listener, worker, (*local.ip()).into()),
     }
 }
 
-fn serve<P: Peer>(listener: &Listener, mut worker: Worker, bound: IpAddr) -> io::Result<()> {
+fn serve<F: Family>(listener: &UdpListener, mut worker: Worker, bound: IpAddr) -> io::Result<()> {
     let socket = &*listener.socket;
     let is_wildcard = bound.is_unspecified();
     if is_wildcard {
-        P::ask_for_source(socket)?;
+        F::ask_for_source(socket)?;
     }
-    let headers = || MultiHeaders::<P>::preallocate(BATCH, is_wildcard.then(P::control_space));
+    let headers = || MultiHeaders::<F>::preallocate(BATCH, is_wildcard.then(F::control_space));
     let (mut incoming, mut outgoing) = (headers(), headers());
     let mut packets = [[0; MAX_QUERY]; BATCH];
     let mut replies: Vec<Vec<u8>> = (0..BATCH).map(|_| Vec::with_capacity(MAX_QUERY)).collect();
-    let mut received: Vec<(usize, Option<Route<P>>)> = Vec::with_capacity(BATCH);
-    let mut routes: Vec<Route<P>> = Vec::with_capacity(BATCH);
+    let mut received: Vec<(usize, Option<ReturnPath<F>>)> = Vec::with_capacity(BATCH);
+    let mut paths: Vec<ReturnPath<F>> = Vec::with_capacity(BATCH);
 
     while !listener.stop.is_cancelled() {
         received.clear();
@@ -64,46 +64,51 @@ fn serve<P: Peer>(listener: &Listener, mut worker: Worker, bound: IpAddr) -> io:
             let mut slices = packets.each_mut().map(|packet| [IoSliceMut::new(packet)]);
             match recvmmsg(socket.as_raw_fd(), &mut incoming, &mut slices, MsgFlags::MSG_WAITFORONE, None) {
                 Ok(messages) => {
-                    received.extend(messages.map(|message| (message.bytes, Route::of(&message, is_wildcard))))
+                    received.extend(messages.map(|message| (message.bytes, ReturnPath::of(&message, is_wildcard))))
                 }
                 Err(error @ (Errno::EBADF | Errno::ENOTSOCK)) => return Err(error.into()),
                 // The timeout, a signal, or a passing shortage.
                 Err(_) => continue,
             }
         }
-        if is_wildcard && received.iter().any(|(_, route)| route.is_none()) {
+        if is_wildcard && received.iter().any(|(_, path)| path.is_none()) {
             // A packet without control data has shrunk its header's room for any, for good.
             incoming = headers();
         }
 
-        routes.clear();
+        paths.clear();
         let mut batch = worker.batch();
-        for (packet, &(length, route)) in packets.iter().zip(&received) {
-            let Some(route) = route else { continue };
-            let local = route.source.as_ref().map_or(bound, P::source_ip);
-            let client = Client { ip: route.peer.ip(), local, transport: Transport::Udp, face: listener.face };
-            match batch.handle(&packet[..length.min(MAX_QUERY)], &client, &mut replies[routes.len()]) {
-                Handled::Replied => routes.push(route),
+        for (packet, &(length, path)) in packets.iter().zip(&received) {
+            let Some(path) = path else { continue };
+            let local = path.source.as_ref().map_or(bound, F::source_ip);
+            let client = Client { ip: path.peer.ip(), local, transport: Transport::Udp, face: listener.face };
+            match batch.handle(&packet[..length.min(MAX_QUERY)], &client, &mut replies[paths.len()]) {
+                Handled::Replied => paths.push(path),
                 Handled::Waiting(waiting) => {
-                    listener.reply_later(waiting, move |socket, reply| route.send(socket, reply))
+                    listener.reply_later(waiting, move |socket, reply| path.send(socket, reply))
                 }
                 Handled::Ignored => {}
             }
         }
-        send_all(socket, &mut outgoing, &routes, &replies);
+        send_all(socket, &mut outgoing, &paths, &replies);
     }
     Ok(())
 }
 
-fn send_all<P: Peer>(socket: &UdpSocket, headers: &mut MultiHeaders<P>, routes: &[Route<P>], replies: &[Vec<u8>]) {
-    let slices: SmallVec<[_; BATCH]> = replies.iter().take(routes.len()).map(|reply| [IoSlice::new(reply)]).collect();
-    let peers: SmallVec<[_; BATCH]> = routes.iter().map(|route| Some(route.peer)).collect();
+fn send_all<F: Family>(
+    socket: &UdpSocket,
+    headers: &mut MultiHeaders<F>,
+    paths: &[ReturnPath<F>],
+    replies: &[Vec<u8>],
+) {
+    let slices: SmallVec<[_; BATCH]> = replies.iter().take(paths.len()).map(|reply| [IoSlice::new(reply)]).collect();
+    let peers: SmallVec<[_; BATCH]> = paths.iter().map(|path| Some(path.peer)).collect();
     let mut sent = 0;
-    while let Some(first) = routes.get(sent) {
+    while let Some(first) = paths.get(sent) {
         // One call takes one source address for all its packets.
-        let source = |route: &Route<P>| route.source.as_ref().map(P::source_ip);
-        let end = sent + routes[sent..].iter().take_while(|route| source(route) == source(first)).count();
-        let control = first.source.as_ref().map(P::control);
+        let source = |path: &ReturnPath<F>| path.source.as_ref().map(F::source_ip);
+        let end = sent + paths[sent..].iter().take_while(|path| source(path) == source(first)).count();
+        let control = first.source.as_ref().map(F::control);
         let (slices, peers) = (&slices[sent..end], &peers[sent..end]);
         let result = sendmmsg(socket.as_raw_fd(), headers, slices, peers, control.as_slice(), MsgFlags::MSG_DONTWAIT);
         // An error is about the first packet alone, such as one from port 0.
@@ -111,14 +116,14 @@ fn send_all<P: Peer>(socket: &UdpSocket, headers: &mut MultiHeaders<P>, routes: 
     }
 }
 
-impl<P: Peer> Route<P> {
-    fn of(message: &RecvMsg<'_, '_, P>, is_wildcard: bool) -> Option<Self> {
-        let source = if is_wildcard { Some(message.cmsgs().ok()?.find_map(P::source)?) } else { None };
+impl<F: Family> ReturnPath<F> {
+    fn of(message: &RecvMsg<'_, '_, F>, is_wildcard: bool) -> Option<Self> {
+        let source = if is_wildcard { Some(message.cmsgs().ok()?.find_map(F::source)?) } else { None };
         Some(Self { peer: message.address?, source })
     }
 
     fn send(self, socket: &UdpSocket, reply: &[u8]) {
-        let control = self.source.as_ref().map(P::control);
+        let control = self.source.as_ref().map(F::control);
         sendmsg(
             socket.as_raw_fd(),
             &[IoSlice::new(reply)],
@@ -130,7 +135,7 @@ impl<P: Peer> Route<P> {
     }
 }
 
-impl Peer for SockaddrIn {
+impl Family for SockaddrIn {
     type Source = in_pktinfo;
 
     fn ip(&self) -> IpAddr {
@@ -161,7 +166,7 @@ impl Peer for SockaddrIn {
     }
 }
 
-impl Peer for SockaddrIn6 {
+impl Family for SockaddrIn6 {
     type Source = in6_pktinfo;
 
     fn ip(&self) -> IpAddr {

@@ -17,7 +17,9 @@ use portable::run;
 use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
 
-use super::server::{Face, Server};
+use super::client::Face;
+use super::drops::SocketId;
+use super::server::Server;
 use super::waiting::Waiting;
 use super::worker::Worker;
 
@@ -26,12 +28,8 @@ const MAX_QUERY: usize = 1600;
 /// How soon a thread without traffic notices that it should stop.
 const STOP_POLL: Duration = Duration::from_millis(200);
 
-/// A socket as the kernel's statistics name it.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub struct SocketId(u64);
-
 /// What a receive loop works with.
-struct Listener {
+struct UdpListener {
     socket: Arc<UdpSocket>,
     face: Face,
     runtime: Handle,
@@ -39,7 +37,8 @@ struct Listener {
     stop: CancellationToken,
 }
 
-pub fn start(server: &Arc<Server>, socket: UdpSocket, face: Face, stop: CancellationToken) -> io::Result<()> {
+/// Answers on `socket` from a thread of its own, until `stop` fires.
+pub fn serve_udp(server: &Arc<Server>, socket: UdpSocket, face: Face, stop: CancellationToken) -> io::Result<()> {
     start_with(server, socket, face, stop, run)
 }
 
@@ -48,14 +47,13 @@ fn start_with(
     socket: UdpSocket,
     face: Face,
     stop: CancellationToken,
-    run: fn(&Listener, Worker) -> io::Result<()>,
+    run: fn(&UdpListener, Worker) -> io::Result<()>,
 ) -> io::Result<()> {
     socket.set_nonblocking(false)?;
     socket.set_read_timeout(Some(STOP_POLL))?;
-    let id = SocketId(nix::sys::stat::fstat(&socket)?.st_ino);
-    let worker = Worker::new(Arc::clone(server), server.stats.add_thread(id));
+    let worker = Worker::new(Arc::clone(server), server.stats.add_thread(SocketId::of(&socket)?));
     let listener =
-        Listener { socket: Arc::new(socket), face, runtime: Handle::current(), server: Arc::clone(server), stop };
+        UdpListener { socket: Arc::new(socket), face, runtime: Handle::current(), server: Arc::clone(server), stop };
     let running = server.tasks.token();
     std::thread::Builder::new().name("udp".into()).spawn(move || {
         if let Err(error) = run(&listener, worker) {
@@ -66,24 +64,11 @@ fn start_with(
     Ok(())
 }
 
-impl Listener {
+impl UdpListener {
     /// `send` must not block. If it fails, the client asks again.
     fn reply_later(&self, waiting: Waiting, send: impl FnOnce(&UdpSocket, &[u8]) + Send + 'static) {
         let socket = Arc::clone(&self.socket);
         let reply = async move { waiting.reply().await.inspect(|reply| send(&socket, reply)) };
         self.server.tasks.spawn_on(reply, &self.runtime);
-    }
-}
-
-impl SocketId {
-    /// The packets that the kernel dropped at these sockets. 0 where it does not tell.
-    pub fn drops(sockets: &[Self]) -> u64 {
-        let tables = ["/proc/net/udp", "/proc/net/udp6"].map(|path| std::fs::read_to_string(path).unwrap_or_default());
-        let of_row = |row: &str| {
-            let mut fields = row.split_whitespace().skip(9).map(str::parse::<u64>);
-            let socket = Self(fields.next()?.ok()?);
-            fields.last()?.ok().filter(|_| sockets.contains(&socket))
-        };
-        tables.iter().flat_map(|table| table.lines()).filter_map(of_row).sum()
     }
 }

@@ -3,11 +3,11 @@
 
 use std::io;
 
-use super::{Listener, MAX_QUERY};
-use crate::dns::answer::{Client, Transport};
+use super::{MAX_QUERY, UdpListener};
+use crate::dns::client::{Client, Transport};
 use crate::dns::worker::{Handled, Worker};
 
-pub(super) fn run(listener: &Listener, mut worker: Worker) -> io::Result<()> {
+pub(super) fn run(listener: &UdpListener, mut worker: Worker) -> io::Result<()> {
     let local = listener.socket.local_addr()?.ip();
     let (mut packet, mut reply) = ([0; MAX_QUERY], Vec::new());
     while !listener.stop.is_cancelled() {

@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use hickory_proto::op::Query;
 
-use super::super::cache::{Cache, Held};
+use super::super::cache::{Cache, Cached};
 use super::*;
 
 fn message(answers: Vec<Record>, authorities: Vec<Record>, additionals: Vec<Record>) -> Message {
@@ -102,7 +102,7 @@ fn the_cache_is_bounded_by_bytes_and_by_the_stale_window() {
     assert!((10..64).contains(&cache.settled_len()));
 
     cache.store(b"recent", &Arc::new(stored(&large, 6)));
-    assert!(matches!(cache.get(b"recent"), Held::Expired(_)));
+    assert!(matches!(cache.get(b"recent"), Cached::Expired(_)));
     cache.store(b"old", &Arc::new(stored(&large, 16)));
-    assert!(matches!(cache.get(b"old"), Held::Nothing));
+    assert!(matches!(cache.get(b"old"), Cached::Nothing));
 }

@@ -8,6 +8,7 @@ mod cli;
 mod config;
 mod directory;
 mod dns;
+mod fatal;
 mod fault;
 mod feed;
 mod forward;

@@ -31,7 +31,7 @@ use crate::lookup::policy::Tables;
 use crate::lookup::{Catalog, Prepared, Rules};
 use crate::misses::Misses;
 use crate::net::tls::Certificate;
-use crate::{dns, forward, http, state};
+use crate::{dns, fatal, forward, http, state};
 
 /// How long requests in flight get at shutdown.
 const DRAIN: Duration = Duration::from_secs(10);
@@ -61,6 +61,7 @@ pub fn serve(flags: &Flags) -> anyhow::Result<()> {
     let inherited = Inherited::take()?;
     let loaded = config::load(flags)?;
     let logging = Logging::start(&loaded.settings.log);
+    fatal::exit_on_panic();
     loaded.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
     if let Ok((_, hard)) = getrlimit(Resource::RLIMIT_NOFILE) {
         setrlimit(Resource::RLIMIT_NOFILE, hard, hard).ok();
@@ -135,7 +136,8 @@ impl App {
         listeners.open(bound).context("cannot start a listener")?;
         faces.upstreams.resolver.start_loop_probes();
         if let Some(folder) = &settings.state_dir {
-            tasks.spawn(state::keep_saving(folder.clone(), Arc::clone(&directory), stop.clone()));
+            let saving = state::keep_saving(folder.clone(), Arc::clone(&directory), stop.clone());
+            tasks.spawn(fatal::must_last("saving the state file", stop.clone(), saving));
         }
         banner::print(&settings, &listeners, &faces.upstreams.resolver, &directory.catalog.snapshot());
         Ok(Self { settings, directory, resolver, forward_stats, sources, listeners, tasks, stop })
@@ -170,7 +172,7 @@ impl App {
         self.listeners.http.configure(faces.http);
         self.listeners.http.set_kv(self.sources.kv());
         if let Err(error) = self.listeners.open(bound) {
-            tracing::error!(%error, "cannot start a new listener");
+            fatal::exit(format_args!("cannot start a new listener: {error}"));
         }
         faces.upstreams.resolver.start_loop_probes();
         self.settings = settings;

@@ -22,6 +22,7 @@ use super::drops::SocketId;
 use super::server::Server;
 use super::waiting::Waiting;
 use super::worker::Worker;
+use crate::fatal;
 
 /// Larger than any real query. A longer one is cut, and gets FORMERR.
 const MAX_QUERY: usize = 1600;
@@ -57,7 +58,7 @@ fn start_with(
     let running = server.tasks.token();
     std::thread::Builder::new().name("udp".into()).spawn(move || {
         if let Err(error) = run(&listener, worker) {
-            tracing::error!(%error, "a UDP listener has stopped; restart keyway");
+            fatal::exit(format_args!("a UDP listener has stopped: {error}"));
         }
         drop(running);
     })?;

@@ -1,0 +1,3 @@
+//! keyway on a host that misbehaves, and as that host's only resolver.
+
+mod system_calls;

@@ -5,7 +5,7 @@ use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 
 use super::listeners::{Listeners, Role};
 use crate::config::Settings;
-use crate::dns::{Face, Protocol};
+use crate::dns::Face;
 use crate::forward::Forwarder;
 use crate::http::Listen;
 use crate::key::{DEFAULT_NAMESPACE, Key, Scope};
@@ -18,8 +18,8 @@ pub fn print(settings: &Settings, listeners: &Listeners, forwarder: &Forwarder, 
     lines.extend(listeners.places().map(|place| match (place.role, &place.actual) {
         (Role::Dns(Face::Internal), at) => ("dns", format!("{at} (UDP and TCP)")),
         (Role::Dns(Face::External), at) => ("external", format!("{at} (UDP and TCP)")),
-        (Role::Encrypted(Protocol::Tls), at) => ("dot", at.to_string()),
-        (Role::Encrypted(Protocol::Https), at) => ("doh", at.to_string()),
+        (Role::DnsOverTls, at) => ("dot", at.to_string()),
+        (Role::DnsOverHttps, at) => ("doh", at.to_string()),
         (Role::Http, Listen::Tcp(at)) => ("http", format!("{scheme}://{at}")),
         (Role::Http, at) => ("http", at.to_string()),
     }));

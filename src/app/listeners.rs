@@ -11,7 +11,8 @@ use tokio_util::task::TaskTracker;
 
 use super::bind::{Inherited, Port};
 use crate::config::Settings;
-use crate::dns::{self, Face, Protocol, ServerCertificate};
+use crate::dns::{self, Face, ServerCertificate};
+use crate::fatal;
 use crate::http::{self, Listen};
 
 const MAX_AUTOMATIC_THREADS: usize = 4;
@@ -19,7 +20,8 @@ const MAX_AUTOMATIC_THREADS: usize = 4;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
     Dns(Face),
-    Encrypted(Protocol),
+    DnsOverTls,
+    DnsOverHttps,
     Http,
 }
 
@@ -34,7 +36,8 @@ pub struct Place {
 
 enum Sockets {
     Dns(Face, TcpListener, Vec<UdpSocket>),
-    Encrypted(Protocol, TcpListener),
+    DnsOverTls(TcpListener),
+    DnsOverHttps(TcpListener),
     Http(TcpListener),
     HttpUnix(UnixListener),
 }
@@ -63,9 +66,11 @@ pub fn bind_first(settings: &Settings, mut inherited: Inherited) -> anyhow::Resu
 
 fn wanted(settings: &Settings) -> Vec<(Role, Listen)> {
     let external = settings.external.iter().map(|external| (Role::Dns(Face::External), &external.listen));
-    let encrypted = settings.dns.tls.iter().flat_map(|tls| {
-        [(Role::Encrypted(Protocol::Tls), &tls.listen), (Role::Encrypted(Protocol::Https), &tls.https_listen)]
-    });
+    let encrypted = settings
+        .dns
+        .tls
+        .iter()
+        .flat_map(|tls| [(Role::DnsOverTls, &tls.listen), (Role::DnsOverHttps, &tls.https_listen)]);
     let dns = [(Role::Dns(Face::Internal), &settings.dns.listen)].into_iter().chain(encrypted).chain(external);
     let dns = dns.flat_map(|(role, addresses)| addresses.iter().map(move |address| (role, Listen::Tcp(*address))));
     dns.chain(settings.http.listen.iter().map(|listen| (Role::Http, listen.clone()))).collect()
@@ -105,12 +110,13 @@ fn bind(
     };
     let (listener, udp) = match role {
         Role::Dns(_) => inherited.dns(port, udp_threads(settings))?,
-        Role::Encrypted(_) | Role::Http => (inherited.tcp(port)?, Vec::new()),
+        Role::DnsOverTls | Role::DnsOverHttps | Role::Http => (inherited.tcp(port)?, Vec::new()),
     };
     let place = place(Listen::Tcp(listener.local_addr()?));
     Ok(match role {
         Role::Dns(face) => (place, Sockets::Dns(face, listener, udp)),
-        Role::Encrypted(protocol) => (place, Sockets::Encrypted(protocol, listener)),
+        Role::DnsOverTls => (place, Sockets::DnsOverTls(listener)),
+        Role::DnsOverHttps => (place, Sockets::DnsOverHttps(listener)),
         Role::Http => (place, Sockets::Http(listener)),
     })
 }
@@ -166,23 +172,23 @@ impl Listeners {
     }
 
     fn serve(&self, sockets: Sockets, stop: &CancellationToken) -> io::Result<()> {
+        let certificate = Arc::clone(&self.certificate);
         let listener = match sockets {
             Sockets::Dns(face, listener, udp) => {
                 dns::serve_tcp(&self.dns, listener.try_into()?, face, stop.clone());
                 return udp.into_iter().try_for_each(|socket| dns::serve_udp(&self.dns, socket, face, stop.clone()));
             }
-            Sockets::Encrypted(protocol, listener) => {
-                return self.dns.serve_encrypted(
-                    listener.try_into()?,
-                    protocol,
-                    Arc::clone(&self.certificate),
-                    stop.clone(),
-                );
+            Sockets::DnsOverTls(listener) => {
+                return dns::serve_tls(&self.dns, listener.try_into()?, certificate, stop.clone());
+            }
+            Sockets::DnsOverHttps(listener) => {
+                return dns::serve_https(&self.dns, listener.try_into()?, certificate, stop.clone());
             }
             Sockets::Http(listener) => http::Listener::Tcp(listener.try_into()?),
             Sockets::HttpUnix(listener) => http::Listener::Unix(listener.try_into()?),
         };
-        self.tasks.spawn(Arc::clone(&self.http).serve(listener, stop.clone()));
+        let serving = Arc::clone(&self.http).serve(listener, stop.clone());
+        self.tasks.spawn(fatal::must_last("an HTTP listener", stop.clone(), serving));
         Ok(())
     }
 }

@@ -15,7 +15,8 @@ pub struct Client {
 pub enum Transport {
     Udp,
     Tcp,
-    Encrypted,
+    Tls,
+    Https,
 }
 
 /// Which zones a listener serves.
@@ -27,13 +28,19 @@ pub enum Face {
 }
 
 impl Transport {
-    pub const ALL: [Self; 3] = [Self::Udp, Self::Tcp, Self::Encrypted];
+    /// As metrics and the log give them.
+    pub const NAMES: [&str; 3] = ["udp", "tcp", "tls"];
 
-    pub fn as_str(self) -> &'static str {
+    /// Its position in [`Transport::NAMES`].
+    pub fn position(self) -> usize {
         match self {
-            Self::Udp => "udp",
-            Self::Tcp => "tcp",
-            Self::Encrypted => "tls",
+            Self::Udp => 0,
+            Self::Tcp => 1,
+            Self::Tls | Self::Https => 2,
         }
+    }
+
+    pub fn name(self) -> &'static str {
+        Self::NAMES[self.position()]
     }
 }

@@ -22,7 +22,7 @@ fn log_query(client: &Client, query: &Query<'_>, summary: Summary) {
     tracing::info!(
         target: "keyway::query",
         client = %client.ip.to_canonical(),
-        transport = client.transport.as_str(),
+        transport = client.transport.name(),
         name = Name::from_bytes(query.name).map(|name| name.to_ascii()).unwrap_or_default(),
         r#type = %RecordType::from(query.record_type.0),
         code = summary.code.name(),

@@ -8,9 +8,9 @@ mod client;
 mod config;
 mod drops;
 mod encode;
-mod encrypted;
 #[cfg(any(test, fuzzing))]
 pub mod fixture;
+mod https;
 mod log;
 mod query;
 mod queues;
@@ -21,6 +21,7 @@ mod stats;
 mod tcp;
 #[cfg(test)]
 mod tests;
+mod tls;
 mod udp;
 mod waiting;
 mod wire;
@@ -28,8 +29,9 @@ mod worker;
 
 pub use client::Face;
 pub use config::{Config, Upstreams};
-pub use encrypted::{Protocol, ServerCertificate};
+pub use https::serve_https;
 pub use server::Server;
 pub use settings::{External, Settings};
 pub use tcp::serve_tcp;
+pub use tls::{ServerCertificate, serve_tls};
 pub use udp::serve_udp;

@@ -33,8 +33,8 @@ pub struct Stats {
 
 #[derive(Default)]
 pub struct Counters {
-    replies: [[[AtomicU64; Code::NAMES.len()]; TYPES.len()]; Transport::ALL.len()],
-    cut: [AtomicU64; Transport::ALL.len()],
+    replies: [[[AtomicU64; Code::NAMES.len()]; TYPES.len()]; Transport::NAMES.len()],
+    cut: [AtomicU64; Transport::NAMES.len()],
     stale: AtomicU64,
     ignored: AtomicU64,
     limited: AtomicU64,
@@ -56,9 +56,9 @@ impl Counters {
             Type::ANY => 7,
             _ => 8,
         };
-        self.replies[transport as usize][kind][summary.code.position()].fetch_add(1, Relaxed);
+        self.replies[transport.position()][kind][summary.code.position()].fetch_add(1, Relaxed);
         if summary.is_cut {
-            self.cut[transport as usize].fetch_add(1, Relaxed);
+            self.cut[transport.position()].fetch_add(1, Relaxed);
         }
         if summary.is_stale {
             self.stale.fetch_add(1, Relaxed);
@@ -105,11 +105,11 @@ impl Collector for Stats {
         let encoder = &mut encoder;
 
         let mut replies = Vec::new();
-        for transport in Transport::ALL {
+        for (transport, transport_name) in Transport::NAMES.into_iter().enumerate() {
             for (kind, type_name) in TYPES.into_iter().enumerate() {
                 for (code, code_name) in Code::NAMES.into_iter().enumerate() {
-                    let labels = [("transport", transport.as_str()), ("type", type_name), ("code", code_name)];
-                    replies.push((labels, sum(&|one| &one.replies[transport as usize][kind][code])));
+                    let labels = [("transport", transport_name), ("type", type_name), ("code", code_name)];
+                    replies.push((labels, sum(&|one| &one.replies[transport][kind][code])));
                 }
             }
         }
@@ -119,7 +119,8 @@ impl Collector for Stats {
             "Queries that got a reply",
             replies.into_iter().filter(|(_, count)| *count > 0),
         )?;
-        let cut = Transport::ALL.map(|by| ([("transport", by.as_str())], sum(&|one| &one.cut[by as usize])));
+        let cut = (Transport::NAMES.into_iter().enumerate())
+            .map(|(transport, name)| ([("transport", name)], sum(&|one| &one.cut[transport])));
         counters(encoder, "dns_cut_replies", "Replies that left out answers for lack of room", cut)?;
         counter(encoder, "dns_stale_replies", "Replies from stale data", sum(&|one| &one.stale))?;
         counter(encoder, "dns_ignored_packets", "Packets that were not queries", sum(&|one| &one.ignored))?;

@@ -7,7 +7,7 @@ use std::time::Duration;
 use bytes::{Buf, BytesMut};
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::time::{Instant, sleep_until, timeout};
 use tokio_util::sync::CancellationToken;
@@ -26,19 +26,31 @@ const READ_SIZE: usize = 4096;
 const WRITE_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub fn serve_tcp(server: &Arc<Server>, listener: TcpListener, face: Face, stop: CancellationToken) {
-    server.tasks.spawn(serve(Arc::clone(server), listener, face, stop));
+    let no_handshake = |stream| std::future::ready(Ok(stream));
+    server.tasks.spawn(accept_all(Arc::clone(server), listener, face, Transport::Tcp, no_handshake, stop));
 }
 
-async fn serve(server: Arc<Server>, listener: TcpListener, face: Face, stop: CancellationToken) {
-    while let Some(admitted) = stop.run_until_cancelled(admit(&server, &listener, face, Transport::Tcp)).await {
+/// Serves each connection on the stream that `handshake` makes of it.
+pub(super) async fn accept_all<Stream, Handshake>(
+    server: Arc<Server>,
+    listener: TcpListener,
+    face: Face,
+    transport: Transport,
+    handshake: impl Fn(TcpStream) -> Handshake,
+    stop: CancellationToken,
+) where
+    Stream: AsyncRead + AsyncWrite + Unpin + Send,
+    Handshake: Future<Output = io::Result<Stream>> + Send + 'static,
+{
+    while let Some(admitted) = stop.run_until_cancelled(admit(&server, &listener, face, transport)).await {
         let (stream, client, ticket) = admitted;
         let worker = Worker::new(Arc::clone(&server), Arc::clone(&server.stats.shared));
         let connection = Connection { worker, client, input: BytesMut::new(), output: Vec::new(), reply: Vec::new() };
-        let stop = stop.clone();
+        let (handshake, stop) = (handshake(stream), stop.clone());
         server.tasks.spawn(async move {
             tokio::select! {
                 // A client that went away is no news.
-                _ = connection.run(stream, &ticket, &stop) => {}
+                _ = connection.run(handshake, &ticket, &stop) => {}
                 () = ticket.evicted() => {}
             }
         });
@@ -75,11 +87,21 @@ struct Connection {
 }
 
 impl Connection {
-    async fn run(mut self, mut stream: TcpStream, ticket: &Ticket, stop: &CancellationToken) -> io::Result<()> {
+    async fn run<Stream: AsyncRead + AsyncWrite + Unpin>(
+        mut self,
+        handshake: impl Future<Output = io::Result<Stream>>,
+        ticket: &Ticket,
+        stop: &CancellationToken,
+    ) -> io::Result<()> {
         let idle_timeout = self.worker.server.config.load().settings.idle_timeout.min(Duration::from_hours(24));
         let mut waiting = FuturesUnordered::new();
         // Only whole queries count as activity, or a byte now and then would hold a place for good.
         let mut last_active = Instant::now();
+        let mut stream = tokio::select! {
+            biased;
+            stream = handshake => stream?,
+            () = closing(stop, last_active, idle_timeout) => return Ok(()),
+        };
         let mut is_reading = true;
         loop {
             let handled = self.answer_buffered(MAX_WAITING - waiting.len(), |query| {
@@ -88,6 +110,7 @@ impl Connection {
             });
             if handled > 0 || !self.output.is_empty() {
                 timeout(WRITE_TIMEOUT, stream.write_all(&self.output)).await??;
+                timeout(WRITE_TIMEOUT, stream.flush()).await??;
                 self.output.clear();
                 self.output.shrink_to(FLUSH_AT * 2);
                 last_active = Instant::now();
@@ -95,18 +118,24 @@ impl Connection {
                 continue;
             }
             if !is_reading && waiting.is_empty() {
-                return stream.shutdown().await;
+                break;
             }
             self.input.reserve(READ_SIZE);
             tokio::select! {
                 biased;
                 Some((reply, _busy)) = waiting.next() => frame(&mut self.output, &reply.unwrap_or_default()),
                 read = stream.read_buf(&mut self.input), if is_reading && waiting.len() < MAX_WAITING => {
-                    is_reading = read? > 0 && !stop.is_cancelled();
+                    is_reading = match read {
+                        Ok(length) => length > 0 && !stop.is_cancelled(),
+                        // A half-close without TLS's closing alert. The replies are still owed.
+                        Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => false,
+                        Err(error) => return Err(error),
+                    };
                 }
-                () = closing(stop, last_active, idle_timeout), if waiting.is_empty() => return stream.shutdown().await,
+                () = closing(stop, last_active, idle_timeout), if waiting.is_empty() => break,
             }
         }
+        timeout(WRITE_TIMEOUT, stream.shutdown()).await?
     }
 
     /// Answers whole queries from the input until the output or the room to wait is used up.

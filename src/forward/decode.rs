@@ -9,6 +9,15 @@ use hickory_proto::serialize::binary::{BinDecodable, BinDecoder, DecodeError};
 
 /// The header and the records, without the question and OPT.
 pub(super) fn reply(bytes: &[u8]) -> Result<Message, DecodeError> {
+    let mut reply = message(bytes)?;
+    for opt in reply.additionals.extract_if(.., |record| record.record_type() == RecordType::OPT) {
+        reply.metadata.merge_response_code((opt.ttl >> 24) as u8);
+    }
+    Ok(reply)
+}
+
+/// The header and the records, without the question. OPT stays among the additional records.
+pub fn message(bytes: &[u8]) -> Result<Message, DecodeError> {
     let mut decoder = BinDecoder::new(bytes);
     let Header { metadata, counts } = Header::read(&mut decoder)?;
     for _ in 0..counts.queries {
@@ -22,11 +31,7 @@ pub(super) fn reply(bytes: &[u8]) -> Result<Message, DecodeError> {
         (&mut reply.additionals, counts.additionals),
     ] {
         for _ in 0..count {
-            let record = record(&mut decoder)?;
-            match record.record_type() {
-                RecordType::OPT => reply.metadata.merge_response_code((record.ttl >> 24) as u8),
-                _ => section.push(record),
-            }
+            section.push(record(&mut decoder)?);
         }
     }
     Ok(reply)

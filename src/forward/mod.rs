@@ -18,6 +18,7 @@ mod tests;
 use std::net::SocketAddr;
 
 pub use answer::Answer;
+pub use decode::message as decode_message;
 pub use forwarder::Forwarder;
 pub use question::Question;
 pub use settings::{Settings, Upstream};

@@ -72,6 +72,10 @@ impl Ticket {
         Busy(Arc::clone(&self.slot))
     }
 
+    pub fn is_busy(&self) -> bool {
+        self.slot.requests.load(Relaxed) > 0
+    }
+
     /// Completes when the connection must close to make room.
     pub async fn evicted(&self) {
         self.slot.evicted.cancelled().await;

@@ -166,9 +166,9 @@ pub fn empty_reply<'r>(config: &Config, client: &Client, query: &Query<'r>, byte
     };
     let limit = match client.transport {
         Transport::Udp => query.edns.map_or(MIN_UDP_SIZE, |edns| edns.size.min(own_size)),
-        Transport::Tcp => u16::MAX,
+        Transport::Tcp | Transport::Tls => u16::MAX,
         // hickory encodes these again, and stops compressing owner names after the first 120.
-        Transport::Encrypted => (usize::from(u16::MAX) * 15 / (15 + query.name.len())) as u16,
+        Transport::Https => (usize::from(u16::MAX) * 15 / (15 + query.name.len())) as u16,
     };
     let signals_cuts = client.transport == Transport::Udp && config.settings.truncate;
     let mut reply = Reply::new(bytes, query, limit.max(MIN_UDP_SIZE), own_size, signals_cuts);

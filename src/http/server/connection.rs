@@ -16,11 +16,11 @@ use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::time::timeout;
+use tokio_io_timeout::TimeoutWriter;
 use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 use tower_service::Service;
 
-use super::write_timeout::WriteTimeout;
 use super::{Socket, access, metrics};
 use crate::http::{Server, tree};
 use crate::key::Key;
@@ -53,7 +53,9 @@ impl Missed {
 
 impl Connection {
     pub async fn run(self, socket: impl Socket, tls: Option<TlsAcceptor>) {
-        let socket = WriteTimeout::new(socket, self.server.settings.load().plain.write_timeout);
+        let mut socket = TimeoutWriter::new(socket);
+        socket.set_timeout(Some(self.server.settings.load().plain.write_timeout));
+        let socket = Box::pin(socket);
         let conversation = async {
             let Some(tls) = tls else { return self.converse(socket).await };
             // Boxed, so that plain connections do not carry the room for TLS.

@@ -4,7 +4,6 @@ mod access;
 mod connection;
 mod metrics;
 mod streams;
-mod write_timeout;
 
 use std::net::IpAddr;
 use std::sync::Arc;

@@ -1,5 +1,6 @@
 //! Forwarding of names outside keyway's zones.
 
+mod encrypted;
 mod failures;
 mod host_names;
 mod replies;

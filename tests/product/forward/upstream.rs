@@ -14,6 +14,8 @@ use hickory_proto::rr::{Name, RData, Record, rdata};
 use crate::support::*;
 
 pub const V4: &str = "192.0.2.1";
+/// The data of every HTTPS record. It ends inside a name, so hickory cannot decode it.
+pub const ODD_DATA: &[u8] = b"\0\x01\x3fodd";
 pub const V6: &str = "2001:db8::1";
 
 #[derive(Clone, Copy, Default)]
@@ -138,6 +140,9 @@ fn answer(query: &Message) -> Message {
     }
     let data = match query.queries[0].query_type {
         _ if label == "missing" => None,
+        RecordType::HTTPS => {
+            Some(RData::Unknown { code: RecordType::HTTPS, rdata: rdata::NULL::with(ODD_DATA.into()) })
+        }
         A => Some(RData::A(V4.parse().unwrap())),
         AAAA => Some(RData::AAAA(V6.parse().unwrap())),
         PTR => Some(RData::PTR(rdata::PTR(name("www.example.")))),

@@ -1,4 +1,4 @@
-//! DNS over TLS and over HTTPS, served by hickory-server.
+//! DNS over HTTPS, served by hickory-server.
 //!
 //! hickory accepts connections without any limit, so it listens on a private loopback port, and
 //! clients reach it through our own bounded accept loop, which passes the encrypted bytes along.
@@ -8,39 +8,33 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use arc_swap::ArcSwapOption;
 use async_trait::async_trait;
 use foldhash::HashMap;
 use hickory_proto::op::{Header, HeaderCounts, Message, Metadata, ResponseCode};
+use hickory_proto::rr::RecordType;
+use hickory_proto::serialize::binary::BinDecodable;
 use hickory_server::net::runtime::Time;
 use hickory_server::server::{Request, RequestHandler, ResponseHandler, ResponseInfo};
 use hickory_server::zone_handler::MessageResponseBuilder;
-use rustls::server::{ClientHello, ResolvesServerCert};
-use rustls::sign::CertifiedKey;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
 
 use super::client::{Client, Face, Transport};
 use super::server::Server;
 use super::tcp::admit;
+use super::tls::ServerCertificate;
 use super::worker::{Handled, Worker};
 use crate::net::Ticket;
-use crate::net::tls::Certificate;
+use crate::{fatal, forward};
 
 const HTTPS_PATH: &str = "/dns-query";
 /// Longer than any query waits, so that shutdown lets those in flight finish.
 const LAST_CALL: Duration = Duration::from_secs(5);
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Protocol {
-    Tls,
-    Https,
-}
-
-/// The certificate in force, which a reload may replace with other files.
-#[derive(Debug, Default)]
-pub struct ServerCertificate(ArcSwapOption<Certificate>);
+/// hickory closes a connection that brings no new request, even while a query waits, so its
+/// timeout must outlast the longest `forward.timeout`.
+const LONGEST_WAIT: Duration = Duration::from_secs(65);
 
 struct Session {
     client: Client,
@@ -55,54 +49,40 @@ struct Handler {
     sessions: Arc<Mutex<HashMap<SocketAddr, Arc<Session>>>>,
 }
 
-impl ServerCertificate {
-    pub fn set(&self, certificate: Option<Arc<Certificate>>) {
-        self.0.store(certificate);
-    }
-}
-
-impl ResolvesServerCert for ServerCertificate {
-    fn resolve(&self, hello: ClientHello<'_>) -> Option<Arc<CertifiedKey>> {
-        self.0.load().as_ref()?.resolve(hello)
-    }
-}
-
-impl Server {
-    pub fn serve_encrypted(
-        self: &Arc<Self>,
-        listener: TcpListener,
-        protocol: Protocol,
-        certificate: Arc<ServerCertificate>,
-        stop: CancellationToken,
-    ) -> io::Result<()> {
-        let private = std::net::TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
-        private.set_nonblocking(true)?;
-        let (inner, private) = (private.local_addr()?, TcpListener::from_std(private)?);
-        let handler = Handler { server: Arc::clone(self), sessions: Arc::default() };
-        let mut hickory = hickory_server::Server::new(handler.clone());
-        let timeout = self.config.load().settings.idle_timeout;
-        match protocol {
-            Protocol::Tls => hickory.register_tls_listener(private, timeout, certificate)?,
-            Protocol::Https => {
-                hickory.register_https_listener(private, timeout, certificate, None, HTTPS_PATH.into())?
-            }
-        }
-        self.tasks.spawn(async move {
-            let server = &handler.server;
-            let relays = tokio_util::task::TaskTracker::new();
-            while let Some((stream, client, ticket)) =
-                stop.run_until_cancelled(admit(server, &listener, Face::Internal, Transport::Encrypted)).await
-            {
+pub fn serve_https(
+    server: &Arc<Server>,
+    listener: TcpListener,
+    certificate: Arc<ServerCertificate>,
+    stop: CancellationToken,
+) -> io::Result<()> {
+    let private = std::net::TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
+    private.set_nonblocking(true)?;
+    let (inner, private) = (private.local_addr()?, TcpListener::from_std(private)?);
+    let handler = Handler { server: Arc::clone(server), sessions: Arc::default() };
+    let mut hickory = hickory_server::Server::new(handler.clone());
+    let timeout = server.config.load().settings.idle_timeout.max(LONGEST_WAIT);
+    hickory.register_https_listener(private, timeout, certificate, None, HTTPS_PATH.into())?;
+    server.tasks.spawn(async move {
+        let relays = TaskTracker::new();
+        let accepting = async {
+            loop {
+                let (stream, client, ticket) =
+                    admit(&handler.server, &listener, Face::Internal, Transport::Https).await;
                 let session = Arc::new(Session { client, ticket, queried: Notify::new() });
                 relays.spawn(handler.clone().relay(stream, inner, session));
             }
-            drop(listener);
-            relays.close();
-            tokio::time::timeout(LAST_CALL, relays.wait()).await.ok();
-            hickory.shutdown_gracefully().await.ok();
-        });
-        Ok(())
-    }
+        };
+        tokio::select! {
+            () = stop.cancelled() => {}
+            () = accepting => {}
+            _ = hickory.block_until_done() => fatal::exit("the listener for DNS over HTTPS has stopped"),
+        }
+        drop(listener);
+        relays.close();
+        tokio::time::timeout(LAST_CALL, relays.wait()).await.ok();
+        hickory.shutdown_gracefully().await.ok();
+    });
+    Ok(())
 }
 
 impl Handler {
@@ -112,7 +92,8 @@ impl Handler {
         let address = inner.local_addr()?;
         self.sessions().insert(address, Arc::clone(&session));
         let idle_timeout = self.server.config.load().settings.idle_timeout.max(LAST_CALL);
-        let idle = async { while tokio::time::timeout(idle_timeout, session.queried.notified()).await.is_ok() {} };
+        let was_queried = async || tokio::time::timeout(idle_timeout, session.queried.notified()).await.is_ok();
+        let idle = async { while was_queried().await || session.ticket.is_busy() {} };
         tokio::select! {
             _ = tokio::io::copy_bidirectional(&mut outer, &mut inner) => {}
             () = session.ticket.evicted() => {}
@@ -136,11 +117,12 @@ impl Handler {
         let handled = worker.batch().handle(request.as_slice(), &session.client, &mut reply);
         if let Handled::Waiting(waiting) = handled {
             reply = waiting.reply().await?;
+            session.queried.notify_one();
         }
-        let mut message = Message::from_vec(&reply).ok()?;
+        let mut message = forward::decode_message(&reply).ok()?;
         // hickory sets TC even when only additional records overflow.
-        if Message::from_vec(&message.to_vec().ok()?).ok()?.metadata.truncation {
-            message.additionals.clear();
+        if Header::from_bytes(&message.to_vec().ok()?).ok()?.truncation {
+            message.additionals.retain(|record| record.record_type() == RecordType::OPT);
         }
         Some(message)
     }
@@ -155,10 +137,7 @@ impl RequestHandler for Handler {
             refusal.metadata.response_code = ResponseCode::Refused;
             refusal
         });
-        let mut builder = MessageResponseBuilder::from_message_request(request);
-        if let Some(edns) = &message.edns {
-            builder.edns(edns);
-        }
+        let builder = MessageResponseBuilder::from_message_request(request);
         let response =
             builder.build(message.metadata, &message.answers, &message.authorities, [], &message.additionals);
         let unsent = Header { metadata: message.metadata, counts: HeaderCounts::default() };

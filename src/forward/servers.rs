@@ -54,19 +54,25 @@ fn read_resolv_conf(path: &Path) -> Result<Vec<SocketAddr>> {
     let text = crate::text::decode(&bytes);
     let mut addresses = Vec::new();
     for (line, number) in text.lines().zip(1..) {
-        let uncommented = line.split(['#', ';']).next().unwrap_or_default();
-        let mut words = uncommented.split_whitespace();
-        if words.next() != Some("nameserver") {
-            continue;
-        }
-        let value = words.next().unwrap_or_default();
-        match parse_address(value) {
-            Some(address) => addresses.push(address),
+        match nameserver(line) {
+            Ok(address) => addresses.extend(address),
             // The C library skips such a line too, so the host may have lived with it for years.
-            None => tracing::warn!("{file}:{number}: skipping {value:?}, which is no IP address"),
+            Err(value) => tracing::warn!("{file}:{number}: skipping {value:?}, which is no IP address"),
         }
     }
     Ok(addresses)
+}
+
+/// `None` for a line that is about something else. An error holds the value that is no address.
+fn nameserver(line: &str) -> Result<Option<SocketAddr>, String> {
+    let (config, _) = resolv_conf::Config::parse_with_errors(line.as_bytes());
+    let value = match (config.nameservers.first(), line.trim_start().strip_prefix("nameserver")) {
+        (Some(server), _) => server.to_string(),
+        // The library refuses a port, and an interface whose name has punctuation, as in fe80::1%br-lan.
+        (None, Some(rest)) => rest.trim_start().split([' ', '\t', '#', ';']).next().unwrap_or_default().to_owned(),
+        (None, None) => return Ok(None),
+    };
+    parse_address(&value).map(Some).ok_or(value)
 }
 
 fn is_own(server: SocketAddr, own: &[SocketAddr]) -> bool {

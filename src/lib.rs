@@ -23,6 +23,7 @@ mod lookup;
 mod metrics;
 mod misses;
 mod net;
+mod problems;
 mod reread;
 mod secret;
 #[cfg(test)]

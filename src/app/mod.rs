@@ -13,7 +13,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
-use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use prometheus_client::registry::Registry;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
@@ -30,7 +29,9 @@ use crate::directory::Directory;
 use crate::lookup::policy::Tables;
 use crate::lookup::{Catalog, Prepared, Rules};
 use crate::misses::Misses;
+use crate::net::descriptors;
 use crate::net::tls::Certificate;
+use crate::problems::{ProblemMetrics, Reporter, Topic};
 use crate::{dns, fatal, forward, http, state};
 
 /// How long requests in flight get at shutdown.
@@ -63,9 +64,7 @@ pub fn serve(flags: &Flags) -> anyhow::Result<()> {
     let logging = Logging::start(&loaded.settings.log);
     fatal::exit_on_panic();
     loaded.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
-    if let Ok((_, hard)) = getrlimit(Resource::RLIMIT_NOFILE) {
-        setrlimit(Resource::RLIMIT_NOFILE, hard, hard).ok();
-    }
+    descriptors::raise_limit();
 
     // Two at least, so that a large sync cannot hold up TCP and HTTP.
     let threads = std::thread::available_parallelism().map_or(2, usize::from).clamp(2, 8);
@@ -82,6 +81,7 @@ async fn run(flags: &Flags, settings: Settings, inherited: Inherited, logging: &
     let mut app = App::start(settings, inherited).await?;
     systemd::ready();
     tokio::spawn(systemd::feed_watchdog());
+    let failed_reload = Reporter::new(Topic::Reload, "settings");
     loop {
         tokio::select! {
             _ = terminate.recv() => break,
@@ -89,8 +89,14 @@ async fn run(flags: &Flags, settings: Settings, inherited: Inherited, logging: &
             _ = hangup.recv() => {
                 systemd::reloading();
                 match app.reload(flags, logging).await {
-                    Ok(()) => tracing::info!("reloaded the settings"),
-                    Err(error) => tracing::error!(error = format!("{error:#}"), "cannot reload; the old settings stay"),
+                    Ok(()) => {
+                        failed_reload.clear();
+                        tracing::info!("reloaded the settings");
+                    }
+                    Err(error) => {
+                        failed_reload.report(format_args!("cannot reload, so the old settings stay: {error:#}"));
+                        tracing::error!(error = format!("{error:#}"), "cannot reload; the old settings stay");
+                    }
                 }
                 systemd::ready();
             }
@@ -122,7 +128,7 @@ impl App {
         let misses = Arc::new(Misses::default());
         let dns = dns::Server::new(Arc::clone(&directory), Arc::clone(&misses), faces.dns, tasks.clone());
         let mut registry = Registry::with_prefix("keyway");
-        for collector in [dns.collector(), forward_stats.collector(), sources.collector()] {
+        for collector in [dns.collector(), forward_stats.collector(), sources.collector(), Box::new(ProblemMetrics)] {
             registry.register_collector(collector);
         }
         let http = http::Server::new(Arc::clone(&directory), misses, registry, faces.http);

@@ -2,6 +2,7 @@
 
 mod allow;
 mod connections;
+pub mod descriptors;
 pub mod tls;
 
 pub use allow::AllowList;

@@ -5,9 +5,9 @@ use serde_json::{Value, json};
 use super::Settings;
 use super::access::Access;
 use super::api::{Login, PATIENCE};
-use super::follower::Scope;
 use super::mirror::Mirror;
 use super::objects::{Item, Kind, Object};
+use super::reflector::Scope;
 use crate::catalog::{ServiceId, Status};
 
 fn item(kind: Kind, name: &str, mut object: Value) -> Item {
@@ -43,6 +43,22 @@ fn the_default_port_is_the_annotated_one_or_the_services_first() {
         mirror.apply(web(json!({"keyway-port": annotation})));
         assert_eq!(served(&mut mirror), [format!("192.0.2.1-{port}")]);
     }
+}
+
+#[test]
+fn annotations_outlive_the_endpoints_which_have_their_zone_and_named_ports() {
+    let mut mirror = Mirror::default();
+    let id = ServiceId::new(None, "default", "web");
+    mirror.apply(web(json!({"keyway-failover": "west", "owner": "shop"})));
+    assert_eq!(Vec::from_iter(mirror.contents().services[&id].meta.iter()), [("keyway-failover", "west")]);
+
+    let ports = json!([{"name": "admin", "port": 9000}, {"name": "http", "port": 8080}]);
+    mirror.apply(slice("a", "web", ports, json!([{"addresses": ["192.0.2.1"], "zone": "a"}])));
+    let contents = mirror.contents();
+    let details = contents.services[&id].instances.iter().find(|one| !one.by_tag_only).unwrap().details();
+    assert_eq!(details.locality.zone, "a");
+    let ports = Vec::from_iter(details.ports.iter().map(|port| (port.name.as_str(), port.port)));
+    assert_eq!(ports, [("admin", 9000), ("http", 8080)]);
 }
 
 #[test]

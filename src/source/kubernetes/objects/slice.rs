@@ -21,6 +21,8 @@ pub struct Endpoint {
     pub addresses: SmallVec<[IpAddr; 1]>,
     pub hostname: Option<Text>,
     pub node: Arc<Node>,
+    /// Empty if it has none.
+    pub zone: Text,
     pub is_ready: bool,
     pub is_terminating: bool,
 }
@@ -38,6 +40,7 @@ struct WireEndpoint {
     conditions: Option<Conditions>,
     hostname: Option<Text>,
     node_name: Option<Text>,
+    zone: Option<Text>,
 }
 
 #[derive(Default, Deserialize)]
@@ -57,6 +60,7 @@ impl Slice {
                 addresses,
                 hostname: endpoint.hostname.filter(|name| !name.is_empty()),
                 node: Arc::new(Node { name: endpoint.node_name.unwrap_or_default(), ..Node::default() }),
+                zone: endpoint.zone.unwrap_or_default(),
                 is_ready: conditions.ready.unwrap_or(true),
                 is_terminating: conditions.terminating.unwrap_or(false),
             })

@@ -17,7 +17,7 @@ use tokio::time::{sleep, timeout};
 use super::Settings;
 use super::access::Access;
 use crate::secret::SecretFile;
-use crate::source::Fault;
+use crate::source::{Fault, FaultKind};
 
 /// For a credential plugin, a reply's head, and a whole page.
 pub const PATIENCE: Duration = Duration::from_secs(30);
@@ -32,12 +32,6 @@ pub struct Api {
     token: Option<SecretFile>,
     /// `host:port`.
     server: String,
-}
-
-/// A fault, with the status that caused it if one did.
-pub struct Failure {
-    pub status: Option<StatusCode>,
-    pub fault: Fault,
 }
 
 /// Logging in may run a credential plugin, which cannot be interrupted. One that hangs is waited for
@@ -71,18 +65,18 @@ impl Api {
     }
 
     /// The body of a successful reply.
-    pub async fn open(&self, request: Request<Vec<u8>>) -> Result<Body, Failure> {
+    pub async fn open(&self, request: Request<Vec<u8>>) -> Result<Body, Fault> {
         let (head, body) = self.send(request, PATIENCE).await?.into_parts();
         if head.status.is_success() {
             return Ok(body);
         }
         let status: Option<Status> = self.read(body).await.ok().and_then(|body| serde_json::from_slice(&body).ok());
-        let mut failure = self.refusal(head.status, &status.map(|status| status.message).unwrap_or_default());
-        if head.status == StatusCode::TOO_MANY_REQUESTS {
-            let asked = head.headers.get("retry-after").and_then(|value| value.to_str().ok()?.parse().ok());
-            failure.fault = failure.fault.retry_after(asked.map_or(USUAL_PAUSE, Duration::from_secs));
-        }
-        Err(failure)
+        let fault = self.refusal(head.status, &status.map(|status| status.message).unwrap_or_default());
+        let asked = head.headers.get("retry-after").and_then(|value| value.to_str().ok()?.parse().ok());
+        Err(match fault.kind() {
+            FaultKind::Limited => fault.retry_after(asked.map_or(USUAL_PAUSE, Duration::from_secs)),
+            _ => fault,
+        })
     }
 
     pub async fn read(&self, body: Body) -> Result<Bytes, Fault> {
@@ -98,7 +92,7 @@ impl Api {
             *request.uri_mut() = hyper::Uri::from_static("/version");
             match self.send(request, PROBE_TIMEOUT).await {
                 // A load balancer's word for a server that it cannot reach.
-                Ok(reply) if reply.status().is_server_error() => return self.refusal(reply.status(), "").fault,
+                Ok(reply) if reply.status().is_server_error() => return self.refusal(reply.status(), ""),
                 // Reading the body frees the connection for the next probe.
                 Ok(reply) => drop(timeout(PROBE_TIMEOUT, self.read(reply.into_body())).await),
                 Err(fault) => return fault,
@@ -106,20 +100,23 @@ impl Api {
         }
     }
 
-    pub fn refusal(&self, status: StatusCode, message: &str) -> Failure {
-        let remedy = match status.as_u16() {
-            401 => "the credentials were rejected; renew the token or certificate",
-            403 => "grant list and watch on services and endpointslices, or narrow `namespaces`",
-            404 => "check the address, and that it runs Kubernetes 1.21 or later",
-            429 => "it is limiting requests; give keyway a higher priority level if this lasts",
-            _ => "check its health and its log",
+    pub fn refusal(&self, status: StatusCode, message: &str) -> Fault {
+        let (kind, remedy) = match status.as_u16() {
+            401 => (FaultKind::Denied, "the credentials were rejected; renew the token or certificate"),
+            403 => (FaultKind::Denied, "grant list and watch on services and endpointslices, or narrow `namespaces`"),
+            404 => (FaultKind::NotFound, "check the address, and that it runs Kubernetes 1.21 or later"),
+            429 => (FaultKind::Limited, "it is limiting requests; give keyway a higher priority level if this lasts"),
+            _ => (FaultKind::Other, "check its health and its log"),
         };
         let message: String = message.chars().take(MAX_EXCERPT).collect();
-        Failure { status: Some(status), fault: Fault::new(format!("{self} answered {status} {message:?}: {remedy}")) }
+        Fault::of(kind, format!("{self} answered {status} {message:?}: {remedy}")).with_status(status.as_u16())
     }
 
     pub fn silent(&self, limit: Duration) -> Fault {
-        Fault::new(format!("{self} was silent for {} s; check that it is not frozen or cut off", limit.as_secs()))
+        Fault::of(
+            FaultKind::Silent,
+            format!("{self} was silent for {} s; check that it is not frozen or cut off", limit.as_secs()),
+        )
     }
 
     async fn send(&self, mut request: Request<Vec<u8>>, limit: Duration) -> Result<Response<Body>, Fault> {
@@ -134,32 +131,33 @@ impl Api {
     }
 
     fn unreachable(&self, error: &(dyn Error + 'static)) -> Fault {
-        let cause = cause(error);
-        let remedy = match cause.to_ascii_lowercase().contains("certificate") {
+        let remedy = match chain(error).any(|error| error.is::<rustls::Error>()) {
             true => "check the certificate authority and the client certificate",
             false => "check that it is running, and its address",
         };
-        Fault::new(format!("cannot reach {self}: {cause}; {remedy}"))
+        Fault::of(FaultKind::Unreachable, format!("cannot reach {self}: {}; {remedy}", cause(error)))
     }
+}
+
+/// The error and its causes. An I/O error's `source` would skip the error that it wraps.
+fn chain<'a>(error: &'a (dyn Error + 'static)) -> impl Iterator<Item = &'a (dyn Error + 'static)> {
+    std::iter::successors(Some(error), |&error| match error.downcast_ref().and_then(std::io::Error::get_ref) {
+        Some(wrapped) => Some(wrapped),
+        None => error.source(),
+    })
 }
 
 /// The root cause. A credential plugin's output is left out, since it holds secrets.
 fn cause(error: &(dyn Error + 'static)) -> String {
     use kube::client::AuthError::{self, AuthExec, AuthExecParse, AuthExecRun};
     let mut text = String::new();
-    for error in std::iter::successors(Some(error), |&error| error.source()) {
+    for error in chain(error) {
         if let Some(AuthExecRun { .. } | AuthExecParse(_) | AuthExec(_)) = error.downcast_ref::<AuthError>() {
             return "the credential plugin failed".to_owned();
         }
         text = error.to_string();
     }
     text
-}
-
-impl From<Fault> for Failure {
-    fn from(fault: Fault) -> Self {
-        Self { status: None, fault }
-    }
 }
 
 impl fmt::Display for Api {

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 
-use super::follower::Scope;
 use super::objects::{Item, Name, Object};
+use super::reflector::Scope;
 use super::registration::registration;
 use crate::catalog::{Contents, Registration, ServiceId, Topology, Update};
 

@@ -2,9 +2,9 @@
 
 mod access;
 mod api;
-mod follower;
 mod mirror;
 mod objects;
+mod reflector;
 mod registration;
 mod session;
 mod settings;

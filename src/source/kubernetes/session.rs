@@ -9,13 +9,13 @@ use tokio::sync::mpsc;
 
 use super::Settings;
 use super::api::{Login, PATIENCE};
-use super::follower::{Event, Follower, Scope};
 use super::mirror::Mirror;
 use super::objects::Kind;
+use super::reflector::{Event, Reflector, Scope};
 use crate::catalog::Update;
 use crate::source::{Attempt, Context, Fault, repeat};
 
-/// Followers wait when this many events are queued.
+/// Reflectors wait when this many events are queued.
 const QUEUE: usize = 256;
 
 pub struct Session {
@@ -44,13 +44,13 @@ impl Attempt for Session {
         let (scopes, context) = (self.scopes(), &self.context);
         let (events, queue) = mpsc::channel(QUEUE);
         let follow = |scope: &Scope| {
-            repeat(Follower { api: &api, context, scope: scope.clone(), events: events.clone(), version: None })
+            repeat(Reflector { api: &api, context, scope: scope.clone(), events: events.clone(), version: None })
         };
-        let mut followers: FuturesUnordered<_> = scopes.iter().map(follow).collect();
+        let mut reflectors: FuturesUnordered<_> = scopes.iter().map(follow).collect();
         tokio::select! {
             fault = api.until_silent() => Err(fault),
             result = publish(&mut self.mirror, context, scopes, queue) => result.map(ControlFlow::Continue),
-            _ = followers.next() => Ok(ControlFlow::Continue(())),
+            _ = reflectors.next() => Ok(ControlFlow::Continue(())),
         }
     }
 

@@ -7,10 +7,11 @@ use foldhash::HashSet;
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 
-use super::wire::{Agent, Allocation, CheckResult, Declaration, Entry, Finding, Namespace, Node};
+use super::wire::{Agent, Allocation, CheckResult, Declaration, Finding, Namespace, Node, ServiceRegistration};
 use crate::catalog::{Text, fold};
+use crate::source::cursor::Cursor;
 use crate::source::remote::{Remote, Reply, Request, segment};
-use crate::source::{Context, Fault};
+use crate::source::{Context, Fault, FaultKind};
 
 /// Short, because only a new request shows that the leader or the token has gone.
 const SERVICES_WAIT: Duration = Duration::from_secs(5);
@@ -31,8 +32,8 @@ pub enum Read {
     Consistent,
     /// From any server.
     Stale,
-    /// From any server, once the table's index has passed this one.
-    After(u64),
+    /// From any server, as the cursor's next request.
+    At(Cursor),
 }
 
 pub struct Indexed<T> {
@@ -61,7 +62,11 @@ impl Api {
         Ok(Indexed { index, value: names.collect() })
     }
 
-    pub async fn entries(&self, (namespace, name): &Name, read: Read) -> Result<Indexed<Vec<Entry>>, Fault> {
+    pub async fn registrations(
+        &self,
+        (namespace, name): &Name,
+        read: Read,
+    ) -> Result<Indexed<Vec<ServiceRegistration>>, Fault> {
         // A URL cannot spell these, and one such name must not stop all others.
         if matches!(name.as_str(), "" | "." | "..") {
             self.context.skipped(format_args!("the service name {name:?}"));
@@ -73,7 +78,9 @@ impl Api {
 
     pub async fn allocations(&self, read: Read) -> Result<Indexed<Vec<Allocation>>, Fault> {
         let request = self.get("/v1/allocations").query("namespace", "*").query("task_states", false);
-        self.table(&read.apply(request, ALLOCATIONS_WAIT)).await
+        let Indexed { index, value } = self.table(&read.apply(request, ALLOCATIONS_WAIT)).await?;
+        // The table has index 0 until the first allocation is made, and a query with that would not block.
+        Ok(Indexed { index: index.max(1), value })
     }
 
     /// A workload identity sees services without any right, but its list of allocations is silently
@@ -82,7 +89,7 @@ impl Api {
         let request = self.get("/v1/allocations").query("namespace", namespace).query("per_page", 1);
         let reply = self.remote.send(&request).await?;
         match reply.status() {
-            403 => Err(Fault::new(format!("{}, {namespace:?} among them", self.denied()))),
+            403 => Err(Fault::of(FaultKind::Denied, format!("{}, {namespace:?} among them", self.denied()))),
             _ => self.accept(reply).await.map(drop),
         }
     }
@@ -124,7 +131,10 @@ impl Api {
     async fn table<T: DeserializeOwned + Send + 'static>(&self, request: &Request) -> Result<Indexed<Vec<T>>, Fault> {
         let reply = self.accept(self.remote.send(&request.clone().limit(MAX_LIST_SIZE)).await?).await?;
         let Some(index) = reply.number("x-nomad-index") else {
-            return Err(Fault::new("the reply has no X-Nomad-Index; check that the address is Nomad's"));
+            return Err(Fault::of(
+                FaultKind::Malformed,
+                "the reply has no X-Nomad-Index; check that the address is Nomad's",
+            ));
         };
         if reply.header("x-nomad-knownleader") == Some("false") {
             return Err(self.leaderless());
@@ -141,13 +151,12 @@ impl Api {
         if reply.status() == 403 {
             return Err(self.denied());
         }
-        reply.success().await.map_err(|fault| match fault.to_string() {
-            text if text.contains("No cluster leader") => self.leaderless(),
-            text if text.contains("No path to region") => {
-                Fault::new("Nomad has no path to the region; check `region` and NOMAD_REGION")
+        reply.success().await.map_err(|fault| match fault.kind() {
+            FaultKind::NoLeader => self.leaderless(),
+            FaultKind::NoPath => {
+                Fault::of(FaultKind::NoPath, "Nomad has no path to the region; check `region` and NOMAD_REGION")
             }
-            // A client that is cut off from its servers, for one.
-            text if text.contains("no servers") => {
+            FaultKind::NoServers => {
                 self.remote.try_another(&fault);
                 fault
             }
@@ -160,11 +169,14 @@ impl Api {
             Some(_) => "Nomad denied the token; check that it exists and has",
             None => "Nomad denied access without a token; set token_file or NOMAD_TOKEN to one that has",
         };
-        Fault::new(format!("{cause} the capability read-job in the namespaces to serve"))
+        Fault::of(FaultKind::Denied, format!("{cause} the capability read-job in the namespaces to serve"))
     }
 
     fn leaderless(&self) -> Fault {
-        let fault = Fault::new("Nomad has no leader; check that a majority of its servers can reach each other");
+        let fault = Fault::of(
+            FaultKind::NoLeader,
+            "Nomad has no leader; check that a majority of its servers can reach each other",
+        );
         self.remote.try_another(&fault);
         fault
     }
@@ -175,8 +187,7 @@ impl Read {
         match self {
             Self::Consistent => request,
             Self::Stale => request.query("stale", ""),
-            // Allocations have index 0 until the first is made, and that would not block.
-            Self::After(index) => request.query("stale", "").blocking(index.max(1), wait),
+            Self::At(cursor) => request.query("stale", "").blocking(cursor.index(), wait),
         }
     }
 }

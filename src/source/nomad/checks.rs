@@ -15,7 +15,7 @@ use tokio::time::{sleep, timeout};
 use super::api::Api;
 use super::wire::Finding;
 use crate::catalog::Text;
-use crate::source::Fault;
+use crate::source::{Fault, FaultKind};
 
 const TIMEOUT: Duration = Duration::from_secs(2);
 const PARALLEL_POLLS: usize = 8;
@@ -104,7 +104,7 @@ async fn round(api: &Api, lane: Arc<Semaphore>, client: Text, mut polls: Vec<Pol
     let one = |Poll { allocation, is_unknown }| {
         let (lane, is_silent) = (&lane, &is_silent);
         async move {
-            let _turn = lane.acquire().await;
+            let _permit = lane.acquire().await;
             let result = match findings(api, &allocation, is_silent).await {
                 Ok(findings) => Polled::Findings(findings),
                 Err(_) if is_unknown && declares_none(api, &allocation).await => Polled::NoneDeclared,
@@ -124,7 +124,7 @@ async fn findings(api: &Api, allocation: &str, is_silent: &AtomicBool) -> Result
         return result;
     }
     is_silent.store(true, Ordering::Relaxed);
-    Err(Fault::new(format!("its client did not answer within {} s", TIMEOUT.as_secs())))
+    Err(Fault::of(FaultKind::Silent, format!("its client did not answer within {} s", TIMEOUT.as_secs())))
 }
 
 async fn declares_none(api: &Api, allocation: &str) -> bool {

@@ -1,4 +1,4 @@
-//! Joins entries, allocations and check results into instances. It does no I/O.
+//! Joins registrations, allocations and check results into instances. It does no I/O.
 
 use std::sync::Arc;
 
@@ -6,7 +6,7 @@ use foldhash::{HashMap, HashSet};
 
 use super::checks::{Poll, Polled};
 use super::tables::Change;
-use super::wire::{Allocation, Entry, Finding};
+use super::wire::{Allocation, Finding, ServiceRegistration};
 use crate::catalog::{Check, Contents, Instance, Node, Registration, ServiceId, Status, Text, Update, fold};
 use crate::source::Fault;
 
@@ -15,7 +15,7 @@ const OWN_CHECK: &str = "nomad:allocation";
 
 #[derive(Default)]
 pub struct Mirror {
-    services: HashMap<ServiceId, Vec<Entry>>,
+    services: HashMap<ServiceId, Vec<ServiceRegistration>>,
     allocations: HashMap<Text, Allocation>,
     old_clients: HashSet<Text>,
     /// By allocation.
@@ -50,18 +50,20 @@ impl Mirror {
     /// its rights, gives too little without saying so.
     pub fn doubts(&self, change: &Change) -> bool {
         match change {
-            Change::Entries(entries) => {
-                let remaining: HashSet<&Text> = entries.iter().map(|entry| &entry.id).collect();
-                let lost = self.entries().filter(|entry| !remaining.contains(&entry.id)).count();
-                let known: HashSet<&Text> = self.entries().map(|entry| &entry.namespace).collect();
-                let may_lack_rights = |entry: &Entry| {
-                    !known.contains(&entry.namespace) && !self.allocations.contains_key(&entry.allocation)
+            Change::Registrations(registrations) => {
+                let remaining: HashSet<&Text> = registrations.iter().map(|registration| &registration.id).collect();
+                let lost = self.registrations().filter(|registration| !remaining.contains(&registration.id)).count();
+                let known: HashSet<&Text> = self.registrations().map(|registration| &registration.namespace).collect();
+                let may_lack_rights = |registration: &ServiceRegistration| {
+                    !known.contains(&registration.namespace) && !self.allocations.contains_key(&registration.allocation)
                 };
-                (lost > 0 && lost * 2 >= self.entries().count()) || entries.iter().any(may_lack_rights)
+                (lost > 0 && lost * 2 >= self.registrations().count()) || registrations.iter().any(may_lack_rights)
             }
             Change::Allocations(allocations) => {
                 let remaining: HashSet<&Text> = allocations.iter().map(|allocation| &allocation.id).collect();
-                self.entries().any(|entry| self.running(entry).is_some() && !remaining.contains(&entry.allocation))
+                self.registrations().any(|registration| {
+                    self.running(registration).is_some() && !remaining.contains(&registration.allocation)
+                })
             }
             Change::OldClients(_) => false,
             Change::WentBack => true,
@@ -70,16 +72,17 @@ impl Mirror {
 
     pub fn apply(&mut self, change: Change) {
         match change {
-            Change::Entries(mut entries) => {
-                entries.sort_by(|a, b| a.id.cmp(&b.id));
-                let mut services: HashMap<ServiceId, Vec<Entry>> = HashMap::default();
-                for entry in entries {
-                    let datacenter = Some(entry.datacenter.as_str()).filter(|name| !name.is_empty());
-                    let id = ServiceId::new(datacenter, &entry.namespace, &entry.service_name);
-                    services.entry(id).or_default().push(entry);
+            Change::Registrations(mut registrations) => {
+                registrations.sort_by(|a, b| a.id.cmp(&b.id));
+                let mut services: HashMap<ServiceId, Vec<ServiceRegistration>> = HashMap::default();
+                for registration in registrations {
+                    let datacenter = Some(registration.datacenter.as_str()).filter(|name| !name.is_empty());
+                    let id = ServiceId::new(datacenter, &registration.namespace, &registration.service_name);
+                    services.entry(id).or_default().push(registration);
                 }
                 replace(&mut self.services, services, &mut self.changed_services);
-                let ids: HashSet<&Text> = self.services.values().flatten().map(|entry| &entry.id).collect();
+                let ids: HashSet<&Text> =
+                    self.services.values().flatten().map(|registration| &registration.id).collect();
                 self.held.retain(|id, _| ids.contains(id));
             }
             Change::Allocations(allocations) => {
@@ -126,8 +129,8 @@ impl Mirror {
     pub fn polls(&self, only_new: bool) -> HashMap<Text, Vec<Poll>> {
         let mut polls: HashMap<Text, Vec<Poll>> = HashMap::default();
         let mut seen = HashSet::default();
-        for entry in self.entries().filter(|entry| !self.old_clients.contains(&entry.node)) {
-            let Some(allocation) = self.running(entry) else { continue };
+        for registration in self.registrations().filter(|registration| !self.old_clients.contains(&registration.node)) {
+            let Some(allocation) = self.running(registration) else { continue };
             let is_unknown = match self.results.get(&allocation.id) {
                 Some(_) if only_new => continue,
                 Some(Results::NoneDeclared(version)) if *version == allocation.job_version => continue,
@@ -135,7 +138,7 @@ impl Mirror {
             };
             if seen.insert(&allocation.id) {
                 polls
-                    .entry(entry.node.clone())
+                    .entry(registration.node.clone())
                     .or_default()
                     .push(Poll { allocation: allocation.id.clone(), is_unknown });
             }
@@ -148,10 +151,13 @@ impl Mirror {
         if self.failing.is_empty() {
             return None;
         }
-        let polled =
-            self.entries().filter(|entry| self.running(entry).is_some() && !self.old_clients.contains(&entry.node));
-        let due = polled.filter(|entry| !matches!(self.results.get(&entry.allocation), Some(Results::NoneDeclared(_))));
-        let causes: Option<Vec<&Fault>> = due.map(|entry| self.failing.get(&entry.allocation)).collect();
+        let polled = self.registrations().filter(|registration| {
+            self.running(registration).is_some() && !self.old_clients.contains(&registration.node)
+        });
+        let due = polled.filter(|registration| {
+            !matches!(self.results.get(&registration.allocation), Some(Results::NoneDeclared(_)))
+        });
+        let causes: Option<Vec<&Fault>> = due.map(|registration| self.failing.get(&registration.allocation)).collect();
         let cause = *causes?.first()?;
         Some(Fault::new(format!(
             "no allocation's check results can be read; check that Nomad can reach its clients. For one of them: {cause}"
@@ -163,11 +169,13 @@ impl Mirror {
         let allocations = std::mem::take(&mut self.changed_allocations);
         let mut changed = std::mem::take(&mut self.changed_services);
         if !allocations.is_empty() {
-            let is_touched = |entries: &[Entry]| entries.iter().any(|entry| allocations.contains(&entry.allocation));
+            let is_touched = |registrations: &[ServiceRegistration]| {
+                registrations.iter().any(|registration| allocations.contains(&registration.allocation))
+            };
             changed.extend(self.services.iter().filter(|(_, all)| is_touched(all)).map(|(id, _)| id.clone()));
         }
         let update = |id: ServiceId| match self.services.get(&id) {
-            Some(entries) => Update::Upsert(id, self.registration(entries)),
+            Some(registrations) => Update::Upsert(id, self.service(registrations)),
             None => Update::Remove(id),
         };
         changed.into_iter().map(update).collect()
@@ -177,42 +185,48 @@ impl Mirror {
     pub fn contents(&mut self) -> Contents {
         self.changed_allocations.clear();
         self.changed_services.clear();
-        let services = self.services.iter().map(|(id, entries)| (id.clone(), self.registration(entries)));
+        let services = self.services.iter().map(|(id, registrations)| (id.clone(), self.service(registrations)));
         Contents { services: services.collect(), ..Contents::default() }
     }
 
     pub fn datacenter_of(&self, node: &str) -> Option<Text> {
-        let is_there = |entry: &&Entry| self.running(entry).is_some_and(|one| one.node_name.eq_ignore_ascii_case(node));
-        self.entries().find(is_there).map(|entry| fold(&entry.datacenter))
+        let is_there = |registration: &&ServiceRegistration| {
+            self.running(registration).is_some_and(|one| one.node_name.eq_ignore_ascii_case(node))
+        };
+        self.registrations().find(is_there).map(|registration| fold(&registration.datacenter))
     }
 
     pub fn datacenters(&self) -> HashSet<&Text> {
         self.services.keys().filter_map(|id| id.datacenter.as_ref()).collect()
     }
 
-    fn entries(&self) -> impl Iterator<Item = &Entry> {
+    fn registrations(&self) -> impl Iterator<Item = &ServiceRegistration> {
         self.services.values().flatten()
     }
 
-    fn running(&self, entry: &Entry) -> Option<&Allocation> {
-        self.allocations.get(&entry.allocation).filter(|allocation| allocation.is_running())
+    fn running(&self, registration: &ServiceRegistration) -> Option<&Allocation> {
+        self.allocations.get(&registration.allocation).filter(|allocation| allocation.is_running())
     }
 
-    fn registration(&self, entries: &[Entry]) -> Arc<Registration> {
-        Arc::new(entries.iter().map(|entry| Arc::new(self.instance(entry))).collect::<Vec<_>>().into())
+    fn service(&self, registrations: &[ServiceRegistration]) -> Arc<Registration> {
+        Arc::new(
+            registrations.iter().map(|registration| Arc::new(self.instance(registration))).collect::<Vec<_>>().into(),
+        )
     }
 
-    fn instance(&self, entry: &Entry) -> Instance {
-        let name = self.allocations.get(&entry.allocation).map(|one| &one.node_name).filter(|name| !name.is_empty());
-        let node = Node { name: name.unwrap_or(&entry.node).clone(), id: entry.node.clone(), ..Node::default() };
-        let checks = self.checks(entry);
+    fn instance(&self, registration: &ServiceRegistration) -> Instance {
+        let name =
+            self.allocations.get(&registration.allocation).map(|one| &one.node_name).filter(|name| !name.is_empty());
+        let node =
+            Node { name: name.unwrap_or(&registration.node).clone(), id: registration.node.clone(), ..Node::default() };
+        let checks = self.checks(registration);
         Instance {
-            id: entry.id.clone(),
-            service: entry.service_name.clone(),
+            id: registration.id.clone(),
+            service: registration.service_name.clone(),
             node: Arc::new(node),
-            address: Some(entry.address.clone()),
-            port: entry.port,
-            tags: entry.tags.clone().unwrap_or_default().into(),
+            address: Some(registration.address.clone()),
+            port: registration.port,
+            tags: registration.tags.clone().unwrap_or_default().into(),
             unchecked: checks.is_none(),
             checks: checks.unwrap_or_default(),
             ..Instance::default()
@@ -220,20 +234,20 @@ impl Mirror {
     }
 
     /// `None` if Nomad cannot check it.
-    fn checks(&self, entry: &Entry) -> Option<Box<[Check]>> {
+    fn checks(&self, registration: &ServiceRegistration) -> Option<Box<[Check]>> {
         let withheld =
             |reason: &str| Some([Check::new(OWN_CHECK, "Nomad allocation", Status::Critical, reason)].into());
-        let allocation = match self.allocations.get(&entry.allocation) {
+        let allocation = match self.allocations.get(&registration.allocation) {
             None => return withheld("Nomad does not list its allocation"),
             Some(one) if !one.is_running() => {
                 return withheld(&format!("its allocation is not running, but {}", one.client_status));
             }
-            Some(_) if self.old_clients.contains(&entry.node) => return None,
+            Some(_) if self.old_clients.contains(&registration.node) => return None,
             Some(allocation) => allocation,
         };
-        match (self.results.get(&allocation.id), self.held.get(&entry.id)) {
+        match (self.results.get(&allocation.id), self.held.get(&registration.id)) {
             (Some(Results::Read { findings, .. }), _) => {
-                let own = findings.iter().filter(|finding| finding.concerns(entry, allocation));
+                let own = findings.iter().filter(|finding| finding.concerns(registration, allocation));
                 Some(own.map(|finding| finding.check.clone()).collect())
             }
             (Some(Results::NoneDeclared(_)), _) => None,

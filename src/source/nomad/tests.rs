@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::checks::Polled;
 use super::mirror::Mirror;
 use super::tables::Change;
-use super::wire::{Allocation, CheckResult, Declaration, Entry, Node};
+use super::wire::{Allocation, CheckResult, Declaration, Node, ServiceRegistration};
 use crate::catalog::Status;
 use crate::source::Fault;
 
@@ -14,7 +14,7 @@ fn parse<T: DeserializeOwned>(value: Value) -> T {
     serde_json::from_value(value).unwrap()
 }
 
-fn entry(allocation: &str, owner: &str) -> Entry {
+fn registration(allocation: &str, owner: &str) -> ServiceRegistration {
     parse(json!({
         "ID": format!("_nomad-task-{allocation}-{owner}-Web-http"), "ServiceName": "Web", "Namespace": "default",
         "Datacenter": "dc1", "NodeID": "n1", "AllocID": allocation, "Tags": null, "Address": "192.0.2.1", "Port": 80,
@@ -36,7 +36,7 @@ fn failed() -> Polled {
 }
 
 fn filled(mut mirror: Mirror, allocations: &[&str]) -> Mirror {
-    mirror.apply(Change::Entries(allocations.iter().map(|id| entry(id, "group-g")).collect()));
+    mirror.apply(Change::Registrations(allocations.iter().map(|id| registration(id, "group-g")).collect()));
     mirror.apply(Change::Allocations(allocations.iter().map(|id| allocation(id, "running")).collect()));
     mirror
 }
@@ -74,7 +74,7 @@ fn only_a_running_allocation_that_passes_is_served() {
 #[test]
 fn a_result_applies_to_its_own_task_or_group() {
     let mut mirror = filled(Mirror::default(), &["a"]);
-    mirror.apply(Change::Entries(["app", "app-2", "group-g"].map(|owner| entry("a", owner)).into()));
+    mirror.apply(Change::Registrations(["app", "app-2", "group-g"].map(|owner| registration("a", owner)).into()));
     mirror.record("a".into(), polled(Some("app"), "failure"));
     assert_eq!(verdicts(&mut mirror), ["served", "down", "served"]);
     mirror.record("a".into(), polled(None, "failure"));
@@ -132,7 +132,7 @@ fn only_checks_that_nomad_runs_for_this_group_count_as_declared() {
 #[test]
 fn a_mass_removal_is_doubted() {
     let mirror = filled(Mirror::default(), &["a", "b", "c"]);
-    let keeping = |ids: &[&str]| Change::Entries(ids.iter().map(|id| entry(id, "group-g")).collect());
+    let keeping = |ids: &[&str]| Change::Registrations(ids.iter().map(|id| registration(id, "group-g")).collect());
     assert!(!mirror.doubts(&keeping(&["a", "b"])));
     assert!(mirror.doubts(&keeping(&["a"])) && mirror.doubts(&Change::Allocations(Vec::new())));
     assert!(!mirror.doubts(&Change::Allocations(["a", "b", "c"].map(|id| allocation(id, "lost")).into())));

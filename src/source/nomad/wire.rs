@@ -20,7 +20,7 @@ pub struct Listed {
 /// One instance of a service.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(rename_all = "PascalCase")]
-pub struct Entry {
+pub struct ServiceRegistration {
     #[serde(rename = "ID")]
     pub id: Text,
     pub service_name: Text,
@@ -149,13 +149,15 @@ impl From<CheckResult> for Finding {
 }
 
 impl Finding {
-    /// A result names only its service and task. An entry's task shows only in its ID, which is
+    /// A result names only its service and task. A registration's task shows only in its ID, which is
     /// `_nomad-task-<allocation>-<task, or group-NAME>-<service>-<port>`.
-    pub fn concerns(&self, entry: &Entry, allocation: &Allocation) -> bool {
-        if self.service != entry.service_name {
+    pub fn concerns(&self, registration: &ServiceRegistration, allocation: &Allocation) -> bool {
+        if self.service != registration.service_name {
             return false;
         }
-        let Some(rest) = entry.id.strip_prefix(&format!("_nomad-task-{}-", entry.allocation)) else { return true };
+        let Some(rest) = registration.id.strip_prefix(&format!("_nomad-task-{}-", registration.allocation)) else {
+            return true;
+        };
         rest.starts_with(&match &self.task {
             Some(task) => format!("{task}-{}-", self.service),
             None => format!("group-{}-{}-", allocation.task_group, self.service),

@@ -1,5 +1,6 @@
-//! Lists one kind of object, then watches it. kube's own watcher is not used because it cannot say
-//! when a watch is open again, and one malformed object fails its whole list.
+//! Lists one kind of object and then watches it, as the reflector of Kubernetes's own client does.
+//! kube's watcher is not used because it cannot say when a watch is open again, and one malformed
+//! object fails its whole list.
 
 use std::ops::ControlFlow;
 use std::time::Duration;
@@ -17,10 +18,10 @@ use tokio::time::{Instant, sleep_until, timeout};
 use tokio_util::codec::{FramedRead, LinesCodec};
 use tokio_util::io::StreamReader;
 
-use super::api::{Api, Failure};
+use super::api::Api;
 use super::objects::{Item, Kind};
 use super::settings::Namespace;
-use crate::source::{Attempt, Context, Fault};
+use crate::source::{Attempt, Context, Fault, FaultKind};
 
 const PAGE: u32 = 250;
 const MAX_EVENT_SIZE: usize = 16 << 20;
@@ -46,7 +47,7 @@ pub enum Event {
     Failed(Fault),
 }
 
-pub struct Follower<'a> {
+pub struct Reflector<'a> {
     pub api: &'a Api,
     pub context: &'a Context,
     pub scope: Scope,
@@ -82,18 +83,18 @@ struct Versioned {
     metadata: Position,
 }
 
-impl Attempt for Follower<'_> {
+impl Attempt for Reflector<'_> {
     async fn attempt(&mut self) -> Result<ControlFlow<()>, Fault> {
         let started = Instant::now();
         let is_resuming = self.version.is_some();
         let is_optional = self.scope.kind == Kind::Route;
-        if let Err(Failure { status, fault }) = self.follow().await {
+        if let Err(fault) = self.follow().await {
             self.version = None;
-            match status {
-                Some(StatusCode::GONE) if is_resuming => {
+            match fault.status() {
+                Some(410) if is_resuming => {
                     tracing::debug!(source = self.context.sink.source(), "the watch has expired; listing again");
                 }
-                Some(StatusCode::NOT_FOUND | StatusCode::FORBIDDEN) if is_optional => {
+                Some(403 | 404) if is_optional => {
                     self.send(Event::Listed(self.scope.clone(), Vec::new())).await;
                     return Err(fault.retry_after(KNATIVE_PAUSE));
                 }
@@ -113,9 +114,9 @@ impl Attempt for Follower<'_> {
     }
 }
 
-impl Follower<'_> {
+impl Reflector<'_> {
     /// Returns when the watch ends.
-    async fn follow(&mut self) -> Result<(), Failure> {
+    async fn follow(&mut self) -> Result<(), Fault> {
         let (version, listed) = match self.version.take() {
             Some(version) => (version, None),
             None => self.list().await.map(|(version, items)| (version, Some(items)))?,
@@ -128,10 +129,10 @@ impl Follower<'_> {
             self.send(Event::Listed(self.scope.clone(), items)).await;
         }
         let limit = Duration::from_secs(seconds.into()) + WATCH_SLACK;
-        timeout(limit, self.watch(body)).await.unwrap_or_else(|_| Err(self.api.silent(WATCH_SLACK).into()))
+        timeout(limit, self.watch(body)).await.unwrap_or_else(|_| Err(self.api.silent(WATCH_SLACK)))
     }
 
-    async fn list(&self) -> Result<(String, Vec<Item>), Failure> {
+    async fn list(&self) -> Result<(String, Vec<Item>), Fault> {
         let mut items = Vec::new();
         let mut parameters = ListParams::default().limit(PAGE);
         loop {
@@ -149,7 +150,7 @@ impl Follower<'_> {
         }
     }
 
-    async fn watch(&mut self, body: Body) -> Result<(), Failure> {
+    async fn watch(&mut self, body: Body) -> Result<(), Fault> {
         let bytes = StreamReader::new(body.into_data_stream().map_err(std::io::Error::other));
         let mut lines = FramedRead::new(bytes, LinesCodec::new_with_max_length(MAX_EVENT_SIZE));
         while let Some(line) = lines.next().await {
@@ -194,12 +195,15 @@ impl Follower<'_> {
         })
     }
 
-    fn unreadable(&self, error: &dyn std::error::Error) -> Failure {
-        Fault::new(format!("{} sent a reply that cannot be read ({error:.200}); check the address", self.api)).into()
+    fn unreadable(&self, error: &dyn std::error::Error) -> Fault {
+        Fault::of(
+            FaultKind::Malformed,
+            format!("{} sent a reply that cannot be read ({error:.200}); check the address", self.api),
+        )
     }
 
     async fn send(&self, event: Event) {
-        // The session outlives its followers.
+        // The session outlives its reflectors.
         self.events.send(event).await.ok();
     }
 }

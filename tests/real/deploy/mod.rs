@@ -1,8 +1,10 @@
 //! The files under `deploy/` that no other test uses, and the manual's examples.
 
+mod host;
 mod manual;
 mod monitoring;
 mod package;
+mod systemd;
 
 use std::path::{Path, PathBuf};
 

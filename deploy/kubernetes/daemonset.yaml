@@ -5,6 +5,14 @@
 # Build the image from deploy/docker/Dockerfile, and push it where the nodes can pull it. Then:
 #
 #   kubectl apply -f rbac.yaml -f configmap.yaml -f daemonset.yaml
+apiVersion: scheduling.k8s.io/v1
+kind: PriorityClass
+metadata:
+  name: keyway
+# The highest that is not a system class. Some clusters admit those only in a namespace with a quota for them.
+value: 1000000000
+description: Keeps a node's keyway running when the node is short of room.
+---
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:
@@ -27,7 +35,7 @@ spec:
       serviceAccountName: keyway
       # Kubernetes would otherwise set KEYWAY_* variables for the Service below.
       enableServiceLinks: false
-      priorityClassName: system-node-critical
+      priorityClassName: keyway
       nodeSelector:
         kubernetes.io/os: linux
       # It must run wherever CoreDNS does.
@@ -53,6 +61,10 @@ spec:
             - {name: dns, containerPort: 8653, protocol: UDP}
             - {name: dns-tcp, containerPort: 8653, protocol: TCP}
             - {name: http, containerPort: 8680, protocol: TCP}
+          # Queries keep coming until kube-proxy has learned that the pod is stopping.
+          lifecycle:
+            preStop:
+              exec: {command: [sleep, "10"]}
           livenessProbe:
             httpGet: {path: /healthz, port: http}
             timeoutSeconds: 3

@@ -37,6 +37,14 @@ job "keyway" {
       }
     }
 
+    # By default Nomad gives up after two restarts, and never places a system job's task again.
+    restart {
+      mode     = "delay"
+      delay    = "1s"
+      attempts = 10
+      interval = "15s"
+    }
+
     # Keeps the state file when the job is updated.
     ephemeral_disk {
       sticky = true

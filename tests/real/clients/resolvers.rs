@@ -1,6 +1,7 @@
 //! Unbound and dnsmasq in front of keyway, with the files in deploy/unbound and deploy/dnsmasq.
 
 use std::fs;
+use std::path::Path;
 use std::process::Command;
 
 use tempfile::TempDir;
@@ -41,11 +42,23 @@ fn start_resolver(command: &mut Command) -> Process {
 }
 
 fn unbound() -> Process {
+    unbound_with(&shipped("unbound/keyway.conf"))
+}
+
+fn unbound_with(file: &Path) -> Process {
     let folder = TempDir::new().unwrap();
     let main = folder.path().join("unbound.conf");
-    let include = format!("include-toplevel: {:?}\n", shipped("unbound/keyway.conf"));
+    let include = format!("include-toplevel: {file:?}\n");
     fs::write(&main, UNBOUND_MAIN.to_owned() + &include).unwrap();
     start_resolver(program("unbound").args(["-d", "-c"]).arg(main))
+}
+
+fn dnsmasq_with(file: &Path) -> Process {
+    start_resolver(
+        program("dnsmasq")
+            .args(["--no-daemon", "--no-resolv", "--no-hosts", "--stop-dns-rebind", "--bogus-priv"])
+            .arg(format!("--conf-file={}", file.display())),
+    )
 }
 
 fn assert_serves_the_catalog(keyway: &Keyway) {
@@ -103,11 +116,31 @@ fn the_same_unbound_cannot_resolve_through_consul() {
 fn dnsmasq_resolves_with_rebinding_protection_on() {
     in_namespace(|| {
         let keyway = Keyway::builder().no_listen_flags().catalog(catalog()).start();
-        let _dnsmasq = start_resolver(
-            program("dnsmasq")
-                .args(["--no-daemon", "--no-resolv", "--no-hosts", "--stop-dns-rebind"])
-                .arg(format!("--conf-file={}", shipped("dnsmasq/keyway.conf").display())),
-        );
+        let _dnsmasq = dnsmasq_with(&shipped("dnsmasq/keyway.conf"));
         assert_serves_the_catalog(&keyway);
+    });
+}
+
+#[test]
+fn the_examples_add_an_alternative_domain_and_a_reverse_zone() {
+    in_namespace(|| {
+        let builder = Keyway::builder().no_listen_flags().settings("alt_domains = ['consul.example.com']");
+        let keyway = builder.catalog(catalog()).start();
+        for (name, start) in [("unbound", unbound_with as fn(&Path) -> Process), ("dnsmasq", dnsmasq_with)] {
+            // A comment has a space after its `#`, and an example has none.
+            let enabled = |line: &str| match line.trim_start().strip_prefix('#') {
+                Some(example) if example.starts_with(char::is_alphabetic) => format!("{example}\n"),
+                _ => format!("{line}\n"),
+            };
+            let text = fs::read_to_string(shipped(&format!("{name}/keyway.conf"))).unwrap();
+            keyway.write(name, text.lines().map(enabled).collect::<String>());
+            let _resolver = start(&keyway.path(name));
+
+            for domain in ["consul", "consul.example.com"] {
+                assert_eq!(resolver().addresses(&format!("web.service.{domain}")), addresses("10.0.1", 20), "{name}");
+            }
+            let pointers = resolver().ask("7.1.0.10.in-addr.arpa", PTR).answer_lines();
+            assert_eq!(pointers, ["7.1.0.10.in-addr.arpa. 0 IN PTR web.service.dc1.consul."], "{name}");
+        }
     });
 }

@@ -34,6 +34,10 @@ fn the_installed_package_becomes_the_hosts_nameserver() {
         assert!(!verified.stderr.contains("keyway"), "{}", verified.stderr);
         verified.success();
 
+        let depends = run(program("dpkg-deb").arg("--field").arg(path(package.trim())).arg("Depends")).success();
+        let owner = run(program("dpkg-query").args(["--search", "*/bin/kill"])).success();
+        assert!(unit.contains("=/bin/kill ") && depends.contains(owner.split(':').next().unwrap()), "{depends}");
+
         let start = unit.lines().find_map(|line| line.strip_prefix("ExecStart=")).unwrap();
         let start = start.replace("/etc/keyway", path("etc/keyway").to_str().unwrap());
         let mut words = start.split(' ');

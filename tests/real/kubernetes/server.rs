@@ -134,7 +134,8 @@ pub fn path_of(object: &Value) -> String {
     let root = if version == "v1" { "api" } else { "apis" };
     let namespace = object["metadata"]["namespace"].as_str().map(|name| format!("/namespaces/{name}"));
     let name = object["metadata"]["name"].as_str().unwrap();
-    format!("/{root}/{version}{}/{}s/{name}", namespace.unwrap_or_default(), kind.to_lowercase())
+    let ending = if kind.ends_with('s') { "es" } else { "s" };
+    format!("/{root}/{version}{}/{}{ending}/{name}", namespace.unwrap_or_default(), kind.to_lowercase())
 }
 
 /// `name` is `<service>` or `<service>.<namespace>`.

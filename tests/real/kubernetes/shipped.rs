@@ -22,6 +22,7 @@ pub fn the_manifests_run_with_their_own_rights(cluster: &Cluster) {
     let object = |kind: &str| objects.iter().find(|object| object["kind"] == kind).unwrap();
     let pod = &object("DaemonSet")["spec"]["template"]["spec"];
     let container = &pod["containers"][0];
+    a_pod_is_admitted_and_outlasts_its_endpoint(cluster, pod);
     mount_service_account(cluster, pod["serviceAccountName"].as_str().unwrap());
 
     // The volumes become folders in keyway's working directory.
@@ -62,6 +63,18 @@ pub fn the_manifests_run_with_their_own_rights(cluster: &Cluster) {
     cluster.apply(&headless("late"));
     cluster.apply(&slice("late", "a", [endpoint("192.0.2.61", true)]));
     wait_for_addresses(dns, "late.service.consul", &["192.0.2.61"]);
+}
+
+fn a_pod_is_admitted_and_outlasts_its_endpoint(cluster: &Cluster, spec: &Value) {
+    let pod = json!({"metadata": {"name": "keyway"}, "spec": spec});
+    let admitted = &cluster.api.post("/api/v1/namespaces/keyway/pods?dryRun=All", &pod).ok().json()["spec"];
+    // The system classes start at twice this.
+    assert_eq!(admitted["priority"], 1_000_000_000);
+
+    // keyway takes up to 15 s to finish its requests and save its state.
+    let command = &admitted["containers"][0]["lifecycle"]["preStop"]["exec"]["command"];
+    let delay: u64 = command[1].as_str().unwrap().parse().unwrap();
+    assert!(command[0] == "sleep" && delay + 15 <= admitted["terminationGracePeriodSeconds"].as_u64().unwrap());
 }
 
 /// Gives the object as the server stored it. A warning, such as Pod Security's, fails the test.

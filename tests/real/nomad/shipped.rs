@@ -29,6 +29,18 @@ pub fn the_system_job_serves_with_its_policy(nomad: &Nomad, name: &str, port: u1
     wait_for_ports(dns, name, &[port]);
     wait_for_ports(dns, "keyway.service.east.consul", &[8680]);
 
+    // Nomad's default would give up at the third.
+    let allocation = nomad.api.json("/v1/job/keyway/allocations")[0]["ID"].as_str().unwrap().to_owned();
+    let task = || nomad.api.json(&format!("/v1/allocation/{allocation}"))["TaskStates"]["keyway"].take();
+    for crash in 1..=3 {
+        run(&mut nomad.command(&["alloc", "signal", "-s", "SIGKILL", &allocation])).success();
+        eventually("a restart", || {
+            let task = task();
+            task["Restarts"] == crash && task["State"] == "running"
+        });
+    }
+    eventually("the last restart to serve", || dns.try_ask(name, SRV).is_ok_and(|reply| reply.ports() == [port]));
+
     // Running it would take Docker and the CNI plugins.
     run(&mut nomad.command(&["job", "validate", &path("bridge-task.nomad.hcl")])).success();
 }

@@ -2,13 +2,15 @@
 
 use std::io::{self, ErrorKind};
 use std::net::{SocketAddr, TcpListener, UdpSocket};
-use std::os::unix::fs::FileTypeExt;
+use std::os::unix::fs::{FileTypeExt, PermissionsExt};
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::Path;
 
 use anyhow::{anyhow, bail};
 use listenfd::ListenFd;
-use socket2::{Domain, SockRef, Socket, Type};
+use socket2::{Domain, SockAddr, SockRef, Socket, Type};
+
+use crate::http::SocketMode;
 
 /// The kernel lowers this to `net.core.rmem_max`.
 const RECEIVE_BUFFER: usize = 4 << 20;
@@ -85,11 +87,11 @@ impl Inherited {
         Ok(listener)
     }
 
-    pub fn unix(&mut self, path: &Path) -> anyhow::Result<UnixListener> {
+    pub fn unix(&mut self, path: &Path, mode: Option<SocketMode>) -> anyhow::Result<UnixListener> {
         let is_at_path =
             |listener: &mut UnixListener| listener.local_addr().is_ok_and(|at| at.as_pathname() == Some(path));
         let listener =
-            self.unix.extract_if(.., is_at_path).next().map_or_else(|| bind_unix(path), Ok).map_err(|error| {
+            self.unix.extract_if(.., is_at_path).next().map_or_else(|| bind_unix(path, mode), Ok).map_err(|error| {
                 anyhow!(
                     "cannot listen on {}: {error}; its folder must exist and be writable, and the path free",
                     path.display()
@@ -126,12 +128,27 @@ fn socket(port: Port, kind: Type) -> io::Result<Socket> {
 }
 
 /// Replaces a socket file that nobody listens on any more, but no other file.
-fn bind_unix(path: &Path) -> io::Result<UnixListener> {
+fn bind_unix(path: &Path, mode: Option<SocketMode>) -> io::Result<UnixListener> {
     let is_socket = std::fs::symlink_metadata(path).is_ok_and(|file| file.file_type().is_socket());
     if is_socket && UnixStream::connect(path).is_err_and(|error| error.kind() == ErrorKind::ConnectionRefused) {
         std::fs::remove_file(path)?;
     }
-    UnixListener::bind(path)
+    let socket = Socket::new(Domain::UNIX, Type::STREAM, None)?;
+    socket.bind(&SockAddr::unix(path)?)?;
+    // Before listening, or a client could get in under the umask's wider mode.
+    set_mode(path, mode)?;
+    socket.listen(BACKLOG)?;
+    Ok(socket.into())
+}
+
+/// Leaves a socket that has the mode alone, since systemd's belongs to root.
+pub fn set_mode(path: &Path, mode: Option<SocketMode>) -> io::Result<()> {
+    match mode.map(SocketMode::bits) {
+        Some(bits) if std::fs::metadata(path)?.permissions().mode() & 0o777 != bits => {
+            std::fs::set_permissions(path, std::fs::Permissions::from_mode(bits))
+        }
+        _ => Ok(()),
+    }
 }
 
 fn explain(error: &io::Error, address: SocketAddr) -> anyhow::Error {

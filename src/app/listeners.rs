@@ -6,10 +6,11 @@ use std::net::{SocketAddr, TcpListener, UdpSocket};
 use std::os::unix::net::UnixListener;
 use std::sync::Arc;
 
+use anyhow::Context;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use super::bind::{Inherited, Port};
+use super::bind::{Inherited, Port, set_mode};
 use crate::config::Settings;
 use crate::dns::{self, Face, ServerCertificate};
 use crate::fatal;
@@ -89,6 +90,13 @@ fn bind_missing(settings: &Settings, open: &[Place], inherited: &mut Inherited) 
             None => bind(role, &listen, settings, inherited).map(|(place, sockets)| (place, Some(sockets)))?,
         });
     }
+    for (place, _) in &bound {
+        if let Listen::Unix(path) = &place.actual {
+            set_mode(path, settings.http.socket_mode).with_context(|| {
+                format!("cannot apply http.socket_mode to {}; for systemd's socket, set SocketMode=", path.display())
+            })?;
+        }
+    }
     Ok(Bound(bound))
 }
 
@@ -101,7 +109,9 @@ fn bind(
     let place = |actual| Place { role, asked: Some(listen.clone()), actual };
     let address = match listen {
         Listen::Tcp(address) => *address,
-        Listen::Unix(path) => return Ok((place(listen.clone()), Sockets::HttpUnix(inherited.unix(path)?))),
+        Listen::Unix(path) => {
+            return Ok((place(listen.clone()), Sockets::HttpUnix(inherited.unix(path, settings.http.socket_mode)?)));
+        }
     };
     let shares_port = |other: &Listen| matches!(other, Listen::Tcp(v4) if v4.is_ipv4() && v4.port() == address.port());
     let port = Port {

@@ -115,7 +115,7 @@ impl Client {
             }
             _ => bail!("--http: write host:port, https://host:port or unix:///path"),
         };
-        let token = given(&connection.token_file).map(|path| SecretFile::open(&path)).transpose()?;
+        let token = given(&connection.token_file).map(|path| SecretFile::open_rotating(&path)).transpose()?;
         Ok(Self { inner: builder.build()?, origin, base, token, timeout: connection.timeout })
     }
 

@@ -23,7 +23,7 @@ pub use explain::{Conclusion, Explanation};
 pub use failure::{ErrorBody, Failure};
 pub use operations::{SourceStatus, Status};
 pub use server::{Listener, Permit, Streams};
-pub use settings::{Checked, Listen, Settings};
+pub use settings::{Checked, Listen, Settings, SocketMode};
 pub use views::{AddrView, FolderView, InstanceView, NodeKeyView, ServiceView};
 
 use crate::directory::Directory;
@@ -39,6 +39,8 @@ pub struct Server {
     misses: Arc<Misses>,
     registry: Registry,
     settings: ArcSwap<Checked>,
+    /// The tokens or the allow-list may have changed.
+    access_changed: tokio::sync::Notify,
     connections: Arc<Connections>,
     metrics: server::Metrics,
 }
@@ -50,6 +52,7 @@ impl Server {
         Arc::new(Self {
             metrics: server::Metrics::register(&mut registry, &connections),
             settings: ArcSwap::from_pointee(settings),
+            access_changed: tokio::sync::Notify::new(),
             answers: answers::Answers::new(Arc::clone(&directory)),
             outside: consul::Outside::default(),
             directory,
@@ -67,5 +70,6 @@ impl Server {
     /// Called on every reload. Open connections keep their certificate and time limits.
     pub fn configure(&self, settings: Checked) {
         self.settings.store(Arc::new(settings));
+        self.access_changed.notify_waiters();
     }
 }

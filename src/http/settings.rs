@@ -22,6 +22,9 @@ const LONGEST_TIMEOUT: Duration = Duration::from_hours(24);
 #[serde(default, deny_unknown_fields)]
 pub struct Settings {
     pub listen: Vec<Listen>,
+    /// Without it, the umask decides.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub socket_mode: Option<SocketMode>,
     pub allow: AllowList,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub token_file: Option<PathBuf>,
@@ -53,6 +56,11 @@ pub enum Listen {
     Unix(PathBuf),
 }
 
+/// The permissions of a unix socket's file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(try_from = "String", into = "String")]
+pub struct SocketMode(u32);
+
 /// Settings whose files have been read, so that putting them in force cannot fail.
 pub struct Checked {
     pub(super) plain: Settings,
@@ -64,6 +72,7 @@ impl Default for Settings {
     fn default() -> Self {
         Self {
             listen: vec![Listen::Tcp((Ipv4Addr::LOCALHOST, 8680).into())],
+            socket_mode: None,
             allow: AllowList::default(),
             token_file: None,
             max_connections: const { NonZeroUsize::new(16_384).unwrap() },
@@ -83,7 +92,7 @@ impl Settings {
         }
         Ok(Checked {
             plain: self.clone(),
-            token: self.token_file.as_deref().map(SecretFile::open).transpose()?,
+            token: self.token_file.as_deref().map(SecretFile::open_rotating).transpose()?,
             tls: self.tls.as_ref().map(Tls::acceptor).transpose()?,
         })
     }
@@ -108,6 +117,30 @@ impl Tls {
             .with_cert_resolver(Certificate::load(&self.cert_file, &self.key_file)?);
         config.alpn_protocols = vec![b"http/1.1".to_vec()];
         Ok(Arc::new(config).into())
+    }
+}
+
+impl SocketMode {
+    pub fn bits(self) -> u32 {
+        self.0
+    }
+}
+
+impl TryFrom<String> for SocketMode {
+    type Error = String;
+
+    /// TOML's `0o660` arrives here as 432. Read as octal, no usual mode written that way would let its owner in.
+    fn try_from(text: String) -> Result<Self, String> {
+        match u32::from_str_radix(&text, 8) {
+            Ok(bits @ 0o600..=0o777) => Ok(Self(bits)),
+            _ => Err("write a mode from \"0600\" to \"0777\" in quotes, such as \"0660\"".into()),
+        }
+    }
+}
+
+impl From<SocketMode> for String {
+    fn from(mode: SocketMode) -> Self {
+        format!("{:04o}", mode.0)
     }
 }
 

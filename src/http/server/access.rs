@@ -1,14 +1,66 @@
 //! The allow-list and the token.
 
+use std::future::poll_fn;
 use std::net::IpAddr;
+use std::pin::pin;
+use std::sync::Arc;
+use std::task::Poll;
 
 use axum::http::{HeaderMap, Request, StatusCode, header};
 use base64::prelude::{BASE64_STANDARD, Engine};
-use subtle::ConstantTimeEq;
 
-use crate::http::{Checked, Failure};
+use crate::http::{Checked, Failure, Server};
+use crate::reread;
+use crate::secret::SecretFile;
 
 const OPEN_ROUTES: [&str; 2] = ["/healthz", "/readyz"];
+
+/// Who made a request, kept so that one that lasts can be checked again.
+#[derive(Clone, Default)]
+pub struct Caller {
+    client: Option<IpAddr>,
+    /// `None` on a route that needs no token.
+    tokens: Option<Arc<[Vec<u8>]>>,
+}
+
+impl Caller {
+    pub fn of<B>(client: Option<IpAddr>, request: &Request<B>) -> Self {
+        Self { client, tokens: needs_token(request).then(|| presented(request.headers()).collect()) }
+    }
+
+    pub fn check(&self, settings: &Checked) -> Result<(), Failure> {
+        check_client(settings, self.client)?;
+        self.tokens.as_ref().map_or(Ok(()), |tokens| check_tokens(settings, tokens.iter()))
+    }
+
+    /// Completes when the caller would no longer be let in.
+    pub async fn shut_out(&self, server: &Server) {
+        let mut changed = pin!(server.access_changed.notified());
+        // Checking at every poll keeps a stream from sending anything between the moment that
+        // some request reads the new token file and the moment that the change is announced.
+        poll_fn(|context| {
+            while changed.as_mut().poll(context).is_ready() {
+                changed.set(server.access_changed.notified());
+            }
+            if self.check(&server.settings.load()).is_ok() { Poll::Pending } else { Poll::Ready(()) }
+        })
+        .await;
+    }
+}
+
+/// Announces changes to the token file, which an idle stream would not otherwise notice. It never ends.
+pub async fn follow_token_file(server: &Server) {
+    let tokens = || server.settings.load().token.as_ref().map(SecretFile::all);
+    let mut known = tokens();
+    loop {
+        tokio::time::sleep(reread::INTERVAL).await;
+        let current = tokens();
+        if current != known {
+            known = current;
+            server.access_changed.notify_waiters();
+        }
+    }
+}
 
 pub fn check_client(settings: &Checked, client: Option<IpAddr>) -> Result<(), Failure> {
     match client.filter(|client| !settings.plain.allow.allows(*client)) {
@@ -23,8 +75,19 @@ pub fn check_client(settings: &Checked, client: Option<IpAddr>) -> Result<(), Fa
 /// Checks the client again, since a reload may have narrowed the list under an open connection.
 pub fn check_request<B>(settings: &Checked, client: Option<IpAddr>, request: &Request<B>) -> Result<(), Failure> {
     check_client(settings, client)?;
-    let is_open = settings.token.is_none() || OPEN_ROUTES.contains(&request.uri().path());
-    if is_open || presented(request.headers()).any(|token| is_own_token(settings, &token)) {
+    if settings.token.is_some() && needs_token(request) {
+        check_tokens(settings, presented(request.headers()))
+    } else {
+        Ok(())
+    }
+}
+
+fn needs_token<B>(request: &Request<B>) -> bool {
+    !OPEN_ROUTES.contains(&request.uri().path())
+}
+
+fn check_tokens(settings: &Checked, mut given: impl Iterator<Item = impl AsRef<[u8]>>) -> Result<(), Failure> {
+    if settings.token.is_none() || given.any(|token| is_own_token(settings, token.as_ref())) {
         return Ok(());
     }
     let message = "the token is missing or wrong; send the one in http.token_file as \"Authorization: Bearer\", \
@@ -33,7 +96,7 @@ pub fn check_request<B>(settings: &Checked, client: Option<IpAddr>, request: &Re
 }
 
 pub fn is_own_token(settings: &Checked, given: &[u8]) -> bool {
-    settings.token.as_ref().is_some_and(|file| file.current().expose().as_bytes().ct_eq(given).into())
+    settings.token.as_ref().is_some_and(|file| file.all().contains(given))
 }
 
 /// Consul's own client library cannot send a bearer token, hence the other two ways.

@@ -21,6 +21,7 @@ use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 use tower_service::Service;
 
+use super::access::Caller;
 use super::{Socket, access, metrics};
 use crate::http::{Server, tree};
 use crate::key::Key;
@@ -103,9 +104,12 @@ impl Connection {
         let response = match access.map(|()| tree::kept(&self.server, request.method(), request.uri())) {
             Ok(Some(response)) => response,
             Ok(None) => {
-                request.extensions_mut().insert(self.stop.clone());
+                let caller = Caller::of(self.client, &request);
+                request.extensions_mut().insert((self.stop.clone(), caller.clone()));
                 // Boxed, since hyper moves this future for every request.
-                Box::pin(self.router.clone().call(request)).await?
+                let response = Box::pin(self.router.clone().call(request)).await?;
+                // A blocking request may have outlasted its token.
+                caller.check(&self.server.settings.load()).map_or_else(IntoResponse::into_response, |()| response)
             }
             Err(failure) => failure.into_response(),
         };

@@ -11,6 +11,7 @@ use std::time::Duration;
 
 use axum::Router;
 use axum::http::StatusCode;
+use futures_util::future::join;
 use socket2::{SockRef, TcpKeepalive};
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 use tokio::time::timeout;
@@ -58,7 +59,7 @@ impl Server {
     pub async fn serve(self: Arc<Self>, listener: Listener, stop: CancellationToken) {
         let router = routes::router(Arc::clone(&self));
         let door = Door { server: self, router, stop, admitted: TaskTracker::new(), refused: TaskTracker::new() };
-        door.stop.run_until_cancelled(door.accept_all(listener)).await;
+        door.stop.run_until_cancelled(join(door.accept_all(listener), access::follow_token_file(&door.server))).await;
         door.admitted.close();
         if timeout(DRAIN, door.admitted.wait()).await.is_err() {
             tracing::warn!(connections = door.admitted.len(), "not waiting any longer for slow HTTP clients");

@@ -6,7 +6,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::ensure;
-use reqwest::header::AUTHORIZATION;
 use tokio::net::{TcpStream, UnixStream};
 use tokio::time::timeout;
 
@@ -98,7 +97,7 @@ impl Http {
             path if path.is_empty() || path.ends_with(USUAL_PATH) => USUAL_PATH,
             path => path,
         };
-        let credentials = settings.remote.credentials(AUTHORIZATION)?;
+        let credentials = settings.remote.keyway_credentials()?;
         ensure!(
             credentials.basic_auth.is_none() || credentials.token.current().is_none(),
             "a feed's token and its basic_auth go in the same header; keep one of them"

@@ -1,7 +1,5 @@
 //! What a source proves itself with, apart from a client certificate.
 
-use std::path::Path;
-
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue};
@@ -34,12 +32,12 @@ pub(super) enum Sender {
 
 impl Token {
     /// The file wins, as it does in Consul's own client.
-    pub fn new(inline: Option<&Secret>, file: Option<&Path>) -> anyhow::Result<Self> {
-        Ok(match (file, inline.filter(|token| !token.expose().is_empty())) {
-            (Some(path), _) => Self::File(SecretFile::open(path)?),
+    pub fn new(inline: Option<&Secret>, file: Option<SecretFile>) -> Self {
+        match (file, inline.filter(|token| !token.expose().is_empty())) {
+            (Some(file), _) => Self::File(file),
             (None, Some(token)) => Self::Inline(token.clone()),
             (None, None) => Self::None,
-        })
+        }
     }
 
     pub fn current(&self) -> Option<Secret> {

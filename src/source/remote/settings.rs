@@ -2,11 +2,11 @@
 
 use std::path::PathBuf;
 
-use reqwest::header::HeaderName;
+use reqwest::header::{AUTHORIZATION, HeaderName};
 use serde::{Deserialize, Serialize};
 
 use super::{Credentials, Environment, Origin, Tls, Token};
-use crate::secret::Secret;
+use crate::secret::{Secret, SecretFile};
 
 /// Written in a source's table beside the keys of its own type.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
@@ -58,7 +58,16 @@ impl Settings {
 
     /// Reads the token file. `header` carries the token.
     pub fn credentials(&self, header: HeaderName) -> anyhow::Result<Credentials> {
-        let token = Token::new(self.token.as_ref(), self.token_file.as_deref())?;
-        Ok(Credentials { header, token, basic_auth: self.basic_auth.clone() })
+        Ok(self.credentials_with(header, self.token_file.as_deref().map(SecretFile::open).transpose()?))
+    }
+
+    /// As [`Settings::credentials`], towards another keyway.
+    pub fn keyway_credentials(&self) -> anyhow::Result<Credentials> {
+        let file = self.token_file.as_deref().map(SecretFile::open_rotating).transpose()?;
+        Ok(self.credentials_with(AUTHORIZATION, file))
+    }
+
+    fn credentials_with(&self, header: HeaderName, file: Option<SecretFile>) -> Credentials {
+        Credentials { header, token: Token::new(self.token.as_ref(), file), basic_auth: self.basic_auth.clone() }
     }
 }

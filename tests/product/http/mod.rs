@@ -8,6 +8,7 @@ mod formats;
 mod keys;
 mod operations;
 mod outcomes;
+mod rotation;
 mod watches;
 
 use std::io::{BufRead, BufReader};

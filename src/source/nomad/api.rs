@@ -7,10 +7,13 @@ use foldhash::HashSet;
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 
-use super::wire::{Agent, Allocation, CheckResult, Declaration, Finding, Namespace, Node, ServiceRegistration};
+use super::Settings;
+use super::datacenter::AgentDatacenter;
+use super::declaration::Declaration;
+use super::wire::{Agent, Allocation, CheckResult, Namespace, Node, ServiceRegistration};
 use crate::catalog::{Text, fold};
 use crate::source::cursor::Cursor;
-use crate::source::remote::{Remote, Reply, Request, segment};
+use crate::source::remote::{Origin, Remote, Reply, Request, segment};
 use crate::source::{Context, Fault, FaultKind};
 
 /// Short, because only a new request shows that the leader or the token has gone.
@@ -22,6 +25,7 @@ const MAX_CHECKS_SIZE: u64 = 4 << 20;
 
 pub struct Api {
     remote: Remote,
+    first_address: Option<Origin>,
     region: Option<String>,
     context: Context,
 }
@@ -45,8 +49,10 @@ pub struct Indexed<T> {
 pub type Name = (Text, Text);
 
 impl Api {
-    pub fn new(remote: Remote, region: Option<String>, context: Context) -> Self {
-        Self { remote, region, context }
+    pub fn new(settings: &Settings, context: Context) -> anyhow::Result<Self> {
+        let (remote, first_address) =
+            (settings.remote(context.resolver.clone())?, settings.origins().into_iter().next());
+        Ok(Self { remote, first_address, region: settings.region.clone(), context })
     }
 
     pub async fn names(&self, read: Read) -> Result<Indexed<BTreeSet<Name>>, Fault> {
@@ -101,27 +107,29 @@ impl Api {
     }
 
     /// `None` if the agent will not tell this token.
-    pub async fn datacenter(&self) -> Result<Option<Text>, Fault> {
+    pub async fn datacenter(&self) -> Result<Option<AgentDatacenter>, Fault> {
         let reply = self.remote.send(&Request::get("/v1/agent/self")).await?;
         if matches!(reply.status(), 403 | 404) {
             return Ok(None);
         }
+        let is_first_address = self.first_address.as_ref() == Some(reply.origin());
         let agent: Agent = self.accept(reply).await?.json().await?;
-        Ok(Some(fold(&agent.config.datacenter)).filter(|name| !name.is_empty()))
+        let name = fold(&agent.config.datacenter);
+        Ok((!name.is_empty()).then_some(AgentDatacenter { name, is_first_address }))
     }
 
     /// One unreadable result fails the poll, since it could be the failing one.
-    pub async fn findings(&self, allocation: &str) -> Result<Vec<Finding>, Fault> {
+    pub async fn check_results(&self, allocation: &str) -> Result<Vec<CheckResult>, Fault> {
         let request = self.get(format!("/v1/client/allocation/{}/checks", segment(allocation)));
         let reply = self.remote.send(&request.query("stale", "").limit(MAX_CHECKS_SIZE)).await?.success().await?;
         let results: Option<BTreeMap<Text, CheckResult>> = reply.json().await?;
-        Ok(results.into_iter().flat_map(BTreeMap::into_values).map(Finding::from).collect())
+        Ok(results.into_iter().flat_map(BTreeMap::into_values).collect())
     }
 
     /// The servers know this even while the allocation's client does not answer.
-    pub async fn declares_checks(&self, allocation: &str) -> Result<bool, Fault> {
+    pub async fn declaration(&self, allocation: &str) -> Result<Declaration, Fault> {
         let request = self.get(format!("/v1/allocation/{}", segment(allocation))).query("stale", "");
-        Ok(self.remote.send(&request).await?.success().await?.json::<Declaration>().await?.has_checks())
+        self.remote.send(&request).await?.success().await?.json().await
     }
 
     fn get(&self, path: impl Into<String>) -> Request {

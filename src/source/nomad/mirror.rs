@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 
-use super::checks::{Poll, Polled};
+use super::poll::{Health, Poll};
 use super::tables::Change;
-use super::wire::{Allocation, Finding, ServiceRegistration};
-use crate::catalog::{Check, Contents, Instance, Node, Registration, ServiceId, Status, Text, Update, fold};
+use super::wire::{Allocation, ServiceRegistration};
+use crate::catalog::{Address, Check, Contents, Instance, Node, Registration, ServiceId, Status, Text, Update, fold};
 use crate::source::Fault;
 
 /// The ID of the check that says why an instance without a failing check of its own is not served.
@@ -19,7 +19,7 @@ pub struct Mirror {
     allocations: HashMap<Text, Allocation>,
     old_clients: HashSet<Text>,
     /// By allocation.
-    results: HashMap<Text, Results>,
+    health: HashMap<Text, Health>,
     /// The allocations whose last poll failed.
     failing: HashMap<Text, Fault>,
     /// By ID, what was served before a restart. It stands in until the first poll succeeds.
@@ -28,15 +28,12 @@ pub struct Mirror {
     changed_allocations: HashSet<Text>,
 }
 
-#[derive(PartialEq)]
-enum Results {
-    Read {
-        findings: Vec<Finding>,
-        may_have_stopped: bool,
-    },
-    /// Holds for this version of the job.
-    NoneDeclared(u64),
-    NeverRead(Fault),
+/// Which allocations to poll.
+#[derive(Clone, Copy)]
+pub enum Due {
+    /// Those with a registration that no poll has covered.
+    New,
+    All,
 }
 
 impl Mirror {
@@ -62,7 +59,7 @@ impl Mirror {
             Change::Allocations(allocations) => {
                 let remaining: HashSet<&Text> = allocations.iter().map(|allocation| &allocation.id).collect();
                 self.registrations().any(|registration| {
-                    self.running(registration).is_some() && !remaining.contains(&registration.allocation)
+                    self.in_service(registration).is_some() && !remaining.contains(&registration.allocation)
                 })
             }
             Change::OldClients(_) => false,
@@ -88,8 +85,9 @@ impl Mirror {
             Change::Allocations(allocations) => {
                 let allocations = allocations.into_iter().map(|one| (one.id.clone(), one)).collect();
                 replace(&mut self.allocations, allocations, &mut self.changed_allocations);
-                self.results.retain(|id, _| self.allocations.get(id).is_some_and(Allocation::is_running));
-                self.failing.retain(|id, _| self.results.contains_key(id));
+                let is_in_service = |id: &Text| self.allocations.get(id).is_some_and(Allocation::is_in_service);
+                self.health.retain(|id, _| is_in_service(id));
+                self.failing.retain(|id, _| is_in_service(id));
             }
             Change::OldClients(clients) if clients != self.old_clients => {
                 self.old_clients = clients;
@@ -99,48 +97,47 @@ impl Mirror {
         }
     }
 
-    pub fn record(&mut self, id: Text, polled: Polled) {
-        let Some(allocation) = self.allocations.get(&id).filter(|allocation| allocation.is_running()) else { return };
-        match &polled {
-            Polled::Failed(fault) => self.failing.insert(id.clone(), fault.clone()),
-            _ => self.failing.remove(&id),
-        };
-        let results = match (polled, self.results.get_mut(&id)) {
-            // A stopped allocation also has no results, and must not pass for healthy before its
-            // state arrives. So the checks count as removed only the second time.
-            (Polled::Findings(now), Some(Results::Read { findings, may_have_stopped: doubt @ false }))
-                if now.is_empty() && !findings.is_empty() =>
-            {
-                *doubt = true;
-                return;
+    /// A failed poll leaves the last health in force.
+    pub fn record(&mut self, id: Text, polled: Result<Health, Fault>) {
+        if !self.allocations.get(&id).is_some_and(Allocation::is_in_service) {
+            return;
+        }
+        let has_changed = match polled {
+            Ok(health) => {
+                let has_changed = self.failing.remove(&id).is_some() || self.health.get(&id) != Some(&health);
+                self.health.insert(id.clone(), health);
+                has_changed
             }
-            (Polled::Findings(findings), _) => Results::Read { findings, may_have_stopped: false },
-            (Polled::NoneDeclared, _) => Results::NoneDeclared(allocation.job_version),
-            (Polled::Failed(fault), None | Some(Results::NeverRead(_))) => Results::NeverRead(fault),
-            (Polled::Failed(_), Some(_)) => return,
+            Err(fault) => self.failing.insert(id.clone(), fault.clone()) != Some(fault),
         };
-        if self.results.get(&id) != Some(&results) {
-            self.changed_allocations.insert(id.clone());
-            self.results.insert(id, results);
+        if has_changed {
+            self.changed_allocations.insert(id);
         }
     }
 
     /// The allocations to poll, by client.
-    pub fn polls(&self, only_new: bool) -> HashMap<Text, Vec<Poll>> {
+    pub fn polls(&self, due: Due) -> HashMap<Text, Vec<Poll>> {
+        let mut by_allocation: HashMap<&Text, Vec<&ServiceRegistration>> = HashMap::default();
+        for registration in self.checkable() {
+            by_allocation.entry(&registration.allocation).or_default().push(registration);
+        }
         let mut polls: HashMap<Text, Vec<Poll>> = HashMap::default();
-        let mut seen = HashSet::default();
-        for registration in self.registrations().filter(|registration| !self.old_clients.contains(&registration.node)) {
-            let Some(allocation) = self.running(registration) else { continue };
-            let is_unknown = match self.results.get(&allocation.id) {
-                Some(_) if only_new => continue,
-                Some(Results::NoneDeclared(version)) if *version == allocation.job_version => continue,
-                results => !matches!(results, Some(Results::Read { .. })),
+        for (id, registrations) in by_allocation {
+            let (Some(allocation), Some(first)) = (self.allocations.get(id), registrations.first()) else { continue };
+            let health = self.health.get(id);
+            let of_this_version = health.filter(|health| health.job_version == allocation.job_version);
+            let has_new_registration = registrations.iter().any(|one| self.polled_checks(one).is_none());
+            let is_due = match due {
+                Due::New => has_new_registration && !self.failing.contains_key(id),
+                Due::All => has_new_registration || !of_this_version.is_some_and(|health| health.is_unchecked),
             };
-            if seen.insert(&allocation.id) {
-                polls
-                    .entry(registration.node.clone())
-                    .or_default()
-                    .push(Poll { allocation: allocation.id.clone(), is_unknown });
+            if is_due {
+                polls.entry(first.node.clone()).or_default().push(Poll {
+                    allocation: allocation.clone(),
+                    registrations: registrations.into_iter().cloned().collect(),
+                    declaration: of_this_version.and_then(|health| health.declaration.clone()),
+                    has_given_results: health.is_some_and(|health| !health.is_unchecked),
+                });
             }
         }
         polls
@@ -151,12 +148,7 @@ impl Mirror {
         if self.failing.is_empty() {
             return None;
         }
-        let polled = self.registrations().filter(|registration| {
-            self.running(registration).is_some() && !self.old_clients.contains(&registration.node)
-        });
-        let due = polled.filter(|registration| {
-            !matches!(self.results.get(&registration.allocation), Some(Results::NoneDeclared(_)))
-        });
+        let due = self.checkable().filter(|one| !self.health.get(&one.allocation).is_some_and(|it| it.is_unchecked));
         let causes: Option<Vec<&Fault>> = due.map(|registration| self.failing.get(&registration.allocation)).collect();
         let cause = *causes?.first()?;
         Some(Fault::new(format!(
@@ -191,7 +183,7 @@ impl Mirror {
 
     pub fn datacenter_of(&self, node: &str) -> Option<Text> {
         let is_there = |registration: &&ServiceRegistration| {
-            self.running(registration).is_some_and(|one| one.node_name.eq_ignore_ascii_case(node))
+            self.in_service(registration).is_some_and(|one| one.node_name.eq_ignore_ascii_case(node))
         };
         self.registrations().find(is_there).map(|registration| fold(&registration.datacenter))
     }
@@ -204,8 +196,8 @@ impl Mirror {
         self.services.values().flatten()
     }
 
-    fn running(&self, registration: &ServiceRegistration) -> Option<&Allocation> {
-        self.allocations.get(&registration.allocation).filter(|allocation| allocation.is_running())
+    fn in_service(&self, registration: &ServiceRegistration) -> Option<&Allocation> {
+        self.allocations.get(&registration.allocation).filter(|allocation| allocation.is_in_service())
     }
 
     fn service(&self, registrations: &[ServiceRegistration]) -> Arc<Registration> {
@@ -224,7 +216,7 @@ impl Mirror {
             id: registration.id.clone(),
             service: registration.service_name.clone(),
             node: Arc::new(node),
-            address: Some(registration.address.clone()),
+            address: Address::parse(&registration.address),
             port: registration.port,
             tags: registration.tags.clone().unwrap_or_default().into(),
             unchecked: checks.is_none(),
@@ -237,24 +229,40 @@ impl Mirror {
     fn checks(&self, registration: &ServiceRegistration) -> Option<Box<[Check]>> {
         let withheld =
             |reason: &str| Some([Check::new(OWN_CHECK, "Nomad allocation", Status::Critical, reason)].into());
-        let allocation = match self.allocations.get(&registration.allocation) {
-            None => return withheld("Nomad does not list its allocation"),
-            Some(one) if !one.is_running() => {
-                return withheld(&format!("its allocation is not running, but {}", one.client_status));
-            }
-            Some(_) if self.old_clients.contains(&registration.node) => return None,
-            Some(allocation) => allocation,
+        let Some(allocation) = self.allocations.get(&registration.allocation) else {
+            return withheld("Nomad does not list its allocation");
         };
-        match (self.results.get(&allocation.id), self.held.get(&registration.id)) {
-            (Some(Results::Read { findings, .. }), _) => {
-                let own = findings.iter().filter(|finding| finding.concerns(registration, allocation));
-                Some(own.map(|finding| finding.check.clone()).collect())
-            }
-            (Some(Results::NoneDeclared(_)), _) => None,
-            (_, Some(held)) => (!held.unchecked).then(|| held.checks.clone()),
-            (Some(Results::NeverRead(cause)), None) => withheld(&format!("its check results cannot be read: {cause}")),
+        if allocation.is_told_to_stop() {
+            return withheld("its allocation has been told to stop");
+        }
+        if !allocation.is_in_service() {
+            return withheld(&format!("its allocation is not running, but {}", allocation.client_status));
+        }
+        if registration.address.trim().is_empty() {
+            return withheld("its address is empty; give the service a port or an address");
+        }
+        if self.old_clients.contains(&registration.node) {
+            return None;
+        }
+        if let Some((health, checks)) = self.polled_checks(registration) {
+            return (!health.is_unchecked).then(|| checks.into());
+        }
+        match (self.held.get(&registration.id), self.failing.get(&allocation.id)) {
+            (Some(held), _) => (!held.unchecked).then(|| held.checks.clone()),
+            (None, Some(cause)) => withheld(&format!("its check results cannot be read: {cause}")),
             (None, None) => withheld("its check results have not been read yet"),
         }
+    }
+
+    /// `None` until a poll that knew of the registration has succeeded.
+    fn polled_checks(&self, registration: &ServiceRegistration) -> Option<(&Health, &[Check])> {
+        let health = self.health.get(&registration.allocation)?;
+        Some((health, health.checks.get(&registration.id)?))
+    }
+
+    /// The registrations whose health must be polled.
+    fn checkable(&self) -> impl Iterator<Item = &ServiceRegistration> {
+        self.registrations().filter(|one| self.in_service(one).is_some() && !self.old_clients.contains(&one.node))
     }
 }
 

@@ -1,8 +1,12 @@
 //! The Nomad source: native services, filtered by their allocations' states and check results.
 
 mod api;
-mod checks;
+mod attribution;
+mod datacenter;
+mod declaration;
 mod mirror;
+mod poll;
+mod poller;
 mod session;
 mod settings;
 mod tables;
@@ -17,7 +21,7 @@ use super::{Built, Context, repeat};
 impl Settings {
     pub fn build(&self, context: Context) -> anyhow::Result<Built> {
         let reporter = Context { held: None, ..context.clone() };
-        let api = api::Api::new(self.remote(context.resolver.clone())?, self.region.clone(), reporter);
+        let api = api::Api::new(self, reporter)?;
         Ok(Built::new(repeat(session::Session::new(api, context, self.check_interval))))
     }
 }

@@ -9,10 +9,11 @@ use futures_util::StreamExt;
 use tokio::time::{Instant, MissedTickBehavior, interval_at, timeout_at};
 
 use super::api::Api;
-use super::checks::{Polled, Poller, Round};
-use super::mirror::Mirror;
+use super::datacenter::{AgentDatacenter, Local};
+use super::mirror::{Due, Mirror};
+use super::poller::{Poller, Round};
 use super::tables;
-use crate::catalog::{Contents, Text, Topology, Update};
+use crate::catalog::{Contents, Topology, Update};
 use crate::source::{Attempt, Context, Fault};
 
 /// How long a sync waits for the first check results. One silent client costs only its timeout.
@@ -28,7 +29,7 @@ pub struct Session {
 struct State {
     context: Context,
     mirror: Mirror,
-    datacenter: Option<Text>,
+    local: Local,
     has_warned: bool,
 }
 
@@ -43,8 +44,8 @@ impl Session {
     pub fn new(api: Api, mut context: Context, check_interval: Duration) -> Self {
         let held = context.held.take();
         let mirror = Mirror::new(held.as_ref());
-        let datacenter = held.and_then(|held| held.topology.datacenter.clone());
-        Self { api, check_interval, state: State { context, mirror, datacenter, has_warned: false } }
+        let local = held.and_then(|held| held.topology.datacenter.clone()).map_or(Local::Unknown, Local::Assumed);
+        Self { api, check_interval, state: State { context, mirror, local, has_warned: false } }
     }
 }
 
@@ -52,11 +53,11 @@ impl Attempt for Session {
     async fn attempt(&mut self) -> Result<ControlFlow<()>, Fault> {
         let Self { api, check_interval, state } = self;
         let (all, mut changes) = tables::open(api).await?;
-        let agents_datacenter = api.datacenter().await?;
+        let agent = api.datacenter().await?;
         all.into_iter().for_each(|change| state.mirror.apply(change));
 
         let mut poller = Poller::new(api);
-        poller.start(state.mirror.polls(true));
+        poller.start(state.mirror.polls(Due::New));
         let deadline = Instant::now() + FIRST_RESULTS;
         while let Ok(Some(round)) = timeout_at(deadline, poller.next()).await {
             state.record(round);
@@ -67,7 +68,7 @@ impl Attempt for Session {
         let mut told = Told::default();
         let mut updates = Vec::new();
         loop {
-            state.publish(&mut told, std::mem::take(&mut updates), &agents_datacenter).await;
+            state.publish(&mut told, std::mem::take(&mut updates), agent.as_ref()).await;
             tokio::select! {
                 Some(change) = changes.next() => {
                     let change = change?;
@@ -75,11 +76,11 @@ impl Attempt for Session {
                         return Ok(ControlFlow::Continue(()));
                     }
                     state.mirror.apply(change);
-                    poller.start(state.mirror.polls(true));
-                    updates.push(Update::Topology(state.topology(&agents_datacenter)));
+                    poller.start(state.mirror.polls(Due::New));
+                    updates.push(Update::Topology(state.topology(agent.as_ref())));
                 }
                 Some(round) = poller.next() => state.record(round),
-                _ = ticks.tick() => poller.start_all(state.mirror.polls(false)),
+                _ = ticks.tick() => poller.start_all(state.mirror.polls(Due::All)),
             }
         }
     }
@@ -91,7 +92,7 @@ impl Attempt for Session {
 
 impl State {
     /// Without any check results every checked service would look empty, so the sync waits for some.
-    async fn publish(&mut self, told: &mut Told, mut updates: Vec<Update>, agents_datacenter: &Option<Text>) {
+    async fn publish(&mut self, told: &mut Told, mut updates: Vec<Update>, agent: Option<&AgentDatacenter>) {
         let blindness = self.mirror.blindness();
         let was_blind = std::mem::replace(&mut told.is_blind, blindness.is_some());
         if let Some(fault) = blindness.filter(|_| !was_blind) {
@@ -104,7 +105,7 @@ impl State {
             return;
         } else {
             told.is_synced = true;
-            let topology = Arc::new(self.topology(agents_datacenter));
+            let topology = Arc::new(self.topology(agent));
             updates = vec![Update::Reset(Contents { topology, ..self.mirror.contents() })];
         }
         if !updates.is_empty() {
@@ -114,7 +115,7 @@ impl State {
 
     fn record(&mut self, round: Round) {
         for (allocation, polled) in round.results {
-            if let Polled::Failed(fault) = &polled {
+            if let Err(fault) = &polled {
                 self.context.stats.errors.fetch_add(1, Ordering::Relaxed);
                 tracing::debug!(source = self.context.sink.source(), %allocation, "cannot read check results: {fault}");
             }
@@ -122,21 +123,15 @@ impl State {
         }
     }
 
-    /// Without the right to ask the agent, the local datacenter is inferred from the services.
-    fn topology(&mut self, agents: &Option<Text>) -> Topology {
-        let known = agents.clone().or_else(|| self.mirror.datacenter_of(&self.context.host.node));
-        self.datacenter = known.or(self.datacenter.take());
-        if self.datacenter.is_none() {
-            let all = self.mirror.datacenters();
-            if all.len() == 1 {
-                self.datacenter = all.into_iter().next().cloned();
-            } else if all.len() > 1 && !std::mem::replace(&mut self.has_warned, true) {
-                tracing::warn!(
-                    source = self.context.sink.source(),
-                    "Nomad has several datacenters; unless `datacenter` is set, the token needs agent:read to tell the local one"
-                );
-            }
+    fn topology(&mut self, agent: Option<&AgentDatacenter>) -> Topology {
+        self.local.learn(agent, &self.mirror, &self.context.host.node);
+        let is_ambiguous = self.local == Local::Unknown && self.mirror.datacenters().len() > 1;
+        if is_ambiguous && !std::mem::replace(&mut self.has_warned, true) {
+            tracing::warn!(
+                source = self.context.sink.source(),
+                "Nomad has several datacenters; unless `datacenter` is set, the token needs agent:read to tell the local one"
+            );
         }
-        Topology { datacenter: self.datacenter.clone(), ..Topology::default() }
+        Topology { datacenter: self.local.name().cloned(), ..Topology::default() }
     }
 }

@@ -58,7 +58,7 @@ impl Settings {
         Remote::new(Target { product: "Nomad", addresses, tls, credentials, probe }, resolver)
     }
 
-    fn origins(&self) -> Vec<Origin> {
+    pub(super) fn origins(&self) -> Vec<Origin> {
         self.remote.addresses_or_local(DEFAULT_PORT)
     }
 }

@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use crate::catalog::{Address, Check, Status, Text};
+use crate::catalog::{Check, Status, Text};
 
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase")]
@@ -31,7 +31,8 @@ pub struct ServiceRegistration {
     #[serde(rename = "AllocID")]
     pub allocation: Text,
     pub tags: Option<Box<[Text]>>,
-    pub address: Address,
+    #[serde(default)]
+    pub address: Text,
     pub port: u16,
 }
 
@@ -47,6 +48,8 @@ pub struct Allocation {
     #[serde(default)]
     pub job_version: u64,
     pub client_status: Text,
+    #[serde(default)]
+    pub desired_status: Text,
 }
 
 #[derive(Deserialize)]
@@ -63,22 +66,15 @@ pub struct Node {
 pub struct CheckResult {
     #[serde(rename = "ID")]
     id: Text,
+    /// The check's name.
     #[serde(default)]
-    check: Text,
-    service: Text,
+    pub check: Text,
+    /// The service's name, in which a task's own variables are not filled in.
+    pub service: Text,
     task: Option<Text>,
     status: Text,
     #[serde(default)]
     output: String,
-}
-
-/// A check's result, and whose it is.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Finding {
-    service: Text,
-    /// `None` for a service of the group.
-    task: Option<Text>,
-    pub check: Check,
 }
 
 #[derive(Deserialize)]
@@ -92,40 +88,22 @@ pub struct AgentConfig {
     pub datacenter: Text,
 }
 
-/// An allocation in full.
-#[derive(Deserialize)]
-#[serde(rename_all = "PascalCase")]
-pub struct Declaration {
-    task_group: Text,
-    job: Job,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "PascalCase")]
-struct Job {
-    task_groups: Vec<Owner>,
-}
-
-/// A group, or one of its tasks.
-#[derive(Deserialize)]
-#[serde(rename_all = "PascalCase")]
-struct Owner {
-    name: Text,
-    services: Option<Vec<Declared>>,
-    tasks: Option<Vec<Owner>>,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "PascalCase")]
-struct Declared {
-    #[serde(default)]
-    provider: Text,
-    checks: Option<Vec<serde::de::IgnoredAny>>,
+impl ServiceRegistration {
+    /// `<owner>-<service>-<port label>`, where the owner is a task's name or `group-<group>`.
+    pub fn id_suffix(&self) -> Option<&str> {
+        self.id.strip_prefix("_nomad-task-")?.strip_prefix(self.allocation.as_str())?.strip_prefix('-')
+    }
 }
 
 impl Allocation {
-    pub fn is_running(&self) -> bool {
-        self.client_status == "running"
+    /// One that is told to stop stays `running` through its `shutdown_delay`, whose purpose is to
+    /// let traffic move away.
+    pub fn is_in_service(&self) -> bool {
+        self.client_status == "running" && !self.is_told_to_stop()
+    }
+
+    pub fn is_told_to_stop(&self) -> bool {
+        matches!(self.desired_status.as_str(), "stop" | "evict")
     }
 }
 
@@ -136,45 +114,18 @@ impl Node {
     }
 }
 
-impl From<CheckResult> for Finding {
-    fn from(result: CheckResult) -> Self {
-        let (status, output) = match result.status.as_str() {
-            "success" => (Status::Passing, ""),
-            "pending" => (Status::Critical, "pending: Nomad has not run this check yet"),
-            _ => (Status::Critical, result.output.as_str()),
-        };
-        let check = Check::new(&result.id, &result.check, status, output);
-        Self { service: result.service, task: result.task.filter(|task| !task.is_empty()), check }
+impl CheckResult {
+    pub fn task(&self) -> Option<&str> {
+        self.task.as_deref().filter(|task| !task.is_empty())
     }
-}
 
-impl Finding {
-    /// A result names only its service and task. A registration's task shows only in its ID, which is
-    /// `_nomad-task-<allocation>-<task, or group-NAME>-<service>-<port>`.
-    pub fn concerns(&self, registration: &ServiceRegistration, allocation: &Allocation) -> bool {
-        if self.service != registration.service_name {
-            return false;
-        }
-        let Some(rest) = registration.id.strip_prefix(&format!("_nomad-task-{}-", registration.allocation)) else {
-            return true;
-        };
-        rest.starts_with(&match &self.task {
-            Some(task) => format!("{task}-{}-", self.service),
-            None => format!("group-{}-{}-", allocation.task_group, self.service),
-        })
+    pub fn is_passing(&self) -> bool {
+        self.status == "success"
     }
-}
 
-impl Declaration {
-    pub fn has_checks(&self) -> bool {
-        self.job.task_groups.iter().find(|group| group.name == self.task_group).is_none_or(Owner::has_checks)
-    }
-}
-
-impl Owner {
-    fn has_checks(&self) -> bool {
-        let is_checked =
-            |service: &Declared| service.provider == "nomad" && service.checks.iter().flatten().next().is_some();
-        self.services.iter().flatten().any(is_checked) || self.tasks.iter().flatten().any(Self::has_checks)
+    pub fn to_check(&self) -> Check {
+        let status = if self.is_passing() { Status::Passing } else { Status::Critical };
+        let output = if self.status == "pending" { "pending: Nomad has not run this check yet" } else { &self.output };
+        Check::new(&self.id, &self.check, status, output)
     }
 }

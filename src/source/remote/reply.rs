@@ -48,6 +48,11 @@ impl Reply {
         self.response.status().as_u16()
     }
 
+    /// The configured address that answered.
+    pub fn origin(&self) -> &super::Origin {
+        &self.link.server.origin
+    }
+
     pub fn header(&self, name: &str) -> Option<&str> {
         self.response.headers().get(name)?.to_str().ok()
     }

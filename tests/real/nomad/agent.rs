@@ -12,6 +12,8 @@ use crate::support::wait::{DEADLINE, within};
 use crate::support::*;
 
 pub const URL: &str = "http://127.0.0.1:23646";
+/// Of the agent that [`Nomad::add_client`] starts.
+pub const SECOND_URL: &str = "http://127.0.0.1:23656";
 pub const ACLS: &str = "acl { enabled = true }";
 
 /// Turns off the update check and the probes of cloud metadata, Consul and Vault.
@@ -114,6 +116,11 @@ impl Nomad {
 
     pub fn signal(&self, signal: Signal) {
         self.process.signal(signal);
+    }
+
+    /// Its tasks would be left running.
+    pub fn kill(&mut self) {
+        self.process.kill();
     }
 
     /// Stops every job, since tasks would outlive their agent.

@@ -2,6 +2,8 @@
 
 mod access;
 mod agent;
+mod failover;
+mod health;
 mod services;
 mod shipped;
 

@@ -13,35 +13,22 @@ use tokio::sync::Semaphore;
 use tokio::time::{sleep, timeout};
 
 use super::api::Api;
-use super::wire::Finding;
+use super::poll::{Health, Poll, TIMEOUT, silence};
+use super::wire::CheckResult;
 use crate::catalog::Text;
-use crate::source::{Fault, FaultKind};
+use crate::source::Fault;
 
-const TIMEOUT: Duration = Duration::from_secs(2);
 const PARALLEL_POLLS: usize = 8;
 const PARALLEL_POLLS_OF_SILENT_CLIENTS: usize = 2;
 const PARALLEL_POLLS_OF_ONE_CLIENT: usize = 2;
 /// An abandoned poll may go on counting against Nomad's limit on connections, so they are kept rare.
 const SILENT_CLIENT_PAUSE: Duration = Duration::from_secs(5);
 
-pub struct Poll {
-    pub allocation: Text,
-    /// Nothing is known of its checks yet, not even that it has any.
-    pub is_unknown: bool,
-}
-
-pub enum Polled {
-    Findings(Vec<Finding>),
-    /// The client did not tell, but the job declares no checks.
-    NoneDeclared,
-    Failed(Fault),
-}
-
 /// One pass over one client's allocations.
 pub struct Round {
     client: Text,
     was_silent: bool,
-    pub results: Vec<(Text, Polled)>,
+    pub results: Vec<(Text, Result<Health, Fault>)>,
 }
 
 pub struct Poller<'a> {
@@ -101,32 +88,25 @@ async fn round(api: &Api, lane: Arc<Semaphore>, client: Text, mut polls: Vec<Pol
     // The first timeout ends the round, so no allocation may always come first.
     fastrand::shuffle(&mut polls);
     let is_silent = AtomicBool::new(false);
-    let one = |Poll { allocation, is_unknown }| {
+    let one = |poll: Poll| {
         let (lane, is_silent) = (&lane, &is_silent);
         async move {
             let _permit = lane.acquire().await;
-            let result = match findings(api, &allocation, is_silent).await {
-                Ok(findings) => Polled::Findings(findings),
-                Err(_) if is_unknown && declares_none(api, &allocation).await => Polled::NoneDeclared,
-                Err(fault) => Polled::Failed(fault),
-            };
-            (allocation, result)
+            let allocation = poll.allocation.id.clone();
+            let results = results(api, &allocation, is_silent).await;
+            (allocation, poll.finish(api, results).await)
         }
     };
     let results = stream::iter(polls).map(one).buffer_unordered(PARALLEL_POLLS_OF_ONE_CLIENT).collect().await;
     Round { client, was_silent: is_silent.into_inner(), results }
 }
 
-async fn findings(api: &Api, allocation: &str, is_silent: &AtomicBool) -> Result<Vec<Finding>, Fault> {
+async fn results(api: &Api, allocation: &str, is_silent: &AtomicBool) -> Result<Vec<CheckResult>, Fault> {
     if !is_silent.load(Ordering::Relaxed)
-        && let Ok(result) = timeout(TIMEOUT, api.findings(allocation)).await
+        && let Ok(result) = timeout(TIMEOUT, api.check_results(allocation)).await
     {
         return result;
     }
     is_silent.store(true, Ordering::Relaxed);
-    Err(Fault::of(FaultKind::Silent, format!("its client did not answer within {} s", TIMEOUT.as_secs())))
-}
-
-async fn declares_none(api: &Api, allocation: &str) -> bool {
-    matches!(timeout(TIMEOUT, api.declares_checks(allocation)).await, Ok(Ok(false)))
+    Err(silence())
 }

@@ -23,6 +23,8 @@ services:
 
   keyway:
     image: keyway:0.1.0
+    # keyway exits if one of its parts dies, so that it is started again.
+    restart: unless-stopped
     build:
       context: ../..
       dockerfile: deploy/docker/Dockerfile

@@ -1,7 +1,6 @@
 //! Where the API server is and how to log in: from a kubeconfig, or from the pod's service account.
 
 use std::path::Path;
-use std::time::Duration;
 
 use anyhow::{Context, anyhow, ensure};
 use kube::Config;
@@ -9,8 +8,6 @@ use kube::config::{ExecInteractiveMode, Kubeconfig, KubeconfigError};
 
 use super::Settings;
 use crate::secret::SecretFile;
-
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub struct Access {
     pub config: Config,
@@ -31,8 +28,6 @@ impl Access {
                 })?
             }
         };
-        config.connect_timeout = Some(CONNECT_TIMEOUT);
-        config.default_retry = false;
         if let Some(plugin) = &mut config.auth_info.exec {
             plugin.interactive_mode = Some(ExecInteractiveMode::Never);
         }

@@ -16,6 +16,7 @@ use tokio::time::{sleep, timeout};
 
 use super::Settings;
 use super::access::Access;
+use super::connection::Connection;
 use crate::secret::SecretFile;
 use crate::source::{Fault, FaultKind};
 
@@ -28,7 +29,7 @@ const USUAL_PAUSE: Duration = Duration::from_secs(1);
 const MAX_EXCERPT: usize = 300;
 
 pub struct Api {
-    client: Client,
+    connection: Connection,
     token: Option<SecretFile>,
     /// `host:port`.
     server: String,
@@ -56,25 +57,23 @@ impl Api {
         let Access { config, token } = Access::read(settings).map_err(Fault::new)?;
         let authority = config.cluster_url.authority().map_or("", |authority| authority.as_str());
         let server = authority.rsplit('@').next().unwrap_or_default().to_owned();
-        // This fails only if there is a provider already.
-        crate::net::tls::provider().install_default().ok();
-        let client = Client::try_from(config).map_err(|error| {
-            Fault::new(format!("cannot log in to Kubernetes: {}; check the kubeconfig's user", cause(&error)))
+        let connection = Connection::new(&config).map_err(|error| {
+            Fault::new(format!("cannot log in to Kubernetes: {}; check the kubeconfig's user", cause(&*error)))
         })?;
-        Ok(Self { client, token, server })
+        Ok(Self { connection, token, server })
     }
 
     /// The body of a successful reply.
     pub async fn open(&self, request: Request<Vec<u8>>) -> Result<Body, Fault> {
-        let (head, body) = self.send(request, PATIENCE).await?.into_parts();
+        let (head, body) = self.send(&self.connection.client, request, PATIENCE).await?.into_parts();
         if head.status.is_success() {
             return Ok(body);
         }
         let status: Option<Status> = self.read(body).await.ok().and_then(|body| serde_json::from_slice(&body).ok());
         let fault = self.refusal(head.status, &status.map(|status| status.message).unwrap_or_default());
         let asked = head.headers.get("retry-after").and_then(|value| value.to_str().ok()?.parse().ok());
-        Err(match fault.kind() {
-            FaultKind::Limited => fault.retry_after(asked.map_or(USUAL_PAUSE, Duration::from_secs)),
+        Err(match (fault.kind(), asked) {
+            (FaultKind::Limited, Some(seconds)) => fault.retry_after(Duration::from_secs(seconds)),
             _ => fault,
         })
     }
@@ -90,7 +89,7 @@ impl Api {
             sleep(PROBE_INTERVAL).await;
             let mut request = Request::new(Vec::new());
             *request.uri_mut() = hyper::Uri::from_static("/version");
-            match self.send(request, PROBE_TIMEOUT).await {
+            match self.send(&self.connection.probe_client, request, PROBE_TIMEOUT).await {
                 // A load balancer's word for a server that it cannot reach.
                 Ok(reply) if reply.status().is_server_error() => return self.refusal(reply.status(), ""),
                 // Reading the body frees the connection for the next probe.
@@ -109,7 +108,9 @@ impl Api {
             _ => (FaultKind::Other, "check its health and its log"),
         };
         let message: String = message.chars().take(MAX_EXCERPT).collect();
-        Fault::of(kind, format!("{self} answered {status} {message:?}: {remedy}")).with_status(status.as_u16())
+        let fault =
+            Fault::of(kind, format!("{self} answered {status} {message:?}: {remedy}")).with_status(status.as_u16());
+        if kind == FaultKind::Limited { fault.retry_after(USUAL_PAUSE) } else { fault }
     }
 
     pub fn silent(&self, limit: Duration) -> Fault {
@@ -119,14 +120,19 @@ impl Api {
         )
     }
 
-    async fn send(&self, mut request: Request<Vec<u8>>, limit: Duration) -> Result<Response<Body>, Fault> {
+    async fn send(
+        &self,
+        client: &Client,
+        mut request: Request<Vec<u8>>,
+        limit: Duration,
+    ) -> Result<Response<Body>, Fault> {
         if let Some(token) = &self.token {
             let mut value =
                 HeaderValue::try_from(format!("Bearer {}", token.current().expose())).map_err(Fault::new)?;
             value.set_sensitive(true);
             request.headers_mut().insert(AUTHORIZATION, value);
         }
-        let sent = timeout(limit, self.client.send(request.map(Body::from))).await;
+        let sent = timeout(limit, client.send(request.map(Body::from))).await;
         sent.map_err(|_| self.silent(limit))?.map_err(|error| self.unreachable(&error))
     }
 

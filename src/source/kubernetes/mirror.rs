@@ -19,7 +19,11 @@ pub struct Mirror {
 }
 
 impl Mirror {
-    pub fn apply(&mut self, Item { name, content }: Item) {
+    pub fn apply(&mut self, Item { name, mut content }: Item) {
+        // A Route that is not ready keeps its hosts if it was ready before.
+        if !self.owners.contains_key(&name) {
+            content.take_if(|(_, object)| matches!(object, Object::Route(route) if !route.has_served));
+        }
         let held = self.owners.get(&name).and_then(|owner| Some((owner, self.groups.get(owner)?.get(&name)?)));
         if held == content.as_ref().map(|(owner, object)| (owner, object)) {
             return;

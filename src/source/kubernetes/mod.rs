@@ -2,6 +2,7 @@
 
 mod access;
 mod api;
+mod connection;
 mod mirror;
 mod objects;
 mod reflector;

@@ -14,7 +14,7 @@ use kube::core::{Request, Status};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use tokio::sync::mpsc;
-use tokio::time::{Instant, sleep_until, timeout};
+use tokio::time::{Instant, sleep, sleep_until};
 use tokio_util::codec::{FramedRead, LinesCodec};
 use tokio_util::io::StreamReader;
 
@@ -29,6 +29,8 @@ const MAX_EVENT_SIZE: usize = 16 << 20;
 const WATCH_SECONDS: std::ops::Range<u32> = 60..90;
 const WATCH_SLACK: Duration = Duration::from_secs(10);
 const SHORTEST_WATCH: Duration = Duration::from_secs(1);
+/// For this long, 429s delay changes without making the source stale.
+const THROTTLING_TOLERATED: Duration = Duration::from_secs(5);
 const KNATIVE_PAUSE: Duration = Duration::from_secs(5);
 
 /// One kind of object, in one namespace or in all.
@@ -39,21 +41,29 @@ pub struct Scope {
 }
 
 pub enum Event {
-    /// Everything in the scope. Its watch is open.
+    /// Everything in the scope.
     Listed(Scope, Vec<Item>),
+    /// The scope's watch is open, so what is held of it is current.
+    Watching(Scope),
     Changed(Item),
     /// An optional kind cannot be read just now, and what is held of it stays.
     Unreadable(Scope),
+    /// The server has turned the scope's requests away for too long. The reflector goes on trying.
+    Throttled(Scope, Fault),
     Failed(Fault),
 }
 
 pub struct Reflector<'a> {
-    pub api: &'a Api,
-    pub context: &'a Context,
-    pub scope: Scope,
-    pub events: mpsc::Sender<Event>,
+    api: &'a Api,
+    context: &'a Context,
+    scope: Scope,
+    events: mpsc::Sender<Event>,
     /// Where to resume. Without it the next attempt starts with a list.
-    pub version: Option<String>,
+    version: Option<String>,
+    /// A list that is passed on once its watch is open.
+    listed: Option<Vec<Item>>,
+    /// When the first of the 429s came that keep the watch closed.
+    throttled_since: Option<Instant>,
 }
 
 #[derive(Deserialize)]
@@ -89,6 +99,10 @@ impl Attempt for Reflector<'_> {
         let is_resuming = self.version.is_some();
         let is_optional = self.scope.kind == Kind::Route;
         if let Err(fault) = self.follow().await {
+            // Listing again would add to the load that the server is shedding.
+            if fault.kind() == FaultKind::Limited {
+                return Err(fault);
+            }
             self.version = None;
             match fault.status() {
                 Some(410) if is_resuming => {
@@ -106,30 +120,62 @@ impl Attempt for Reflector<'_> {
     }
 
     async fn failed(&mut self, fault: Fault) {
-        if self.scope.kind != Kind::Route {
+        if self.scope.kind == Kind::Route {
+            tracing::debug!(source = self.context.sink.source(), "Knative's Routes are not read: {fault}");
+            return self.send(Event::Unreadable(self.scope.clone())).await;
+        }
+        if fault.kind() != FaultKind::Limited {
             return self.send(Event::Failed(fault)).await;
         }
-        tracing::debug!(source = self.context.sink.source(), "Knative's Routes are not read: {fault}");
-        self.send(Event::Unreadable(self.scope.clone())).await;
+        let since = *self.throttled_since.get_or_insert_with(Instant::now);
+        if since.elapsed() + fault.pause() > THROTTLING_TOLERATED {
+            self.send(Event::Throttled(self.scope.clone(), fault)).await;
+        }
     }
 }
 
-impl Reflector<'_> {
+impl<'a> Reflector<'a> {
+    pub fn new(api: &'a Api, context: &'a Context, scope: Scope, events: mpsc::Sender<Event>) -> Self {
+        Self { api, context, scope, events, version: None, listed: None, throttled_since: None }
+    }
+
     /// Returns when the watch ends.
     async fn follow(&mut self) -> Result<(), Fault> {
-        let (version, listed) = match self.version.take() {
-            Some(version) => (version, None),
-            None => self.list().await.map(|(version, items)| (version, Some(items)))?,
+        let version = match self.version.clone() {
+            Some(version) => version,
+            None => {
+                let (version, items) = self.list().await?;
+                (self.version, self.listed) = (Some(version.clone()), Some(items));
+                version
+            }
         };
         let seconds = fastrand::u32(WATCH_SECONDS);
         let request = self.request().watch(&WatchParams::default().timeout(seconds), &version).map_err(Fault::new)?;
         let body = self.api.open(request).await?;
-        self.version = Some(version);
-        if let Some(items) = listed {
+        if let Some(items) = self.listed.take() {
             self.send(Event::Listed(self.scope.clone(), items)).await;
         }
-        let limit = Duration::from_secs(seconds.into()) + WATCH_SLACK;
-        timeout(limit, self.watch(body)).await.unwrap_or_else(|_| Err(self.api.silent(WATCH_SLACK)))
+
+        // A server can also refuse a watch in its first event, so an open watch proves nothing at once.
+        let (events, scope) = (self.events.clone(), self.scope.clone());
+        let (opened, was_throttled) = (Instant::now(), self.throttled_since.is_some());
+        let confirm = async {
+            if was_throttled {
+                sleep_until(opened + SHORTEST_WATCH).await;
+            }
+            events.send(Event::Watching(scope)).await.ok();
+            sleep(Duration::from_secs(seconds.into()) + WATCH_SLACK).await;
+        };
+        let api = self.api;
+        let ended = tokio::select! {
+            biased;
+            () = confirm => Err(api.silent(WATCH_SLACK)),
+            ended = self.watch(body) => ended,
+        };
+        if opened.elapsed() >= SHORTEST_WATCH {
+            self.throttled_since = None;
+        }
+        ended
     }
 
     async fn list(&self) -> Result<(String, Vec<Item>), Fault> {

@@ -22,7 +22,7 @@ pub fn registration<'a>(name: &Text, objects: impl Iterator<Item = &'a Object>) 
         match object {
             Object::Service(found) => service = Some(found),
             Object::Slice(found) => slices.push(found),
-            Object::Route(found) => route = Some(Arc::clone(found)),
+            Object::Route(found) => route = Some(Arc::clone(&found.hosts)),
         }
     }
     let service = service?;
@@ -61,26 +61,36 @@ fn offers<'a>(service: &'a Service, ports: &'a [ClusterPort]) -> impl Iterator<I
 
 /// An endpoint may be in several slices while it moves between them. It is ready if any says so.
 fn instances(name: &Text, service: &Service, slices: &[&Slice]) -> Vec<Arc<Instance>> {
-    let mut unique: BTreeMap<(IpAddr, &Text), (&Endpoint, Offer<'_>)> = BTreeMap::new();
+    let mut unique: BTreeMap<(IpAddr, &Text, u16), (&Endpoint, Offer<'_>)> = BTreeMap::new();
     for slice in slices {
         for offer in offers(service, &slice.ports) {
             for endpoint in &slice.endpoints {
                 // Only the first address has a defined meaning.
                 let Some(ip) = endpoint.addresses.first() else { continue };
-                let kept = unique.entry((*ip, &offer.port.name)).or_insert((endpoint, offer));
+                let kept = unique.entry((*ip, &offer.port.name, offer.port.port)).or_insert((endpoint, offer));
                 if endpoint.is_ready && !kept.0.is_ready {
                     *kept = (endpoint, offer);
                 }
             }
         }
     }
-    let all = unique.into_iter().map(|((ip, _), (endpoint, offer))| {
+    let mut instances = Vec::new();
+    let mut previous = None;
+    for ((ip, port_name, number), (endpoint, offer)) in unique {
         let reason = if endpoint.is_terminating { "the endpoint is terminating" } else { "the endpoint is not ready" };
         let check = (!endpoint.is_ready).then(|| Check::new("kubernetes:ready", "Readiness", Status::Critical, reason));
-        let plain = instance(name, service, Address::Ip(ip), &endpoint.zone, offer);
-        Arc::new(Instance { node: Arc::clone(&endpoint.node), checks: check.into_iter().collect(), ..plain })
-    });
-    all.collect()
+        let mut plain = instance(name, service, Address::Ip(ip), &endpoint.zone, offer);
+        // Pods on a host's network can share an address, with different numbers for one port name.
+        if previous.replace((ip, port_name)) == Some((ip, port_name)) {
+            plain.id = format_compact!("{}-{number}", plain.id);
+        }
+        instances.push(Arc::new(Instance {
+            node: Arc::clone(&endpoint.node),
+            checks: check.into_iter().collect(),
+            ..plain
+        }));
+    }
+    instances
 }
 
 fn instance(name: &Text, service: &Service, address: Address, zone: &str, offer: Offer<'_>) -> Instance {

@@ -43,9 +43,7 @@ impl Attempt for Session {
         let api = self.login.finish(self.settings.clone(), PATIENCE).await?;
         let (scopes, context) = (self.scopes(), &self.context);
         let (events, queue) = mpsc::channel(QUEUE);
-        let follow = |scope: &Scope| {
-            repeat(Reflector { api: &api, context, scope: scope.clone(), events: events.clone(), version: None })
-        };
+        let follow = |scope: &Scope| repeat(Reflector::new(&api, context, scope.clone(), events.clone()));
         let mut reflectors: FuturesUnordered<_> = scopes.iter().map(follow).collect();
         tokio::select! {
             fault = api.until_silent() => Err(fault),
@@ -66,23 +64,33 @@ async fn publish(
     mut awaited: HashSet<Scope>,
     mut queue: mpsc::Receiver<Event>,
 ) -> Result<(), Fault> {
+    let mut throttled: HashSet<Scope> = HashSet::default();
+    let mut is_synced = false;
     let mut events = Vec::new();
     while queue.recv_many(&mut events, QUEUE).await > 0 {
-        let was_synced = awaited.is_empty();
+        let mut has_resumed = false;
         for event in events.drain(..) {
             match event {
                 Event::Listed(scope, items) => {
                     mirror.replace(&scope, items);
                     awaited.remove(&scope);
                 }
+                Event::Watching(scope) => has_resumed |= throttled.remove(&scope),
                 Event::Changed(item) => mirror.apply(item),
                 Event::Unreadable(scope) => drop(awaited.remove(&scope)),
+                Event::Throttled(scope, fault) => {
+                    throttled.insert(scope);
+                    context.report(&fault).await;
+                }
                 Event::Failed(fault) => return Err(fault),
             }
         }
-        if was_synced {
-            context.sink.send(mirror.updates()).await;
-        } else if awaited.is_empty() {
+        if is_synced {
+            let mut updates = mirror.updates();
+            updates.extend((has_resumed && throttled.is_empty()).then_some(Update::Live));
+            context.sink.send(updates).await;
+        } else if awaited.is_empty() && throttled.is_empty() {
+            is_synced = true;
             context.sink.send([Update::Reset(mirror.contents())]).await;
         }
     }

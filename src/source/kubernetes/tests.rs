@@ -78,14 +78,14 @@ fn slices_are_merged_and_follow_their_label_and_their_list() {
 }
 
 #[test]
-fn a_route_gives_its_hosts_only_while_it_is_ready() {
+fn a_route_gives_its_hosts_unless_it_has_failed() {
     const INSIDE: &str = "web.default.svc.cluster.local";
     let hosts = |generation: u8, ready: &str, mut status: Value| {
         status["observedGeneration"] = 1.into();
         status["conditions"] = json!([{"type": "Ready", "status": ready}]);
         let route = json!({"metadata": {"generation": generation}, "status": status});
         let (_, Object::Route(route)) = item(Kind::Route, "web", route).content? else { return None };
-        Some((route.internal.clone(), route.external.clone()))
+        Some((route.hosts.internal.clone(), route.hosts.external.clone()))
     };
     let new =
         json!({"url": "https://Web.example.com:8443/", "address": {"url": format!("http://{INSIDE}")}, "domain": ""});
@@ -94,7 +94,7 @@ fn a_route_gives_its_hosts_only_while_it_is_ready() {
     assert_eq!(hosts(1, "True", new.clone()), both);
     assert_eq!(hosts(1, "True", old), both);
     assert_eq!(hosts(1, "True", json!({"url": format!("http://{INSIDE}")})), Some((None, None)));
-    assert_eq!((hosts(1, "Unknown", new.clone()), hosts(2, "True", new)), (None, None));
+    assert_eq!((hosts(1, "False", new.clone()), hosts(2, "True", new)), (None, both));
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! Endpoints under the `consul` names.
 
-use super::server::{Cluster, endpoint, service, slice};
+use super::server::{Cluster, endpoint, headless, service, slice};
 use super::wait_for_addresses;
 use crate::support::*;
 
@@ -38,4 +38,32 @@ pub fn readiness_and_ports_decide_what_is_served(cluster: &Cluster, keyway: &Key
     wait_for_addresses(keyway.dns(), NAME, &["192.0.2.101", "192.0.2.102"]);
     cluster.delete(&shop);
     eventually("the name to go with its Service", || keyway.ask(NAME, A).is_nxdomain());
+}
+
+pub fn one_address_may_have_two_numbers_for_a_port(cluster: &Cluster, keyway: &Keyway) {
+    cluster.apply(&headless("twice"));
+    for port in [8081, 8082] {
+        let mut slice = slice("twice", &port.to_string(), [endpoint("192.0.2.111", true)]);
+        slice["ports"][0]["port"] = port.into();
+        cluster.apply(&slice);
+    }
+    for name in ["twice.service.consul", "http.twice.service.consul", "_http._tcp.twice.default.svc.cluster.local"] {
+        eventually_eq(name, || keyway.ask(name, SRV).ports(), [8081, 8082]);
+    }
+    assert_eq!(keyway.addresses("twice.service.consul"), ["192.0.2.111"]);
+}
+
+pub fn a_bad_port_or_address_harms_nothing_else(cluster: &Cluster, keyway: &Keyway) {
+    const NAME: &str = "odd.service.consul";
+    let mut odd = slice("odd", "a", [endpoint("192.0.2.121", true), endpoint("010.0.0.1", true)]);
+    odd["ports"] = json!([{"name": "http", "port": 8080}, {"name": "huge", "port": 70000}]);
+    let mut named = slice("odd", "b", [endpoint("db.example.com", true)]);
+    named["addressType"] = "FQDN".into();
+    for object in [&named, &odd, &headless("odd")] {
+        cluster.apply(object);
+    }
+    wait_for_addresses(keyway.dns(), NAME, &["192.0.2.121"]);
+    assert_eq!(keyway.ask(NAME, SRV).ports(), [8080]);
+    keyway.wait_for_log("default/odd-a: 70000 is not a port number");
+    assert_eq!(keyway.wait_for_state("live"), "");
 }

@@ -1,6 +1,6 @@
 //! Routes, with a stand-in for Knative's CRD.
 
-use super::server::{Cluster, path_of, service};
+use super::server::{ADMIN, Cluster, path_of, service};
 use crate::support::*;
 
 const KEY: &str = "/_consul/service/hello";
@@ -32,9 +32,19 @@ pub fn routes_are_picked_up_when_they_appear(cluster: &Cluster, keyway: &Keyway)
     };
     let urls = |url: &str| json!({"url": format!("https://{url}"), "address": {"url": format!("http://{INTERNAL}")}});
 
+    set_status("Unknown", urls("hello.example.com"));
+    let new_keyway = || cluster.keyway(ADMIN).start().get(KEY).json()["Domain"].take();
+    assert_eq!(new_keyway(), Value::Null, "a Route that has never been ready");
     set_status("True", urls("hello.example.com"));
     eventually_eq("the Route's names", domains, json!([INTERNAL, "hello.example.com"]));
     assert_eq!(keyway.addresses(keyway.json(KEY)["DomainInternal"].as_str().unwrap()), ["10.96.0.40"]);
+
+    let mut rolling_out = urls("next.example.com");
+    set_status("Unknown", rolling_out.clone());
+    eventually_eq("the names during a rollout", domains, json!([INTERNAL, "next.example.com"]));
+    rolling_out["traffic"] = json!([{"revisionName": "hello-1", "percent": 100}]);
+    set_status("Unknown", rolling_out);
+    assert_eq!(new_keyway(), "next.example.com");
 
     set_status("True", urls(INTERNAL));
     eventually_eq("a cluster-local Route", domains, json!([INTERNAL, null]));

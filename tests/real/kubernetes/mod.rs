@@ -1,13 +1,16 @@
 //! The Kubernetes source against a real API server. One is slow to start, so the checks share two.
 
 mod access;
+mod certificates;
 mod cluster_local;
 mod endpoints;
 mod knative;
 mod outage;
+mod proxy;
 mod relay;
 mod server;
 mod shipped;
+mod throttling;
 
 use server::{ADMIN, Cluster};
 
@@ -21,9 +24,12 @@ fn names_follow_the_cluster() {
         let keyway = cluster.keyway(ADMIN).env("HTTPS_PROXY", format!("http://{}", free_addr())).start();
         cluster_local::answers_equal_coredns(&cluster, &keyway);
         endpoints::readiness_and_ports_decide_what_is_served(&cluster, &keyway);
+        endpoints::one_address_may_have_two_numbers_for_a_port(&cluster, &keyway);
+        endpoints::a_bad_port_or_address_harms_nothing_else(&cluster, &keyway);
         knative::routes_are_picked_up_when_they_appear(&cluster, &keyway);
         access::refusals_are_named_and_namespaces_need_fewer_rights(&cluster);
         access::certificates_and_plugins_log_in(&cluster);
+        certificates::every_form_of_certificate_logs_in(&cluster);
         shipped::the_manifests_run_with_their_own_rights(&cluster);
     });
 }
@@ -32,6 +38,8 @@ fn names_follow_the_cluster() {
 fn answers_outlast_relists_and_outages() {
     in_namespace(|| {
         let mut cluster = Cluster::start();
+        throttling::a_throttled_watch_resumes(&cluster);
+        throttling::a_slow_plugin_is_no_outage(&cluster);
         outage::a_relist_shows_no_gap(&cluster);
         outage::a_frozen_or_restarted_server_leaves_stale_answers(&mut cluster);
     });

@@ -55,8 +55,12 @@ impl Cluster {
     }
 
     pub fn kubeconfig_of(&self, user: Value, port: u16) -> PathBuf {
-        let path = self.folder.path().join(format!("{}.yaml", fastrand::u64(..)));
         let cluster = json!({"server": format!("https://127.0.0.1:{port}"), "certificate-authority": self.ca.cert});
+        self.kubeconfig_with(cluster, user)
+    }
+
+    pub fn kubeconfig_with(&self, cluster: Value, user: Value) -> PathBuf {
+        let path = self.folder.path().join(format!("{}.yaml", fastrand::u64(..)));
         let content = json!({
             "apiVersion": "v1", "kind": "Config", "current-context": "test",
             "clusters": [{"name": "test", "cluster": cluster}],

@@ -6,14 +6,14 @@ mod slice;
 
 use std::collections::BTreeMap;
 use std::fmt::Arguments;
-use std::sync::Arc;
 
 use serde::Deserialize;
 
+use route::KnativeRoute;
 pub use service::{Exposure, Service};
 pub use slice::{Endpoint, Slice};
 
-use crate::catalog::{ClusterPort, Route, ServiceId, Text};
+use crate::catalog::{ClusterPort, ServiceId, Text};
 
 const SERVICE_LABEL: &str = "kubernetes.io/service-name";
 
@@ -41,7 +41,7 @@ pub struct Item {
 pub enum Object {
     Service(Service),
     Slice(Slice),
-    Route(Arc<Route>),
+    Route(KnativeRoute),
 }
 
 /// Is told of each part that had to be left out.
@@ -56,7 +56,6 @@ struct Head {
 struct Metadata {
     namespace: Text,
     name: Text,
-    generation: Option<i64>,
     labels: Option<BTreeMap<Text, Text>>,
     annotations: Option<BTreeMap<Text, Text>>,
 }
@@ -65,7 +64,8 @@ struct Metadata {
 struct Port {
     name: Option<Text>,
     protocol: Option<Text>,
-    port: Option<u16>,
+    /// The API server lets a slice have any number here.
+    port: Option<i64>,
 }
 
 impl Kind {
@@ -90,7 +90,7 @@ impl Item {
         let object = match kind {
             Kind::Service => Service::parse(json, &metadata, flaws).map(Object::Service).map(Some),
             Kind::Slice => Slice::parse(json, flaws).map(Object::Slice).map(Some),
-            Kind::Route => route::parse(json, &metadata).map(|route| route.map(Arc::new).map(Object::Route)),
+            Kind::Route => route::parse(json, &metadata).map(|route| route.map(Object::Route)),
         };
         let object = object.map_err(|error| flaws(format_args!("{error}"))).ok().flatten();
         let owner = match kind {
@@ -112,12 +112,13 @@ impl Metadata {
     }
 }
 
-/// A port without a number becomes port 0.
-fn ports(ports: Option<Vec<Port>>) -> Vec<ClusterPort> {
+/// A port without a valid number becomes port 0.
+fn ports(ports: Option<Vec<Port>>, flaws: Flaws<'_>) -> Vec<ClusterPort> {
+    let number = |port| u16::try_from(port).map_err(|_| flaws(format_args!("{port} is not a port number"))).ok();
     let convert = |Port { name, protocol, port }| ClusterPort {
         name: name.unwrap_or_default(),
         protocol: protocol.unwrap_or_else(|| "TCP".into()),
-        port: port.unwrap_or_default(),
+        port: port.and_then(number).unwrap_or_default(),
     };
     ports.into_iter().flatten().map(convert).collect()
 }

@@ -1,7 +1,10 @@
 //! A Knative Route: the host names under which a service is reached.
 
+use std::sync::Arc;
+
 use hyper::Uri;
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 
 use super::Metadata;
 use crate::catalog::{Route, Text, fold};
@@ -16,7 +19,7 @@ struct Wire {
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Status {
-    observed_generation: Option<i64>,
+    traffic: Option<Vec<IgnoredAny>>,
     conditions: Option<Vec<Condition>>,
     url: Option<String>,
     domain: Option<String>,
@@ -36,10 +39,23 @@ struct Address {
     hostname: Option<String>,
 }
 
-/// `None` unless it is ready.
-pub(super) fn parse(json: &str, metadata: &Metadata) -> serde_json::Result<Option<Route>> {
-    let Wire { status } = serde_json::from_str(json)?;
-    let Some(status) = status.filter(|status| status.is_ready(metadata)) else { return Ok(None) };
+#[derive(PartialEq)]
+pub struct KnativeRoute {
+    pub hosts: Arc<Route>,
+    /// False for one that is not ready and shows no sign that it ever was.
+    pub has_served: bool,
+}
+
+/// `None` if it has failed, or has no status yet. A rollout makes a Route `Ready=Unknown` while the
+/// earlier revisions go on serving, so that alone takes nothing away.
+pub(super) fn parse(json: &str, metadata: &Metadata) -> serde_json::Result<Option<KnativeRoute>> {
+    let Wire { status: Some(status) } = serde_json::from_str(json)? else { return Ok(None) };
+    let ready = status.conditions.iter().flatten().find(|condition| condition.r#type == "Ready");
+    let has_served = match ready.map(|condition| condition.status.as_str()) {
+        Some("False") => return Ok(None),
+        Some("True") => true,
+        _ => status.traffic.is_some_and(|targets| !targets.is_empty()),
+    };
     let address = status.address.unwrap_or_default();
     let internal = [address.url, status.domain_internal, address.hostname].iter().flatten().find_map(|url| host(url));
 
@@ -49,14 +65,7 @@ pub(super) fn parse(json: &str, metadata: &Metadata) -> serde_json::Result<Optio
     let inside = format!("{}.{}.svc.", metadata.name, metadata.namespace);
     let is_public = |host: &Text| !is_private && Some(host) != internal.as_ref() && !host.starts_with(&inside);
     let external = [status.url, status.domain].iter().flatten().find_map(|url| host(url)).filter(is_public);
-    Ok(Some(Route { internal, external }))
-}
-
-impl Status {
-    fn is_ready(&self, metadata: &Metadata) -> bool {
-        let is_current = self.observed_generation.is_none_or(|observed| Some(observed) == metadata.generation);
-        is_current && self.conditions.iter().flatten().any(|one| one.r#type == "Ready" && one.status == "True")
-    }
+    Ok(Some(KnativeRoute { hosts: Arc::new(Route { internal, external }), has_served }))
 }
 
 /// Of a URL, or of a bare name.

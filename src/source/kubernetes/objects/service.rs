@@ -49,7 +49,7 @@ impl Service {
         let Wire { spec } = serde_json::from_str(json)?;
         let exposure =
             spec.exposure().ok_or_else(|| Error::custom("it has neither a cluster IP nor an external name"))?;
-        let ports = ports(spec.ports);
+        let ports = ports(spec.ports, flaws);
         let own = || metadata.annotations.iter().flatten().filter(|(key, _)| key.starts_with(ANNOTATION_PREFIX));
         let chosen = own().find(|(key, _)| *key == PORT_ANNOTATION).and_then(|(_, value)| {
             let value = value.trim();

@@ -65,6 +65,6 @@ impl Slice {
                 is_terminating: conditions.terminating.unwrap_or(false),
             })
         });
-        Ok(Self { endpoints: endpoints.collect(), ports: ports(wire.ports) })
+        Ok(Self { endpoints: endpoints.collect(), ports: ports(wire.ports, flaws) })
     }
 }

@@ -2,8 +2,10 @@
 
 #[cfg(target_os = "linux")]
 mod batched;
-#[cfg(any(test, not(target_os = "linux")))]
+mod listener;
 mod portable;
+#[cfg(target_os = "linux")]
+mod return_path;
 
 use std::io;
 use std::net::UdpSocket;
@@ -17,26 +19,15 @@ use portable::run;
 use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
 
+use self::listener::UdpListener;
 use super::client::Face;
 use super::drops::SocketId;
 use super::server::Server;
-use super::waiting::Waiting;
 use super::worker::Worker;
 use crate::fatal;
 
-/// Larger than any real query. A longer one is cut, and gets FORMERR.
-const MAX_QUERY: usize = 1600;
 /// How soon a thread without traffic notices that it should stop.
 const STOP_POLL: Duration = Duration::from_millis(200);
-
-/// What a receive loop works with.
-struct UdpListener {
-    socket: Arc<UdpSocket>,
-    face: Face,
-    runtime: Handle,
-    server: Arc<Server>,
-    stop: CancellationToken,
-}
 
 /// Answers on `socket` from a thread of its own, until `stop` fires.
 pub fn serve_udp(server: &Arc<Server>, socket: UdpSocket, face: Face, stop: CancellationToken) -> io::Result<()> {
@@ -63,13 +54,4 @@ fn start_with(
         drop(running);
     })?;
     Ok(())
-}
-
-impl UdpListener {
-    /// `send` must not block. If it fails, the client asks again.
-    fn reply_later(&self, waiting: Waiting, send: impl FnOnce(&UdpSocket, &[u8]) + Send + 'static) {
-        let socket = Arc::clone(&self.socket);
-        let reply = async move { waiting.reply().await.inspect(|reply| send(&socket, reply)) };
-        self.server.tasks.spawn_on(reply, &self.runtime);
-    }
 }

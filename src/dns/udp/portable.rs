@@ -1,23 +1,45 @@
-//! One system call for each packet, where there is no `recvmmsg`. On a wildcard address the
-//! kernel picks the reply's source, so hosts with several addresses should list each.
+//! One system call for each packet, where there is no `recvmmsg`.
 
 use std::io;
+use std::net::UdpSocket;
 
-use super::{MAX_QUERY, UdpListener};
-use crate::dns::client::{Client, Transport};
+use super::listener::{MAX_QUERY, UdpListener, recover_from};
+use crate::dns::client::Client;
 use crate::dns::worker::{Handled, Worker};
 
-pub(super) fn run(listener: &UdpListener, mut worker: Worker) -> io::Result<()> {
+/// A packet that has been read, and the way to reply to it.
+pub(super) struct Datagram<S> {
+    pub length: usize,
+    pub client: Client,
+    pub send: S,
+}
+
+/// On a wildcard address the kernel picks the reply's source, so hosts with several addresses should list each.
+#[cfg(any(test, not(target_os = "linux")))]
+pub(super) fn run(listener: &UdpListener, worker: Worker) -> io::Result<()> {
     let local = listener.socket.local_addr()?.ip();
+    serve(listener, worker, |packet| {
+        let (length, peer) = listener.socket.recv_from(packet)?;
+        let transport = crate::dns::client::Transport::Udp;
+        let client = Client { ip: peer.ip(), local, transport, face: listener.face };
+        let send = move |socket: &UdpSocket, reply: &[u8]| drop(socket.send_to(reply, peer));
+        Ok(Some(Datagram { length, client, send }))
+    })
+}
+
+/// `receive` gives `None` for a packet that cannot be replied to.
+pub(super) fn serve<S: FnOnce(&UdpSocket, &[u8]) + Send + 'static>(
+    listener: &UdpListener,
+    mut worker: Worker,
+    mut receive: impl FnMut(&mut [u8]) -> io::Result<Option<Datagram<S>>>,
+) -> io::Result<()> {
     let (mut packet, mut reply) = ([0; MAX_QUERY], Vec::new());
     while !listener.stop.is_cancelled() {
-        let Ok((length, peer)) = listener.socket.recv_from(&mut packet) else { continue };
-        let client = Client { ip: peer.ip(), local, transport: Transport::Udp, face: listener.face };
-        match worker.batch().handle(&packet[..length], &client, &mut reply) {
-            Handled::Replied => drop(listener.socket.send_to(&reply, peer)),
-            Handled::Waiting(waiting) => {
-                listener.reply_later(waiting, move |socket, reply| drop(socket.send_to(reply, peer)))
-            }
+        let received = receive(&mut packet).or_else(|error| recover_from(error).map(|()| None))?;
+        let Some(Datagram { length, client, send }) = received else { continue };
+        match worker.batch().handle(&packet[..length.min(MAX_QUERY)], &client, &mut reply) {
+            Handled::Replied => send(&listener.socket, &reply),
+            Handled::Waiting(waiting) => listener.reply_later(waiting, send),
             Handled::Ignored => {}
         }
     }

@@ -37,3 +37,31 @@ fn the_process_exits_when_a_part_of_it_dies() {
         assert!(keyway.log().contains(cause), "{}", keyway.log());
     }
 }
+
+#[test]
+fn without_the_batched_calls_every_query_is_answered_from_the_address_asked() {
+    for call in ["recvmmsg", "sendmmsg"] {
+        for errno in [Errno::EINVAL, Errno::ENOSYS] {
+            let keyway = with_fault(call, errno, "udp").file("fault", "").dns("0.0.0.0:0").start();
+            // The client's socket is connected, so it takes no reply from another address.
+            let dns = Dns::new(([127, 0, 0, 2], keyway.addr("dns").port()).into());
+            assert!((0..20).all(|_| !dns.addresses(WEB).is_empty()));
+            keyway.wait_for_log(&format!("{call} does not work here"));
+        }
+    }
+}
+
+#[test]
+fn a_lasting_shortage_puts_the_thread_to_sleep_between_tries() {
+    let keyway = with_fault("recvmmsg", Errno::ENOMEM, "udp").file("fault", "").start();
+    // A thread that spins is only ever switched out against its will.
+    let sleeps = |thread: std::fs::DirEntry| {
+        let status = std::fs::read_to_string(thread.path().join("status")).ok()?;
+        let count = status.lines().find_map(|line| line.strip_prefix("voluntary_ctxt_switches:"))?;
+        count.trim().parse::<u32>().ok().filter(|_| status.starts_with("Name:\tudp"))
+    };
+    let threads = || std::fs::read_dir(format!("/proc/{}/task", keyway.pid())).unwrap().flatten();
+    eventually("each UDP thread to sleep", || threads().filter_map(sleeps).min() > Some(20));
+    std::fs::remove_file(keyway.path("fault")).unwrap();
+    assert!(!keyway.addresses(WEB).is_empty());
+}

@@ -1,7 +1,7 @@
 //! Getting sockets, from systemd or the kernel, with errors that say what to do.
 
 use std::io::{self, ErrorKind};
-use std::net::{SocketAddr, TcpListener, UdpSocket};
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, UdpSocket};
 use std::os::unix::fs::{FileTypeExt, PermissionsExt};
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::Path;
@@ -31,6 +31,15 @@ pub struct Port {
     pub address: SocketAddr,
     /// `[::]` takes IPv4 as well, unless another listener has the same port there.
     pub is_v6_only: bool,
+}
+
+impl Port {
+    /// The address, and for `[::]` the IPv4 wildcard too if the socket takes both.
+    pub fn addresses(self) -> impl Iterator<Item = SocketAddr> {
+        let takes_ipv4 = self.address.ip() == Ipv6Addr::UNSPECIFIED && !self.is_v6_only;
+        let ipv4 = SocketAddr::from((Ipv4Addr::UNSPECIFIED, self.address.port()));
+        std::iter::once(self.address).chain(takes_ipv4.then_some(ipv4))
+    }
 }
 
 impl Inherited {
@@ -117,6 +126,25 @@ impl Inherited {
         };
         (0..threads).map(bind).collect()
     }
+}
+
+/// Fails unless this host has the address. The port is left alone.
+pub fn check_address(address: SocketAddr) -> anyhow::Result<()> {
+    let mut any_port = address;
+    any_port.set_port(0);
+    UdpSocket::bind(any_port).map(drop).map_err(|error| explain(&error, address))
+}
+
+/// Fails unless a socket is there already, or can be made.
+pub fn check_socket_path(path: &Path) -> anyhow::Result<()> {
+    let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    let is_usable = match std::fs::symlink_metadata(path) {
+        Ok(file) => file.file_type().is_socket(),
+        Err(_) => folder.is_dir() && nix::unistd::access(folder, nix::unistd::AccessFlags::W_OK).is_ok(),
+    };
+    let name = path.display();
+    anyhow::ensure!(is_usable, "cannot listen on {name}: its folder must exist and be writable, and the path free");
+    Ok(())
 }
 
 fn socket(port: Port, kind: Type) -> io::Result<Socket> {

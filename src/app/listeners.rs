@@ -33,6 +33,8 @@ pub struct Place {
     asked: Option<Listen>,
     /// With the real port, if port 0 was asked for.
     pub actual: Listen,
+    /// As the socket has it, since systemd decides for an inherited one.
+    is_v6_only: bool,
 }
 
 enum Sockets {
@@ -65,7 +67,7 @@ pub fn bind_first(settings: &Settings, mut inherited: Inherited) -> anyhow::Resu
     Ok(bound)
 }
 
-fn wanted(settings: &Settings) -> Vec<(Role, Listen)> {
+pub fn wanted(settings: &Settings) -> Vec<(Role, Listen)> {
     let external = settings.external.iter().map(|external| (Role::Dns(Face::External), &external.listen));
     let encrypted = settings
         .dns
@@ -106,29 +108,31 @@ fn bind(
     settings: &Settings,
     inherited: &mut Inherited,
 ) -> anyhow::Result<(Place, Sockets)> {
-    let place = |actual| Place { role, asked: Some(listen.clone()), actual };
+    let place = |actual| Place { role, asked: Some(listen.clone()), actual, is_v6_only: false };
     let address = match listen {
         Listen::Tcp(address) => *address,
         Listen::Unix(path) => {
             return Ok((place(listen.clone()), Sockets::HttpUnix(inherited.unix(path, settings.http.socket_mode)?)));
         }
     };
-    let shares_port = |other: &Listen| matches!(other, Listen::Tcp(v4) if v4.is_ipv4() && v4.port() == address.port());
-    let port = Port {
-        address,
-        is_v6_only: address.port() != 0 && wanted(settings).iter().any(|(_, other)| shares_port(other)),
-    };
+    let port = port_for(address, settings);
     let (listener, udp) = match role {
         Role::Dns(_) => inherited.dns(port, udp_threads(settings))?,
         Role::DnsOverTls | Role::DnsOverHttps | Role::Http => (inherited.tcp(port)?, Vec::new()),
     };
-    let place = place(Listen::Tcp(listener.local_addr()?));
+    let is_v6_only = address.is_ipv6() && socket2::SockRef::from(&listener).only_v6()?;
+    let place = Place { is_v6_only, ..place(Listen::Tcp(listener.local_addr()?)) };
     Ok(match role {
         Role::Dns(face) => (place, Sockets::Dns(face, listener, udp)),
         Role::DnsOverTls => (place, Sockets::DnsOverTls(listener)),
         Role::DnsOverHttps => (place, Sockets::DnsOverHttps(listener)),
         Role::Http => (place, Sockets::Http(listener)),
     })
+}
+
+pub fn port_for(address: SocketAddr, settings: &Settings) -> Port {
+    let shares_port = |other: &Listen| matches!(other, Listen::Tcp(v4) if v4.is_ipv4() && v4.port() == address.port());
+    Port { address, is_v6_only: address.port() != 0 && wanted(settings).iter().any(|(_, other)| shares_port(other)) }
 }
 
 fn udp_threads(settings: &Settings) -> usize {
@@ -139,9 +143,11 @@ fn udp_threads(settings: &Settings) -> usize {
 }
 
 impl Bound {
+    /// Where plain DNS is served. No upstream may be one of these.
     pub fn dns_addresses(&self) -> Vec<SocketAddr> {
-        let places = self.0.iter().map(|(place, _)| place);
-        places.filter(|place| matches!(place.role, Role::Dns(_))).filter_map(Place::address).collect()
+        let places = self.0.iter().map(|(place, _)| place).filter(|place| matches!(place.role, Role::Dns(_)));
+        let ports = places.filter_map(|place| Some(Port { address: place.address()?, is_v6_only: place.is_v6_only }));
+        ports.flat_map(Port::addresses).collect()
     }
 }
 

@@ -2,9 +2,11 @@
 
 mod banner;
 mod bind;
+mod limits;
 mod listeners;
 mod logging;
 mod observe;
+mod rehearsal;
 mod resolver;
 mod sources;
 mod systemd;
@@ -17,6 +19,9 @@ use prometheus_client::registry::Registry;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
+
+pub use self::limits::fit as fit_limits;
+pub use self::rehearsal::{check_host, dns_addresses, unused_zones};
 
 use self::bind::Inherited;
 use self::listeners::Listeners;
@@ -36,6 +41,8 @@ use crate::{dns, fatal, forward, http, state};
 
 /// How long requests in flight get at shutdown.
 const DRAIN: Duration = Duration::from_secs(10);
+/// A reload refuses an empty file, which is what a failed write leaves.
+pub const BLANK_SETTINGS: &str = "the settings file is empty; if the defaults are meant, put a comment in it";
 
 struct App {
     settings: Settings,
@@ -44,6 +51,8 @@ struct App {
     forward_stats: Arc<forward::Stats>,
     sources: Sources,
     listeners: Listeners,
+    /// Held so that the settings that had to be lowered stay listed.
+    _lowered: Vec<Reporter>,
     tasks: TaskTracker,
     stop: CancellationToken,
 }
@@ -112,7 +121,8 @@ async fn run(flags: &Flags, settings: Settings, inherited: Inherited, logging: &
 }
 
 impl App {
-    async fn start(settings: Settings, inherited: Inherited) -> anyhow::Result<Self> {
+    async fn start(mut settings: Settings, inherited: Inherited) -> anyhow::Result<Self> {
+        let lowered = limits::fit(&mut settings);
         let (tasks, stop) = (TaskTracker::new(), CancellationToken::new());
         let directory = Arc::new(Directory::new(Catalog::start(layout(&settings))));
         let bound = listeners::bind_first(&settings, inherited)?;
@@ -124,6 +134,9 @@ impl App {
         let resolver = Arc::new(OwnResolver::new(Arc::clone(&directory), faces.upstreams.clone()));
         let mut sources = Sources::new(Arc::clone(&directory), Arc::clone(&resolver));
         let built = sources.build(&settings)?;
+
+        let _lowered = limits::report(&lowered);
+        unused_zones(&settings).iter().for_each(|warning| tracing::warn!("{warning}"));
 
         let misses = Arc::new(Misses::default());
         let dns = dns::Server::new(Arc::clone(&directory), Arc::clone(&misses), faces.dns, tasks.clone());
@@ -140,22 +153,21 @@ impl App {
         listeners.http.set_kv(sources.kv());
         sources.wait_for_files().await;
         listeners.open(bound).context("cannot start a listener")?;
-        faces.upstreams.resolver.start_loop_probes();
+        faces.upstreams.resolver.start_upkeep();
         if let Some(folder) = &settings.state_dir {
             let saving = state::keep_saving(folder.clone(), Arc::clone(&directory), stop.clone());
             tasks.spawn(fatal::must_last("saving the state file", stop.clone(), saving));
         }
         banner::print(&settings, &listeners, &faces.upstreams.resolver, &directory.catalog.snapshot());
-        Ok(Self { settings, directory, resolver, forward_stats, sources, listeners, tasks, stop })
+        Ok(Self { settings, directory, resolver, forward_stats, sources, listeners, _lowered, tasks, stop })
     }
 
     /// Changes nothing unless all of it can be done.
     async fn reload(&mut self, flags: &Flags, logging: &Logging) -> anyhow::Result<()> {
         let config::Loaded { mut settings, mut warnings, is_blank } = config::load(flags)?;
-        ensure!(
-            !is_blank || settings == self.settings,
-            "the settings file is empty; if the defaults are meant, put a comment in it"
-        );
+        let lowered = limits::fit(&mut settings);
+        warnings.extend(unused_zones(&settings));
+        ensure!(!is_blank || settings == self.settings, BLANK_SETTINGS);
         let bound = self.listeners.bind_new(&settings)?;
         let faces = Faces::build(&settings, &bound.dns_addresses(), &self.forward_stats)?;
         let built = self.sources.build(&settings)?;
@@ -169,6 +181,7 @@ impl App {
         }
         logging.configure(&settings.log);
         warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+        self._lowered = limits::report(&lowered);
         self.sources.stop_outdated(&settings).await;
         self.directory.catalog.configure(layout(&settings)).await;
         self.resolver.set_upstreams(faces.upstreams.clone());
@@ -180,7 +193,7 @@ impl App {
         if let Err(error) = self.listeners.open(bound) {
             fatal::exit(format_args!("cannot start a new listener: {error}"));
         }
-        faces.upstreams.resolver.start_loop_probes();
+        faces.upstreams.resolver.start_upkeep();
         self.settings = settings;
         Ok(())
     }

@@ -11,7 +11,7 @@ use async_trait::async_trait;
 use crate::directory::Directory;
 use crate::dns::Upstreams;
 use crate::forward;
-use crate::key::{Key, is_host_name, wire_labels};
+use crate::key::{Domain, Key, is_host_name, wire_labels};
 use crate::lookup::{Filter, Health, Outcome, View};
 use crate::source::{Fault, Resolver};
 
@@ -47,20 +47,26 @@ impl OwnResolver {
 impl Resolver for OwnResolver {
     async fn resolve(&self, host: &str) -> Result<Vec<IpAddr>, Fault> {
         let name = host.trim_end_matches('.').to_ascii_lowercase();
-        let key = Key::from_name(&name, &self.directory.catalog.load().rules.domains);
+        let wire: Vec<u8> = if is_host_name(&name) { wire_labels(&name).chain([0]).collect() } else { Vec::new() };
+        let upstreams = self.upstreams.load_full();
+        let rules = Arc::clone(&self.directory.catalog.load().rules);
+        let is_in_forwarded_zone =
+            |domain: &Domain| wire.ends_with(domain.wire()) && upstreams.resolver.has_zone_inside(domain.wire(), &wire);
+        let own_domains: Vec<_> =
+            rules.domains.iter().filter(|domain| !is_in_forwarded_zone(domain)).cloned().collect();
+        let key = Key::from_name(&name, &own_domains);
         let mut ips = in_hosts_file(&tokio::fs::read_to_string("/etc/hosts").await.unwrap_or_default(), &name);
         if let (true, Some(key)) = (ips.is_empty(), &key) {
             ips = self.in_catalog(key);
         }
 
-        let upstreams = self.upstreams.load_full();
         let forwarder = if key.is_some() { &upstreams.consul_dns } else { &upstreams.resolver };
-        let is_forwarded = is_host_name(&name) && forwarder.covers(&wire_labels(&name).chain([0]).collect::<Vec<u8>>());
+        let is_forwarded = forwarder.covers(&wire);
         // A name without a dot, or one that the upstreams lack, needs the search list, which only the system has.
         if ips.is_empty() && is_forwarded && name.contains('.') {
             match forwarder.addresses(&name).await {
                 Ok(found) => ips = found,
-                Err(forward::Error::NoAddress(_)) => {}
+                Err(forward::Error::NoAddress(_) | forward::Error::NoServerYet) => {}
                 Err(error) => return Err(Fault::new(format!("cannot resolve {host}: {error}"))),
             }
         }
@@ -73,7 +79,7 @@ impl Resolver for OwnResolver {
         if ips.is_empty() {
             let remedy = match key {
                 Some(_) => "it is one of keyway's own names, so also give an IP address, or set [dns] consul_dns",
-                None => "check its spelling, and --forward if keyway is this host's resolver",
+                None => "check its spelling, the network, and --forward if keyway is this host's resolver",
             };
             return Err(Fault::new(format!("cannot resolve {host}: {remedy}")));
         }

@@ -40,7 +40,7 @@ enum Command {
     /// Mirror the sources and answer DNS and HTTP
     Serve(Flags),
     /// Validate the settings offline, and print those in force
-    Check(Flags),
+    Check(check::Arguments),
     /// Print what a running keyway has for a name or key
     #[command(after_help = EXIT_CODES)]
     Get(Query),
@@ -83,7 +83,7 @@ pub fn main() -> ExitCode {
 fn run(command: Command) -> anyhow::Result<Exit> {
     match command {
         Command::Serve(flags) => app::serve(&flags)?,
-        Command::Check(flags) => check::run(&flags)?,
+        Command::Check(arguments) => check::run(&arguments)?,
         Command::Get(query) => return runtime()?.block_on(get::run(&query)),
         Command::Watch(query) => return runtime()?.block_on(watch::run(&query)),
         Command::Explain(query) => return runtime()?.block_on(explain::run(&query)),

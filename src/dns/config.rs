@@ -23,6 +23,7 @@ pub struct Config {
     pub(super) upstreams: Upstreams,
     pub(super) is_forwarding: bool,
     pub(super) external_name_servers: Vec<Domain>,
+    pub(super) has_external_listener: bool,
     pub(super) logs_queries: bool,
 }
 
@@ -35,7 +36,8 @@ impl Upstreams {
         stats: &Arc<forward::Stats>,
     ) -> anyhow::Result<Self> {
         let upstreams = dns.consul_dns.iter().copied().map(forward::Upstream::Address).collect();
-        let consul_dns = forward::Settings { upstreams, ..forward::Settings::default() };
+        let consul_dns =
+            forward::Settings { upstreams, max_in_flight: forward.max_in_flight, ..forward::Settings::default() };
         Ok(Self {
             resolver: Forwarder::new(forward, own, Arc::clone(stats))?,
             consul_dns: Forwarder::new(&consul_dns, own, Arc::clone(stats)).context("[dns] consul_dns")?,
@@ -50,6 +52,7 @@ impl Config {
             is_forwarding: upstreams.resolver.is_enabled(),
             upstreams,
             external_name_servers: external.map(|external| external.name_servers.clone()).unwrap_or_default(),
+            has_external_listener: external.is_some_and(|external| !external.listen.is_empty()),
             logs_queries,
         }
     }

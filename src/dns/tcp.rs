@@ -20,6 +20,8 @@ use crate::net::{Ticket, accept};
 
 /// Reading pauses while a connection has this many queries waiting.
 const MAX_WAITING: usize = 128;
+/// Connections of clients that are not allowed, where they have no external listener's pool to share.
+const MAX_REFUSED: usize = 32;
 /// Replies are written out once this many bytes have gathered.
 const FLUSH_AT: usize = 32 * 1024;
 const READ_SIZE: usize = 4096;
@@ -68,10 +70,12 @@ pub(super) async fn admit(
         let (stream, peer) = accept(|| listener.accept()).await;
         let config = server.config.load();
         let is_ours = face == Face::Internal && config.settings.allow.allows(peer.ip());
-        let pool = if is_ours { &server.stats.connections } else { &server.stats.outside_connections };
-        if let (Some(ticket), Ok(local), Ok(())) =
-            (pool.admit(config.settings.max_connections.get()), stream.local_addr(), stream.set_nodelay(true))
-        {
+        let (pool, limit) = match (is_ours, config.settings.max_connections.get()) {
+            (true, limit) => (&server.stats.connections, limit),
+            (false, limit) if config.has_external_listener => (&server.stats.outside_connections, limit),
+            (false, limit) => (&server.stats.outside_connections, limit.min(MAX_REFUSED)),
+        };
+        if let (Some(ticket), Ok(local), Ok(())) = (pool.admit(limit), stream.local_addr(), stream.set_nodelay(true)) {
             let client = Client { ip: peer.ip().to_canonical(), local: local.ip().to_canonical(), transport, face };
             return (stream, client, ticket);
         }

@@ -5,21 +5,22 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use fastrand::Rng;
-use tokio::sync::OwnedSemaphorePermit;
 
 use super::answer::{Answering, Inputs, Pending, Scratch, Step};
 use super::client::Client;
 use super::log::account;
 use super::query::Query;
+use super::queues::Awaited;
 use super::server::Server;
 use crate::directory::Resolved;
+use crate::net::shares::Permit;
 
 pub struct Waiting {
     server: Arc<Server>,
     packet: Box<[u8]>,
     client: Client,
     received: Instant,
-    _place: OwnedSemaphorePermit,
+    _place: Permit<Awaited>,
 }
 
 impl Waiting {
@@ -41,13 +42,13 @@ impl Waiting {
         let query = Query::parse(&packet)?;
         let config = server.config.load_full();
         let mut resolved = Resolved::from(server.directory.catalog.snapshot());
-        let (mut upstream, mut scratch, mut reply) = (None, Scratch::default(), Vec::new());
+        let (mut forwarded, mut scratch, mut reply) = (Vec::new(), Scratch::default(), Vec::new());
         let seed = scratch.rng.u64(..);
         // Each round adds what the last one lacked, and a query can lack only so much.
         loop {
             // Every round must pick the same CNAME, or what was fetched would not belong to it.
             scratch.rng = Rng::with_seed(seed);
-            let inputs = Inputs { config: &config, view: resolved.view(), upstream: upstream.as_ref() };
+            let inputs = Inputs { config: &config, view: resolved.view(), forwarded: &forwarded };
             let pending = match Answering::answer(inputs, &client, &query, &mut scratch, &mut reply) {
                 Step::Wait(pending) => pending,
                 Step::Done(summary, missed) => {
@@ -59,7 +60,7 @@ impl Waiting {
             };
             match pending {
                 Pending::Fetch(demands) => server.directory.fetch(&mut resolved, demands).await,
-                Pending::Upstream(question) => upstream = Some(question.ask(&config).await),
+                Pending::Upstream(question) => forwarded.push(question.ask(&config).await),
             }
         }
     }

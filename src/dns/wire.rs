@@ -75,13 +75,30 @@ impl Code {
 /// From RFC 8914.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ExtendedError {
-    Other = 0,
-    Stale = 3,
-    NotReady = 14,
-    Prohibited = 18,
-    NotAuthoritative = 20,
-    NotSupported = 21,
-    NoReachableAuthority = 22,
+    Other,
+    Stale,
+    NotReady,
+    Prohibited,
+    NotAuthoritative,
+    NotSupported,
+    NoReachableAuthority,
+    /// Whatever code an upstream gave.
+    PassedOn(u16),
+}
+
+impl ExtendedError {
+    pub fn code(self) -> u16 {
+        match self {
+            Self::Other => 0,
+            Self::Stale => 3,
+            Self::NotReady => 14,
+            Self::Prohibited => 18,
+            Self::NotAuthoritative => 20,
+            Self::NotSupported => 21,
+            Self::NoReachableAuthority => 22,
+            Self::PassedOn(code) => code,
+        }
+    }
 }
 
 /// Whole seconds, within the 31 bits that a TTL has.

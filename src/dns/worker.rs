@@ -77,7 +77,7 @@ impl Batch<'_> {
         }
 
         let is_sampled = scratch.rng.u32(..) % MISS_SAMPLE == 0;
-        let inputs = Inputs { config, view: View::new(&self.snapshot), upstream: None };
+        let inputs = Inputs { config, view: View::new(&self.snapshot), forwarded: &[] };
         let summary = match Answering::answer(inputs, client, &query, scratch, reply) {
             Step::Done(summary, None) => summary,
             Step::Done(summary, Some(missed)) => {

@@ -1,5 +1,6 @@
 //! An upstream's answer, encoded once so that a reply is a copy with its TTLs patched.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use hickory_proto::ProtoError;
@@ -7,6 +8,7 @@ use hickory_proto::op::{Message, Query, ResponseCode};
 use hickory_proto::rr::{RData, Record, RecordType};
 use hickory_proto::serialize::binary::{BinDecoder, BinEncodable, BinEncoder};
 
+use super::decode::{Explanation, Response};
 use super::question::Request;
 
 const HEADER_LEN: usize = 12;
@@ -16,6 +18,8 @@ const MAX_TTL: u32 = 86_400;
 const MAX_NEGATIVE_TTL: u32 = 3_600;
 /// RFC 8767, section 4.
 const STALE_TTL: u32 = 30;
+/// More than resolvers follow. It also ends a chain that loops.
+const LONGEST_CHAIN: usize = 16;
 
 #[derive(Clone, Debug)]
 pub struct Answer {
@@ -29,11 +33,20 @@ pub struct Answer {
     authorities: usize,
     /// A reply with fewer records than this is truncated.
     required: usize,
+    aliases: Box<[Alias]>,
     code: ResponseCode,
+    explanation: Option<Arc<Explanation>>,
     authentic: bool,
     stale: bool,
     received: Instant,
     lifetime: Duration,
+}
+
+/// One CNAME of the chain that starts at the question's name.
+#[derive(Clone, Debug)]
+struct Alias {
+    target: Box<[u8]>,
+    ttl: u32,
 }
 
 /// Where one record lies in the message.
@@ -56,7 +69,8 @@ pub struct Written {
 }
 
 impl Answer {
-    pub(super) fn new(request: &Request, reply: &Message, received: Instant) -> Self {
+    pub(super) fn new(request: &Request, response: &Response, received: Instant) -> Self {
+        let reply = &response.message;
         let (answers, authorities) = (reply.answers.len(), reply.authorities.len());
         let has_soa = has_soa(reply);
         // RFC 2308, section 5: only the SOA can say how long an absence lasts.
@@ -73,7 +87,9 @@ impl Answer {
             answers,
             authorities,
             required: answers + if needs_authorities { authorities } else { 0 },
+            aliases: aliases(&request.query, reply).into(),
             code: reply.response_code,
+            explanation: response.explanation.clone(),
             authentic: reply.authentic_data,
             stale: false,
             received,
@@ -93,6 +109,15 @@ impl Answer {
 
     pub fn is_stale(&self) -> bool {
         self.stale
+    }
+
+    pub fn explanation(&self) -> Option<&Arc<Explanation>> {
+        self.explanation.as_ref()
+    }
+
+    /// The chain of CNAMEs from the question's name: each target in wire form, with its aged TTL.
+    pub fn aliases(&self) -> impl Iterator<Item = (&[u8], u32)> {
+        self.aliases.iter().map(|alias| (&*alias.target, self.aged(alias.ttl, self.received.elapsed())))
     }
 
     /// Appends as many records as keep `reply` within `limit`, with aged TTLs and without OPT.
@@ -152,7 +177,9 @@ impl Answer {
     }
 
     pub(super) fn bytes(&self) -> usize {
-        size_of::<Self>() + self.message.len() + size_of_val(&*self.records)
+        let aliases: usize = self.aliases.iter().map(|alias| size_of::<Alias>() + alias.target.len()).sum();
+        let explanation = self.explanation.as_ref().map_or(0, |explanation| explanation.text.len());
+        size_of::<Self>() + self.message.len() + size_of_val(&*self.records) + aliases + explanation
     }
 
     /// How many records fit. Optional ones go a whole set at a time, since without TC a client
@@ -173,6 +200,19 @@ impl Answer {
 pub(super) fn has_soa(reply: &Message) -> bool {
     let mut types = reply.authorities.iter().map(Record::record_type);
     types.any(|record_type| record_type == RecordType::SOA)
+}
+
+fn aliases(query: &Query, reply: &Message) -> Vec<Alias> {
+    let mut owner = &query.name;
+    let next = || {
+        let (target, record) = reply.answers.iter().find_map(|record| match &record.data {
+            RData::CNAME(target) if record.name == *owner => Some((&target.0, record)),
+            _ => None,
+        })?;
+        owner = target;
+        Some(Alias { target: target.to_bytes().ok()?.into(), ttl: bounded_ttl(record) })
+    };
+    std::iter::from_fn(next).take(LONGEST_CHAIN).collect()
 }
 
 /// The message, the offset of its first record, and the records that 64 KiB could hold.

@@ -1,34 +1,43 @@
 //! Holds answers while they are fresh, and after that as a stand-in for upstreams that fail.
+//! Failures are held too, briefly.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Duration;
 
 use moka::policy::EvictionPolicy;
 
-use super::{Answer, Settings};
+use super::{Answer, Error, Settings};
 
-/// After a refresh fails, the stale answer is served for this long without asking again.
-const RETRY_AFTER: Duration = Duration::from_secs(5);
+/// A question that has failed is not sent again for this long (RFC 9520).
+const FAILURE_LIFETIME: Duration = Duration::from_secs(5);
+const MAX_FAILURES: u64 = 4096;
 /// An allowance for moka's own bookkeeping and the allocator's.
 const ENTRY_OVERHEAD: usize = 256;
 
+type ByQuestion<T> = moka::sync::Cache<Box<[u8]>, T, foldhash::fast::RandomState>;
+
 pub(super) struct Cache {
-    entries: moka::sync::Cache<Box<[u8]>, Stored, foldhash::fast::RandomState>,
+    entries: ByQuestion<Stored>,
+    /// Apart from the answers, so that a flood of failing names pushes none of those out.
+    failures: ByQuestion<Error>,
     serve_stale: Duration,
+    generation: AtomicU64,
 }
+
+/// Counts the changes of upstreams. What an earlier generation learnt is no longer fresh.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) struct Generation(u64);
 
 #[derive(Clone)]
 struct Stored {
     answer: Arc<Answer>,
-    refresh_failed: Option<Instant>,
+    generation: Generation,
 }
 
 pub(super) enum Cached {
     Fresh(Arc<Answer>),
-    /// Expired, and worth a refresh.
     Expired(Arc<Answer>),
-    /// Expired, and a refresh has just failed.
-    Resting(Arc<Answer>),
     Nothing,
 }
 
@@ -43,41 +52,53 @@ impl Cache {
                 let bytes = ENTRY_OVERHEAD + key.len() + entry.answer.bytes();
                 bytes.try_into().unwrap_or(u32::MAX)
             })
-            .build_with_hasher(foldhash::fast::RandomState::default());
-        Self { entries, serve_stale: settings.serve_stale }
+            .build_with_hasher(Default::default());
+        let failures = moka::sync::Cache::builder()
+            .max_capacity(MAX_FAILURES)
+            .eviction_policy(EvictionPolicy::lru())
+            .time_to_live(FAILURE_LIFETIME)
+            .build_with_hasher(Default::default());
+        Self { entries, failures, serve_stale: settings.serve_stale, generation: AtomicU64::new(0) }
+    }
+
+    pub fn generation(&self) -> Generation {
+        Generation(self.generation.load(Relaxed))
+    }
+
+    /// Has every question asked again. The answers can still stand in if that fails.
+    pub fn expire_all(&self) {
+        self.generation.fetch_add(1, Relaxed);
+        self.failures.invalidate_all();
     }
 
     pub fn get(&self, key: &[u8]) -> Cached {
-        let Some(entry) = self.entries.get(key) else {
+        let Some(Stored { answer, generation }) = self.entries.get(key) else {
             return Cached::Nothing;
         };
-        let resting = |failed: Instant| failed.elapsed() < RETRY_AFTER;
-        match entry.answer.expired_for() {
-            None => Cached::Fresh(entry.answer),
-            Some(time) if time >= self.serve_stale => Cached::Nothing,
-            Some(_) if entry.refresh_failed.is_some_and(resting) => Cached::Resting(entry.answer),
-            Some(_) => Cached::Expired(entry.answer),
+        match answer.expired_for() {
+            None if generation == self.generation() => Cached::Fresh(answer),
+            time if time.unwrap_or_default() < self.serve_stale => Cached::Expired(answer),
+            _ => Cached::Nothing,
         }
     }
 
+    pub fn recent_failure(&self, key: &[u8]) -> Option<Error> {
+        self.failures.get(key)
+    }
+
     /// An answer that may not be cached still supersedes the one before it.
-    pub fn store(&self, key: &[u8], answer: &Arc<Answer>) {
+    pub fn store(&self, key: &[u8], answer: &Arc<Answer>, asked_in: Generation) {
         if answer.is_cacheable() {
-            self.insert(key, Arc::clone(answer), None);
+            self.entries.insert(key.into(), Stored { answer: Arc::clone(answer), generation: asked_in });
         } else {
             self.entries.invalidate(key);
         }
     }
 
-    pub fn note_failed_refresh(&self, key: &[u8]) {
-        if let Cached::Expired(answer) = self.get(key) {
-            self.insert(key, answer, Some(Instant::now()));
+    pub fn store_failure(&self, key: &[u8], error: &Error, asked_in: Generation) {
+        if asked_in == self.generation() {
+            self.failures.insert(key.into(), error.clone());
         }
-    }
-
-    fn insert(&self, key: &[u8], answer: Arc<Answer>, refresh_failed: Option<Instant>) {
-        let entry = Stored { answer, refresh_failed };
-        self.entries.insert(key.into(), entry);
     }
 
     #[cfg(test)]

@@ -2,18 +2,52 @@
 //! byte for byte (RFC 3597): signatures stay valid, and a record that hickory would reject does
 //! not cost the client its answer.
 
+use std::sync::Arc;
+
 use hickory_proto::op::{Header, Message, Query};
 use hickory_proto::rr::rdata::NULL;
 use hickory_proto::rr::{DNSClass, Name, RData, Record, RecordType};
 use hickory_proto::serialize::binary::{BinDecodable, BinDecoder, DecodeError};
 
-/// The header and the records, without the question and OPT.
-pub(super) fn reply(bytes: &[u8]) -> Result<Message, DecodeError> {
-    let mut reply = message(bytes)?;
-    for opt in reply.additionals.extract_if(.., |record| record.record_type() == RecordType::OPT) {
-        reply.metadata.merge_response_code((opt.ttl >> 24) as u8);
+const OPTION_EXTENDED_ERROR: u16 = 15;
+const MAX_EXPLANATION_CHARS: usize = 200;
+
+pub(super) struct Response {
+    /// The header and the records, without the question and OPT.
+    pub message: Message,
+    pub explanation: Option<Arc<Explanation>>,
+}
+
+/// An upstream's Extended DNS Error (RFC 8914).
+#[derive(Debug, PartialEq)]
+pub struct Explanation {
+    pub code: u16,
+    pub text: String,
+}
+
+pub(super) fn response(bytes: &[u8]) -> Result<Response, DecodeError> {
+    let (mut message, mut explanation) = (message(bytes)?, None);
+    for opt in message.additionals.extract_if(.., |record| record.record_type() == RecordType::OPT) {
+        message.metadata.merge_response_code((opt.ttl >> 24) as u8);
+        if let RData::Unknown { rdata, .. } = &opt.data {
+            explanation = first_explanation(&rdata.anything).map(Arc::new);
+        }
     }
-    Ok(reply)
+    Ok(Response { message, explanation })
+}
+
+fn first_explanation(options: &[u8]) -> Option<Explanation> {
+    let mut decoder = BinDecoder::new(options);
+    loop {
+        let option = decoder.read_u16().ok()?.unverified();
+        let length = decoder.read_u16().ok()?.unverified();
+        let data = decoder.read_slice(length.into()).ok()?.unverified();
+        if option == OPTION_EXTENDED_ERROR {
+            let (code, text) = data.split_first_chunk()?;
+            let text = String::from_utf8_lossy(text).chars().take(MAX_EXPLANATION_CHARS).collect();
+            return Some(Explanation { code: u16::from_be_bytes(*code), text });
+        }
+    }
 }
 
 /// The header and the records, without the question. OPT stays among the additional records.

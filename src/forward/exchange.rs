@@ -2,14 +2,17 @@
 
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::sync::Arc;
 use std::time::Duration;
 
 use hickory_proto::op::{Edns, Header, Message, MessageType, OpCode, Query, ResponseCode};
 use hickory_proto::serialize::binary::{BinDecodable, BinDecoder};
+use nix::errno::Errno;
 use tokio::io::{AsyncReadExt, AsyncWriteExt, Interest};
 use tokio::net::{TcpStream, UdpSocket};
 
 use super::answer::has_soa;
+use super::decode::{Explanation, Response};
 use super::question::Request;
 
 /// Small enough to cross any path without fragments, which are easier to forge.
@@ -24,33 +27,58 @@ pub enum Failure {
     Timeout,
     #[error("cannot be reached: {0}")]
     Unreachable(String),
-    #[error("answered \"{0}\"")]
-    Code(ResponseCode),
+    #[error("answered \"{}\"", .0.code)]
+    Code(ErrorReply),
     #[error("does not resolve names for others")]
     NotRecursive,
     #[error("sent a malformed reply")]
     Malformed,
+    /// Our own shortage, which says nothing about the upstream.
+    #[error("was not asked, because this server has run out of sockets")]
+    NoSocket,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct ErrorReply {
+    code: ResponseCode,
+    explanation: Option<Arc<Explanation>>,
+}
+
+impl Failure {
+    pub(super) fn is_silence(&self) -> bool {
+        matches!(self, Self::Timeout | Self::Unreachable(_))
+    }
+
+    pub(super) fn explanation(&self) -> Option<&Explanation> {
+        match self {
+            Self::Code(reply) => reply.explanation.as_deref(),
+            _ => None,
+        }
+    }
 }
 
 impl From<io::Error> for Failure {
     fn from(error: io::Error) -> Self {
-        Self::Unreachable(error.to_string())
+        match error.raw_os_error().map(Errno::from_raw) {
+            Some(Errno::EMFILE | Errno::ENFILE | Errno::ENOBUFS | Errno::ENOMEM) => Self::NoSocket,
+            _ => Self::Unreachable(error.to_string()),
+        }
     }
 }
 
 /// Gives a NOERROR or NXDOMAIN reply. It waits for ever, so the caller sets the deadline.
-pub(super) async fn exchange(server: SocketAddr, request: &Request) -> Result<Message, Failure> {
+pub(super) async fn exchange(server: SocketAddr, request: &Request) -> Result<Response, Failure> {
     use ResponseCode::{FormErr, NXDomain, NoError, NotImp};
 
     let mut reply = ask(server, request, true).await?;
     // RFC 6891, section 7. Some old servers echo the OPT record that they reject.
-    if matches!(reply.response_code, FormErr | NotImp) {
+    if matches!(reply.message.response_code, FormErr | NotImp) {
         reply = ask(server, request, false).await?;
     }
-    match reply.response_code {
-        NoError if is_referral(&reply) => Err(Failure::NotRecursive),
+    match reply.message.response_code {
+        NoError if is_referral(&reply.message) => Err(Failure::NotRecursive),
         NoError | NXDomain => Ok(reply),
-        code => Err(Failure::Code(code)),
+        code => Err(Failure::Code(ErrorReply { code, explanation: reply.explanation })),
     }
 }
 
@@ -59,13 +87,13 @@ fn is_referral(reply: &Message) -> bool {
     reply.answers.is_empty() && !reply.authoritative && !reply.recursion_available && !has_soa(reply)
 }
 
-async fn ask(server: SocketAddr, request: &Request, edns: bool) -> Result<Message, Failure> {
+async fn ask(server: SocketAddr, request: &Request, edns: bool) -> Result<Response, Failure> {
     let sent = Sent::new(request, edns)?;
     let reply = match over_udp(server, &sent).await? {
         Some(reply) => reply,
         None => over_tcp(server, &sent).await?,
     };
-    super::decode::reply(&reply).map_err(|_| Failure::Malformed)
+    super::decode::response(&reply).map_err(|_| Failure::Malformed)
 }
 
 /// Gives `None` if the reply was truncated.

@@ -13,11 +13,13 @@ use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 use super::cache::{Cache, Cached};
+use super::exchange::Failure;
 use super::question::{CacheKey, Request, wire_name};
 use super::route::Route;
-use super::servers::servers;
 use super::settings::Zone;
+use super::upkeep::keep_up;
 use super::{Answer, Error, Question, Settings, Stats, lock, probe};
+use crate::net::shares::Shares;
 
 /// How long a refresh may keep clients from a stale answer: time enough for a second upstream.
 const STALE_AFTER: Duration = Duration::from_secs(1);
@@ -27,13 +29,18 @@ type Resolution = Result<Arc<Answer>, Error>;
 pub struct Forwarder {
     /// The longest zone first.
     routes: Vec<Arc<Route>>,
-    cache: Cache,
+    cache: Arc<Cache>,
     flights: Mutex<HashMap<CacheKey, Flight>>,
-    max_in_flight: usize,
+    /// For flights.
+    places: Shares<RouteId>,
     timeout: Duration,
     stats: Arc<Stats>,
     dropped: CancellationToken,
 }
+
+/// One of a forwarder's routes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct RouteId(usize);
 
 /// A forward in progress. It runs as a task of its own, so it fills the cache even when every
 /// client has left or taken a stale answer.
@@ -56,58 +63,64 @@ impl Forwarder {
         settings.validate()?;
         let mut routes = Vec::new();
         for (zone, upstreams) in &settings.zones {
-            let servers = servers(upstreams, own).with_context(|| format!("forward.zones.\"{zone}\""))?;
-            routes.push(Route::new(zone.clone(), servers));
+            routes.push(Route::new(zone.clone(), upstreams, own).with_context(|| format!("forward.zones.\"{zone}\""))?);
         }
         if !settings.upstreams.is_empty() {
             anyhow::ensure!(
                 !settings.zones.contains_key(&Zone::root()),
                 "forward.upstreams and forward.zones.\".\" both cover every name: keep one"
             );
-            routes.push(Route::new(Zone::root(), servers(&settings.upstreams, own)?));
+            routes.push(Route::new(Zone::root(), &settings.upstreams, own)?);
         }
         routes.sort_by_key(|route| Reverse(route.zone.wire().len()));
+        // A holder of shares stops at half of the places, but a route that is alone may have the whole bound.
+        let is_alone = routes.iter().filter(|route| route.is_forwarded()).count() == 1;
+        let places = if is_alone { settings.max_in_flight.saturating_mul(2) } else { settings.max_in_flight };
         Ok(Arc::new(Self {
             routes: routes.into_iter().map(Arc::new).collect(),
-            cache: Cache::new(settings),
+            cache: Arc::new(Cache::new(settings)),
             flights: Mutex::default(),
-            max_in_flight: settings.max_in_flight,
+            places: Shares::new(places),
             timeout: settings.timeout,
             stats,
             dropped: CancellationToken::new(),
         }))
     }
 
-    /// Call once the listeners are up. The probes end when the forwarder is dropped.
-    pub fn start_loop_probes(self: &Arc<Self>) {
-        for route in &self.routes {
-            for peer in &route.peers {
-                let probing = probe::keep_probing(peer.clone(), route.zone.clone(), self.timeout);
-                tokio::spawn(self.dropped.clone().run_until_cancelled_owned(probing));
-            }
+    /// Starts the probes, and follows resolv.conf files, until the forwarder is dropped. Call it once
+    /// the listeners are up.
+    pub fn start_upkeep(&self) {
+        for route in self.routes.iter().filter(|route| route.is_forwarded()) {
+            let upkeep = keep_up(Arc::clone(route), Arc::clone(&self.cache), self.timeout);
+            tokio::spawn(self.dropped.clone().run_until_cancelled_owned(upkeep));
         }
     }
 
     pub fn is_enabled(&self) -> bool {
-        self.routes.iter().any(|route| !route.peers.is_empty())
+        self.routes.iter().any(|route| route.is_forwarded())
     }
 
     /// For example `10.0.0.2:53, 10.0.0.3:53; 10.1.0.2:53 for corp.example`.
     pub fn describe(&self) -> String {
-        let describe = |route: &Arc<Route>| {
-            let servers: Vec<_> = route.peers.iter().map(|p| p.address.to_string()).collect();
-            match (servers.join(", "), &route.zone) {
-                (servers, zone) if servers.is_empty() => format!("none for {zone}"),
-                (servers, zone) if *zone == Zone::root() => servers,
-                (servers, zone) => format!("{servers} for {zone}"),
-            }
-        };
-        let routes: Vec<_> = self.routes.iter().rev().map(describe).collect();
+        let routes: Vec<_> = self.routes.iter().rev().map(|route| route.describe()).collect();
         routes.join("; ")
+    }
+
+    /// `None` if the name is not forwarded.
+    pub fn route(&self, name: &[u8]) -> Option<RouteId> {
+        let position = self.routes.iter().position(|route| route.zone.contains(name))?;
+        self.routes[position].is_forwarded().then_some(RouteId(position))
     }
 
     pub fn covers(&self, name: &[u8]) -> bool {
         self.route(name).is_some()
+    }
+
+    /// Whether `name`, which lies in `domain`, also lies in a more specific zone of the settings.
+    #[inline]
+    pub fn has_zone_inside(&self, domain: &[u8], name: &[u8]) -> bool {
+        let mut longer = self.routes.iter().take_while(|route| route.zone.wire().len() > domain.len());
+        longer.any(|route| route.zone.contains(name))
     }
 
     /// A fresh answer, without waiting.
@@ -120,27 +133,26 @@ impl Forwarder {
     }
 
     pub async fn resolve(self: &Arc<Self>, question: Question<'_>) -> Resolution {
-        let route = self.route(question.name).ok_or(Error::NoUpstream)?;
+        let route_id = self.route(question.name).ok_or(Error::NoUpstream)?;
+        let route = &self.routes[route_id.0];
         probe::check(route, question.name, &self.stats)?;
 
         let key = question.key();
-        let (expired, refresh) = match self.cache.get(&key) {
+        let expired = match self.cache.get(&key) {
             Cached::Fresh(answer) => {
                 self.stats.hits.inc();
                 return Ok(answer);
             }
-            Cached::Expired(answer) => (Some(answer), true),
-            Cached::Resting(answer) => (Some(answer), false),
-            Cached::Nothing => (None, true),
+            Cached::Expired(answer) => Some(answer),
+            Cached::Nothing => None,
         };
         self.stats.misses.inc();
         let Some(expired) = expired else {
-            return self.join(route, key, question)?.outcome().await;
+            return self.join(route_id, key, question)?.outcome().await;
         };
 
         let was_down = route.is_down();
-        if refresh
-            && let Ok(flight) = self.join(route, key, question)
+        if let Ok(flight) = self.join(route_id, key, question)
             && !was_down
             && let patience = STALE_AFTER.saturating_sub(flight.started.elapsed())
             && let Ok(Ok(answer)) = tokio::time::timeout(patience, flight.outcome()).await
@@ -167,58 +179,56 @@ impl Forwarder {
         Ok(addresses)
     }
 
-    fn route(&self, name: &[u8]) -> Option<&Arc<Route>> {
-        let route = self.routes.iter().find(|route| route.zone.contains(name));
-        route.filter(|route| !route.peers.is_empty())
-    }
-
-    /// The flight for this question, started if there is none and there is room.
-    fn join(self: &Arc<Self>, route: &Arc<Route>, key: CacheKey, question: Question<'_>) -> Result<Flight, Error> {
+    /// The flight for this question. One is started if the question has not just failed, and its route has room.
+    fn join(self: &Arc<Self>, route: RouteId, key: CacheKey, question: Question<'_>) -> Result<Flight, Error> {
         let request = question.to_request()?;
         let mut flights = lock(&self.flights);
         if let Some(flight) = flights.get(&key) {
             return Ok(flight.clone());
         }
-        if flights.len() >= self.max_in_flight {
+        if let Some(error) = self.cache.recent_failure(&key) {
+            return Err(error);
+        }
+        let Some(place) = self.places.take(route) else {
             self.stats.refusals.inc();
             return Err(Error::Busy);
-        }
+        };
         let (sender, outcome) = watch::channel(None);
-        let started = Instant::now();
-        let flight = Flight { started, outcome };
+        let flight = Flight { started: Instant::now(), outcome };
         flights.insert(key.clone(), flight.clone());
         drop(flights);
 
-        let (guard, route) = (FlightGuard(Arc::clone(self), key), Arc::clone(route));
+        let forwarder = Arc::clone(self);
         tokio::spawn(async move {
-            let outcome = guard.0.fetch(&route, &guard.1, &request).await;
+            let outcome = forwarder.fetch(&forwarder.routes[route.0], &key, &request).await;
             // Freed first, so that a client's next question cannot join a flight that is over.
-            drop(guard);
+            lock(&forwarder.flights).remove(&key);
+            drop(place);
             sender.send_replace(Some(outcome));
         });
         Ok(flight)
     }
 
     async fn fetch(&self, route: &Route, key: &[u8], request: &Request) -> Resolution {
-        let reply = route.ask(request, self.timeout, &self.stats).await;
-        let reply = reply.inspect_err(|_| self.cache.note_failed_refresh(key))?;
-        let answer = Arc::new(Answer::new(request, &reply, Instant::now()));
-        self.cache.store(key, &answer);
-        Ok(answer)
+        let generation = self.cache.generation();
+        match route.ask(request, self.timeout, &self.stats).await {
+            Ok(response) => {
+                let answer = Arc::new(Answer::new(request, &response, Instant::now()));
+                self.cache.store(key, &answer, generation);
+                Ok(answer)
+            }
+            // No upstream was troubled, so asking again costs nothing.
+            Err(error @ (Error::Loop(_) | Error::NoServerYet | Error::Upstream(_, Failure::NoSocket))) => Err(error),
+            Err(error) => {
+                self.cache.store_failure(key, &error, generation);
+                Err(error)
+            }
+        }
     }
 }
 
 impl Drop for Forwarder {
     fn drop(&mut self) {
         self.dropped.cancel();
-    }
-}
-
-/// A flight's place in the table, which is given up however its task ends.
-struct FlightGuard(Arc<Forwarder>, CacheKey);
-
-impl Drop for FlightGuard {
-    fn drop(&mut self) {
-        lock(&self.0.flights).remove(&self.1);
     }
 }

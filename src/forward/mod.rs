@@ -5,21 +5,24 @@ mod cache;
 mod decode;
 mod exchange;
 mod forwarder;
+mod own;
 mod peer;
 mod probe;
 mod question;
+mod resolv_conf;
 mod route;
 mod servers;
 mod settings;
 mod stats;
 #[cfg(test)]
 mod tests;
+mod upkeep;
 
 use std::net::SocketAddr;
 
 pub use answer::Answer;
-pub use decode::message as decode_message;
-pub use forwarder::Forwarder;
+pub use decode::{Explanation, message as decode_message};
+pub use forwarder::{Forwarder, RouteId};
 pub use question::Question;
 pub use settings::{Settings, Upstream};
 pub use stats::Stats;
@@ -29,6 +32,8 @@ pub use stats::Stats;
 pub enum Error {
     #[error("no upstream is set for this name")]
     NoUpstream,
+    #[error("the resolv.conf for this name lists no upstream yet")]
+    NoServerYet,
     #[error("too many forwarded questions are in flight")]
     Busy,
     #[error("upstream {0} forwards back to this server")]
@@ -41,6 +46,16 @@ pub enum Error {
     NoAddress(String),
     #[error("the server is shutting down")]
     Stopped,
+}
+
+impl Error {
+    /// The extended error that the upstream gave, if any.
+    pub fn explanation(&self) -> Option<&Explanation> {
+        match self {
+            Self::Upstream(_, failure) => failure.explanation(),
+            _ => None,
+        }
+    }
 }
 
 /// A number that an observer of earlier ones cannot guess, unlike `fastrand`'s: SipHash under a

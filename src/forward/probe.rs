@@ -1,13 +1,13 @@
 //! Finds forwarding loops. Each upstream is asked for a random name, and if a client then asks
-//! us for that name, the upstream leads back here.
+//! us for that name, the upstream leads back here. The same probe shows whether it is alive.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use hickory_proto::rr::RecordType;
 
-use super::exchange::exchange;
-use super::peer::Peer;
+use super::exchange::{Failure, exchange};
+use super::peer::{Blame, Peer};
 use super::route::Route;
 use super::settings::Zone;
 use super::{Error, Question, Stats};
@@ -15,15 +15,15 @@ use super::{Error, Question, Stats};
 const LABEL_PREFIX: &str = "keyway-probe-";
 const INTERVAL: Duration = Duration::from_secs(60);
 /// For an upstream that loops, or that fails as it would in a loop that formed lately.
-const TROUBLED_INTERVAL: Duration = Duration::from_secs(3);
+const INTERVAL_IN_DOUBT: Duration = Duration::from_secs(3);
 
 pub(super) async fn keep_probing(peer: Arc<Peer>, zone: Zone, timeout: Duration) {
     loop {
         probe(&peer, &zone, timeout).await;
         let probed = Instant::now();
         loop {
-            tokio::time::sleep(TROUBLED_INTERVAL).await;
-            if peer.is_troubled() || probed.elapsed() >= INTERVAL {
+            tokio::time::sleep(INTERVAL_IN_DOUBT).await;
+            if peer.is_in_doubt() || probed.elapsed() >= INTERVAL {
                 break;
             }
         }
@@ -39,8 +39,13 @@ async fn probe(peer: &Peer, zone: &Zone, timeout: Duration) {
         return; // The zone's name leaves no room for the label.
     };
     peer.begin_probe(token);
-    // The reply says nothing. What counts is whether the question came back meanwhile.
-    let _ = tokio::time::timeout(timeout, exchange(peer.address, &request)).await;
+    match tokio::time::timeout(timeout, exchange(peer.address, &request)).await {
+        Ok(Ok(_)) => peer.note_probe_answer(),
+        Ok(Err(failure @ Failure::Unreachable(_))) => peer.note_miss(&request.query.name, &failure, Blame::Server),
+        // A server that is meant for a few names only may well refuse this one.
+        Ok(Err(_)) => {}
+        Err(_) => peer.note_probe_timeout(),
+    }
     if peer.end_probe(token) {
         let address = peer.address;
         tracing::info!("upstream {address} no longer forwards back to this server, and is in use");
@@ -51,7 +56,7 @@ async fn probe(peer: &Peer, zone: &Zone, timeout: Duration) {
 /// use. Another server's probe is an ordinary name.
 pub(super) fn check(route: &Route, name: &[u8], stats: &Stats) -> Result<(), Error> {
     if let Some(token) = token_in(name)
-        && let Some(peer) = route.peers.iter().find(|p| p.was_probed_with(token))
+        && let Some(peer) = route.peers().iter().find(|p| p.was_probed_with(token))
     {
         if peer.note_returned_probe(token) {
             stats.loops.inc();

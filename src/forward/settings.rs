@@ -44,6 +44,11 @@ impl Default for Settings {
 }
 
 impl Settings {
+    /// The most sockets that one question in flight can hold.
+    pub fn sockets_per_question(&self) -> usize {
+        self.zones.values().chain([&self.upstreams]).map(|upstreams| sockets_for(upstreams)).max().unwrap_or(0)
+    }
+
     pub(super) fn validate(&self) -> anyhow::Result<()> {
         anyhow::ensure!(
             (Duration::from_millis(10)..=Duration::from_secs(60)).contains(&self.timeout),
@@ -56,6 +61,15 @@ impl Settings {
         );
         Ok(())
     }
+}
+
+/// One for each upstream, and for a resolv.conf as many as the C library would use.
+pub(super) fn sockets_for(upstreams: &[Upstream]) -> usize {
+    let sockets = |upstream: &Upstream| match upstream {
+        Upstream::Address(_) => 1,
+        Upstream::ResolvConf(_) => 3,
+    };
+    upstreams.iter().map(sockets).sum()
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
@@ -142,7 +156,7 @@ impl Zone {
         Self { text: ".".into(), wire: vec![0] }
     }
 
-    pub(super) fn wire(&self) -> &[u8] {
+    pub fn wire(&self) -> &[u8] {
         &self.wire
     }
 
@@ -152,7 +166,7 @@ impl Zone {
             let parent = name.first().and_then(|&n| name.get(1 + usize::from(n)..));
             name = parent.unwrap_or_default();
         }
-        name == self.wire
+        name.eq_ignore_ascii_case(&self.wire)
     }
 }
 

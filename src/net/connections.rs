@@ -9,6 +9,10 @@ use std::time::Duration;
 use foldhash::HashMap;
 use tokio_util::sync::CancellationToken;
 
+/// Evicted connections whose tasks have not closed them yet. They hold descriptors beyond every bound.
+static CLOSING: AtomicUsize = AtomicUsize::new(0);
+const MAX_CLOSING: usize = 16;
+
 #[derive(Default)]
 pub struct Connections {
     open: Mutex<HashMap<u64, Arc<Slot>>>,
@@ -44,6 +48,7 @@ impl Connections {
             let idle = open.iter().filter(|(_, slot)| slot.requests.load(Relaxed) == 0);
             let oldest = *idle.min_by_key(|(_, slot)| slot.last_active.load(Relaxed))?.0;
             open.remove(&oldest)?.evicted.cancel();
+            CLOSING.fetch_add(1, Relaxed);
         }
         let id = self.clock.fetch_add(1, Relaxed);
         let slot = Arc::new(Slot { last_active: id.into(), ..Slot::default() });
@@ -84,7 +89,10 @@ impl Ticket {
 
 impl Drop for Ticket {
     fn drop(&mut self) {
-        self.connections.lock().remove(&self.id);
+        let was_evicted = self.connections.lock().remove(&self.id).is_none();
+        if was_evicted {
+            CLOSING.fetch_sub(1, Relaxed);
+        }
     }
 }
 
@@ -98,6 +106,9 @@ impl Drop for Busy {
 /// as long as it lasts.
 pub async fn accept<T, F: Future<Output = io::Result<T>>>(mut next: impl FnMut() -> F) -> T {
     loop {
+        while CLOSING.load(Relaxed) >= MAX_CLOSING {
+            tokio::time::sleep(Duration::from_millis(1)).await;
+        }
         match next().await {
             Ok(connection) => return connection,
             Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {}

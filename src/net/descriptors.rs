@@ -3,7 +3,7 @@
 
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 
-const LARGEST_RESERVE: usize = 4096;
+const LARGEST_RESERVE: usize = 2048;
 const MOST_CHECKS: usize = 512;
 
 /// Things of one kind that hold descriptors, such as HTTP connections.

@@ -3,6 +3,7 @@
 mod allow;
 mod connections;
 pub mod descriptors;
+pub mod shares;
 pub mod tls;
 
 pub use allow::AllowList;

@@ -29,6 +29,7 @@ pub struct Builder {
     /// The values of `--dns` and `--http`; `None` leaves a flag out.
     dns: Option<String>,
     http: Option<String>,
+    open_files: Option<u32>,
 }
 
 impl Builder {
@@ -76,6 +77,11 @@ impl Builder {
         Self { http: Some(address.to_string()), ..self }
     }
 
+    /// Sets its soft and hard limit on open files.
+    pub fn open_files(self, limit: u32) -> Self {
+        Self { open_files: Some(limit), ..self }
+    }
+
     /// Passes neither `--dns` nor `--http`, so that the settings or the defaults decide.
     pub fn no_listen_flags(self) -> Self {
         Self { dns: None, http: None, ..self }
@@ -104,6 +110,10 @@ impl Builder {
     /// The command line, for a test that starts the process in its own way.
     pub fn command(&self, subcommand: &str) -> Command {
         let mut command = process::isolated(env!("CARGO_BIN_EXE_keyway"));
+        if let Some(limit) = self.open_files {
+            command = process::isolated("/bin/sh");
+            command.args(["-c", &format!(r#"ulimit -n {limit} && exec "$0" "$@""#), env!("CARGO_BIN_EXE_keyway")]);
+        }
         command.current_dir(self.folder.path()).arg(subcommand);
         if subcommand == "serve" {
             command.args(self.dns.iter().flat_map(|address| ["--dns", address]));
@@ -157,6 +167,7 @@ impl Keyway {
             env: Vec::new(),
             dns: any_port.clone(),
             http: any_port,
+            open_files: None,
         }
     }
 
@@ -249,6 +260,16 @@ impl Keyway {
     pub fn wait_ready(&self) {
         let http = Http::with(&self.url(), |client| client.tls_danger_accept_invalid_certs(true));
         eventually("keyway to be ready", || http.is_ok("/readyz"));
+    }
+
+    /// The problems that the metrics show, each as its topic and subject: `reload settings`.
+    #[track_caller]
+    pub fn problems(&self) -> Vec<String> {
+        let problem = |line: &str| {
+            let labels = line.strip_prefix("keyway_problem{topic=\"")?.split_once("\"} 1")?.0;
+            Some(labels.replace("\",subject=\"", " "))
+        };
+        self.get("/metrics").ok().body.lines().filter_map(problem).collect()
     }
 
     /// What it has logged since it was last started.

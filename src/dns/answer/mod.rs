@@ -3,6 +3,7 @@
 mod keys;
 mod other_zones;
 mod records;
+mod reserved;
 mod upstream;
 
 use std::sync::Arc;
@@ -10,11 +11,11 @@ use std::sync::Arc;
 use fastrand::Rng;
 use foldhash::HashSet;
 
-pub use upstream::{Upstream, UpstreamQuestion};
+pub use upstream::{Destination, Forwarded, Upstream, UpstreamQuestion};
 
 use super::client::{Client, Face, Transport};
 use super::config::Config;
-use super::encode::{Reply, Summary};
+use super::encode::{Reply, Summary, Truncation};
 use super::query::Query;
 use super::wire::{Code, ExtendedError, HEADER_LEN, MIN_UDP_SIZE, Type, flag, pointer};
 use crate::catalog::Demand;
@@ -32,8 +33,8 @@ const LARGEST_DATAGRAM: u16 = 65_507;
 pub struct Inputs<'a> {
     pub config: &'a Config,
     pub view: View<'a>,
-    /// The upstream's reply, once it has been waited for.
-    pub upstream: Option<&'a Result<Arc<forward::Answer>, forward::Error>>,
+    /// What upstreams said, once it has been waited for. A chain of CNAMEs can need several questions.
+    pub forwarded: &'a [Forwarded],
 }
 
 /// Working memory that is reused from one query to the next.
@@ -58,11 +59,20 @@ pub enum Pending {
 /// How writing the records ended.
 enum End<'a> {
     Code(Code),
+    /// With the extended error that an upstream added to its answer.
+    Explained(Code, Arc<forward::Explanation>),
     /// No such name in one of our zones.
     Missed,
     CannotTell(Doubt<'a>),
     Failed(Code, ExtendedError, &'a dyn std::fmt::Display),
     Wait(Pending),
+}
+
+/// A zone of the internal face.
+#[derive(Clone, Copy)]
+enum OwnZone {
+    Keys,
+    Cluster,
 }
 
 /// A name that is being answered: the question's, or the target of a CNAME.
@@ -107,6 +117,7 @@ impl<'a, 'r> Answering<'a, 'r> {
         let reply = answering.reply;
         let summary = match end {
             End::Code(code) => reply.finish(code),
+            End::Explained(code, explanation) => reply.finish_explained(code, &explanation),
             End::Missed => return Step::Done(reply.finish(Code::NX_DOMAIN), Some(labels.as_str())),
             // The cause names sources and their addresses.
             End::CannotTell(_) if client.face == Face::External => {
@@ -121,25 +132,36 @@ impl<'a, 'r> Answering<'a, 'r> {
     }
 
     fn name(&mut self, owner: Owner<'_>, labels: Labels<'_>) -> End<'a> {
-        let snapshot = self.inputs.view.snapshot;
-        let rules = &*snapshot.rules;
-        let within = |domain: &'a Domain| Some((domain, labels.strip(domain)?));
         if self.client.face == Face::External {
-            return match rules.external_domain.as_ref().and_then(within) {
+            let domain = self.inputs.view.snapshot.rules.external_domain.as_ref();
+            return match domain.and_then(|domain| Some((domain, labels.strip(domain)?))) {
                 Some((domain, inner)) => self.external(owner, domain, inner),
                 None => self.outside(owner),
             };
         }
+        match self.own_zone(owner.wire, labels) {
+            Some((OwnZone::Keys, domain, inner)) => self.key(owner, domain, inner),
+            Some((OwnZone::Cluster, domain, inner)) => self.cluster(owner, domain, inner),
+            None => self.reverse(owner, labels).or_else(|| self.reserved(owner)).unwrap_or_else(|| self.forward(owner)),
+        }
+    }
+
+    /// The zone of ours that holds a name, its domain, and the labels in front of that. Where one zone
+    /// lies inside another, the inner one wins, even if it is a forwarded one.
+    #[inline]
+    fn own_zone<'l>(&self, wire: &[u8], labels: Labels<'l>) -> Option<(OwnZone, &'a Domain, Labels<'l>)> {
+        let snapshot = self.inputs.view.snapshot;
+        let rules = &*snapshot.rules;
+        let within = |domain: &'a Domain| Some((domain, labels.strip(domain)?));
         let cluster = rules.cluster_domain.as_ref().filter(|_| !snapshot.cluster_sources.is_empty()).and_then(within);
         let keyed = rules.domains.iter().filter_map(within).min_by_key(|(_, inner)| inner.len());
-        // Where one zone lies inside another, the inner one wins.
-        match (keyed, cluster) {
-            (Some((domain, inner)), _) if cluster.is_none_or(|(_, other)| inner.len() <= other.len()) => {
-                self.key(owner, domain, inner)
-            }
-            (_, Some((domain, inner))) => self.cluster(owner, domain, inner),
-            _ => self.reverse(owner, labels).unwrap_or_else(|| self.forward(owner)),
-        }
+        let (zone, (domain, inner)) = match (keyed, cluster) {
+            (Some(keyed), Some(cluster)) if cluster.1.len() < keyed.1.len() => (OwnZone::Cluster, cluster),
+            (Some(keyed), _) => (OwnZone::Keys, keyed),
+            (None, cluster) => (OwnZone::Cluster, cluster?),
+        };
+        let is_forwarded = self.inputs.config.upstreams.resolver.has_zone_inside(domain.wire(), wire);
+        (!is_forwarded).then_some((zone, domain, inner))
     }
 
     /// Ends at a name that is neither ours nor forwarded.
@@ -170,8 +192,12 @@ pub fn empty_reply<'r>(config: &Config, client: &Client, query: &Query<'r>, byte
         // hickory encodes these again, and stops compressing owner names after the first 120.
         Transport::Https => (usize::from(u16::MAX) * 15 / (15 + query.name.len())) as u16,
     };
-    let signals_cuts = client.transport == Transport::Udp && config.settings.truncate;
-    let mut reply = Reply::new(bytes, query, limit.max(MIN_UDP_SIZE), own_size, signals_cuts);
+    let truncation = match client.transport {
+        Transport::Udp if config.settings.truncate => Truncation::Always,
+        Transport::Udp => Truncation::WhenEmpty,
+        Transport::Tcp | Transport::Tls | Transport::Https => Truncation::Never,
+    };
+    let mut reply = Reply::new(bytes, query, limit.max(MIN_UDP_SIZE), own_size, truncation);
     reply.set_flag(flag::RECURSION_AVAILABLE, client.face == Face::Internal && config.is_forwarding);
     reply
 }

@@ -5,5 +5,5 @@ mod reply;
 mod srv;
 mod text;
 
-pub use reply::{Reply, Section, Summary};
+pub use reply::{Reply, Section, Summary, Truncation};
 pub use srv::SrvOptions;

@@ -21,6 +21,16 @@ pub enum Section {
     Additional,
 }
 
+/// When leaving out answers sets TC.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Truncation {
+    /// On a stream, where clients discard such a reply.
+    Never,
+    /// Only if no answer fits, since the reply would then read as "no such record".
+    WhenEmpty,
+    Always,
+}
+
 pub struct Reply<'a> {
     pub(super) bytes: &'a mut Vec<u8>,
     /// What records may fill, with room kept for the OPT record.
@@ -31,8 +41,7 @@ pub struct Reply<'a> {
     edns: Option<Edns<'a>>,
     /// The UDP size that we announce.
     own_size: u16,
-    /// Whether leaving out answers sets TC. On a stream it must not: clients discard such a reply.
-    signals_cuts: bool,
+    truncation: Truncation,
     is_cut: bool,
     is_stale: bool,
 }
@@ -47,7 +56,7 @@ pub struct Summary {
 
 impl<'a> Reply<'a> {
     /// `limit` must be at least 512, which holds any question with an OPT record.
-    pub fn new(bytes: &'a mut Vec<u8>, query: &Query<'a>, limit: u16, own_size: u16, signals_cuts: bool) -> Self {
+    pub fn new(bytes: &'a mut Vec<u8>, query: &Query<'a>, limit: u16, own_size: u16, truncation: Truncation) -> Self {
         bytes.clear();
         let [high, low] = query.id;
         bytes.extend_from_slice(&[high, low, 0, 0, 0, u8::from(!query.question.is_empty()), 0, 0, 0, 0, 0, 0]);
@@ -61,7 +70,7 @@ impl<'a> Reply<'a> {
             edns: query.edns,
             bytes,
             own_size,
-            signals_cuts,
+            truncation,
             is_cut: false,
             is_stale: false,
         }
@@ -69,6 +78,17 @@ impl<'a> Reply<'a> {
 
     pub fn set_flag(&mut self, flag: u16, is_set: bool) {
         self.flags |= if is_set { flag } else { 0 };
+    }
+
+    pub fn clear_flag(&mut self, flag: u16) {
+        self.flags &= !flag;
+    }
+
+    /// Overrides `truncate = false`, for answers of which a part is of no use.
+    pub fn signal_any_truncation(&mut self) {
+        if self.truncation == Truncation::WhenEmpty {
+            self.truncation = Truncation::Always;
+        }
     }
 
     /// Call it before writing the records, which then leave room for the extended error.
@@ -145,6 +165,14 @@ impl<'a> Reply<'a> {
         self.close(code, is_noted.then_some((ExtendedError::Stale, &"")))
     }
 
+    /// Passes on an upstream's extended error, if there is room. That the answer is stale matters more.
+    pub fn finish_explained(mut self, code: Code, explanation: &forward::Explanation) -> Summary {
+        if self.is_stale || self.room() < ERROR_LEN {
+            return self.finish(code);
+        }
+        self.close(code, Some((ExtendedError::PassedOn(explanation.code), &explanation.text)))
+    }
+
     /// Drops any records, and says why in an extended error.
     pub fn fail(mut self, code: Code, error: ExtendedError, cause: &dyn fmt::Display) -> Summary {
         self.bytes.truncate(self.question_end);
@@ -156,7 +184,14 @@ impl<'a> Reply<'a> {
         if let Some(edns) = self.edns {
             self.write_opt(edns, code, error);
         }
-        self.set_flag(flag::TRUNCATED, self.is_cut && self.signals_cuts);
+        if self.is_cut {
+            let is_signalled = match self.truncation {
+                Truncation::Never => false,
+                Truncation::WhenEmpty => !self.has_answers(),
+                Truncation::Always => true,
+            };
+            self.set_flag(flag::TRUNCATED, is_signalled);
+        }
         self.put(2, self.flags | u16::from(code.0 & 0xf));
         for (position, count) in self.counts.into_iter().enumerate() {
             self.put(6 + 2 * position, count);
@@ -180,7 +215,7 @@ impl<'a> Reply<'a> {
         }
         if let Some((error, cause)) = error {
             self.option(OPTION_EXTENDED_ERROR, |bytes| {
-                bytes.extend_from_slice(&(error as u16).to_be_bytes());
+                bytes.extend_from_slice(&error.code().to_be_bytes());
                 write!(Bounded { bytes, room: text_room }, "{cause}").ok();
             });
         }

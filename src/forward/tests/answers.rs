@@ -5,6 +5,7 @@ use std::time::Instant;
 use hickory_proto::op::Query;
 
 use super::super::cache::{Cache, Cached};
+use super::super::decode::Response;
 use super::*;
 
 fn message(answers: Vec<Record>, authorities: Vec<Record>, additionals: Vec<Record>) -> Message {
@@ -17,7 +18,11 @@ fn message(answers: Vec<Record>, authorities: Vec<Record>, additionals: Vec<Reco
 fn stored(message: &Message, age: u64) -> Answer {
     let name = wire_name(NAME).unwrap();
     let request = Question::plain(&name, RecordType::A).to_request().unwrap();
-    Answer::new(&request, message, Instant::now() - Duration::from_secs(age))
+    Answer::new(
+        &request,
+        &Response { message: message.clone(), explanation: None },
+        Instant::now() - Duration::from_secs(age),
+    )
 }
 
 fn written(answer: &Answer, limit: usize) -> Message {
@@ -97,12 +102,12 @@ fn the_cache_is_bounded_by_bytes_and_by_the_stale_window() {
     let large = message((0..1_000).map(|n| a(NAME, 5, n)).collect(), vec![], vec![]);
     let answer = Arc::new(stored(&large, 0));
     for key in 0..200 {
-        cache.store(&[key], &answer);
+        cache.store(&[key], &answer, cache.generation());
     }
     assert!((10..64).contains(&cache.settled_len()));
 
-    cache.store(b"recent", &Arc::new(stored(&large, 6)));
+    cache.store(b"recent", &Arc::new(stored(&large, 6)), cache.generation());
     assert!(matches!(cache.get(b"recent"), Cached::Expired(_)));
-    cache.store(b"old", &Arc::new(stored(&large, 16)));
+    cache.store(b"old", &Arc::new(stored(&large, 16)), cache.generation());
     assert!(matches!(cache.get(b"old"), Cached::Nothing));
 }

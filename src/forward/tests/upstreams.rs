@@ -95,6 +95,22 @@ async fn an_extended_code_is_not_taken_for_an_empty_answer() {
 }
 
 #[tokio::test]
+async fn an_upstream_that_fails_every_name_goes_last_but_not_for_one() {
+    let flaky = Scripted::start(|query, _| match query.queries[0].name.to_ascii().starts_with("bad") {
+        true => vec![reply(query, ResponseCode::ServFail)],
+        false => vec![reply_with_a(query, 0, 1)],
+    })
+    .await;
+    let second = Scripted::answering(0, 2).await;
+    let (forwarder, _) = start(&settings(&[&flaky, &second]));
+    let mut answered_by = Vec::new();
+    for name in [NAME, "bad1.", "bad1.", "bad1.", NAME, "bad1.", "bad2.", "bad3.", NAME] {
+        answered_by.push(host(&ask(&forwarder, name).await.unwrap()));
+    }
+    assert_eq!(answered_by, [1, 2, 2, 2, 1, 2, 2, 2, 2]);
+}
+
+#[tokio::test]
 async fn ids_and_ports_follow_no_sequence() {
     let upstream = Scripted::answering(0, 1).await;
     let (forwarder, _) = start(&settings(&[&upstream]));
@@ -163,7 +179,7 @@ async fn the_longest_zone_wins() {
 async fn a_returning_probe_takes_an_upstream_out_of_use_until_one_does_not() {
     let upstream = Scripted::answering(0, 1).await;
     let (forwarder, stats) = start(&settings(&[&upstream]));
-    forwarder.start_loop_probes();
+    forwarder.start_upkeep();
     until(async || upstream.asked() == 1).await;
     let probe = upstream.seen.lock().unwrap()[0].0.queries[0].name.clone();
 

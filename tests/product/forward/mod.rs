@@ -3,7 +3,10 @@
 mod encrypted;
 mod failures;
 mod host_names;
+mod isolation;
+mod own_names;
 mod replies;
+mod resolv_conf;
 mod setup;
 mod upstream;
 

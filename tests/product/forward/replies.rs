@@ -120,3 +120,30 @@ fn a_large_answer_is_fetched_whole_and_cut_for_each_client() {
         assert_eq!(reply.truncated(), count < 200);
     }
 }
+
+#[test]
+fn a_reply_that_does_not_fit_has_tc_even_where_instances_are_dropped_silently() {
+    let upstream = Upstream::start();
+    let keyway = forwarding_to(&upstream).settings("dns.truncate = false").start();
+    for _ in ["forwarded", "cached"] {
+        let reply = keyway.ask("large.example", TXT);
+        assert!(reply.truncated() && reply.answers.is_empty(), "{reply:?}");
+    }
+    assert_eq!(keyway.dns().tcp().ask("large.example", TXT).answers.len(), 1);
+
+    keyway.write_catalog(json!({"services": [{"name": "db", "address": "large.example"}]}));
+    let behind_cname = || Some(keyway.ask("db.service.consul", TXT)).filter(|reply| reply.code() == NoError);
+    assert!(eventually_some("the new service", behind_cname).truncated());
+}
+
+#[test]
+fn the_extended_error_of_an_answer_is_passed_on() {
+    let upstream = Upstream::start();
+    let keyway = forwarding_to(&upstream).start();
+    for _ in ["forwarded", "cached"] {
+        let reply = keyway.dns().edns(1232).ask("forged.example", A);
+        assert_eq!(reply.addresses(), [V4]);
+        assert_eq!((reply.extended_error(), reply.extended_error_text()), (Some(4), Some("by policy".into())));
+    }
+    assert!(keyway.ask("forged.example", A).edns.is_none());
+}

@@ -53,16 +53,29 @@ fn an_unusable_upstream_stops_start_up_with_the_cause() {
     let own = free_addr().to_string();
     for (upstream, expected) in [
         (&*own, "this server's own DNS address"),
-        ("./only-us.conf", "only-us.conf lists no nameserver other"),
         ("./absent.conf", "cannot read upstreams from ./absent.conf"),
         ("dns.example", "give an IP address"),
     ] {
-        let error = with_service()
-            .dns(&own)
-            .file("only-us.conf", format!("nameserver {own}\n"))
-            .args(["--forward", upstream])
-            .run("serve")
-            .failure();
+        let error = with_service().dns(&own).args(["--forward", upstream]).run("serve").failure();
         assert!(error.contains(expected), "{upstream}: {error}");
     }
+}
+
+#[test]
+fn every_listener_that_would_get_the_question_is_seen_as_ourselves() {
+    let port = free_port();
+    let upstream = format!("forward.upstreams = ['127.0.0.1:{port}']\nhttp.listen = []");
+    for listeners in [
+        format!("dns.listen = ['[::]:{port}']"),
+        format!("dns.listen = []\nexternal = {{ domain = 'sd.example', listen = ['127.0.0.1:{port}'] }}"),
+    ] {
+        for command in ["serve", "check"] {
+            let error =
+                with_service().no_listen_flags().settings(format!("{upstream}\n{listeners}")).run(command).failure();
+            assert!(error.contains("this server's own DNS address"), "{command}, {listeners}: {error}");
+        }
+    }
+    // With an IPv4 listener beside it, the IPv6 one takes no IPv4.
+    let apart = format!("{upstream}\ndns.listen = ['[::]:{port}', '127.0.0.2:{port}']");
+    with_service().settings(apart).run("check").success();
 }

@@ -1,14 +1,16 @@
 //! An upstream resolver that a test can stall, break or turn into a loop.
 //!
 //! A name's first label picks the reply: `missing` does not exist, `brief` has a TTL of 1,
-//! `alias` is a CNAME, and `slow…` waits for [`Upstream::release`]. Others have A, AAAA and PTR.
+//! `alias` is a CNAME, and `slow…` waits for [`Upstream::release`]. `large` has 750 bytes of TXT,
+//! `forged` has an extended error, and `to-NAME` leads by two CNAMEs to that service.
+//! Others have A, AAAA and PTR.
 
 use std::collections::HashSet;
 use std::net::{SocketAddr, UdpSocket};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use hickory_proto::op::{Message, OpCode, Query};
+use hickory_proto::op::{Edns, Message, OpCode, Query};
 use hickory_proto::rr::{Name, RData, Record, rdata};
 
 use crate::support::*;
@@ -137,6 +139,22 @@ fn answer(query: &Message) -> Message {
         let data = RData::CNAME(rdata::CNAME(name("www.example.")));
         reply.add_answer(Record::from_rdata(owner, 300, data));
         owner = name("www.example.");
+    }
+    if label == "forged" {
+        let mut edns = Edns::new();
+        edns.options_mut().insert(rdata::opt::EdnsOption::Unknown(15, b"\0\x04by policy".to_vec()));
+        reply.set_edns(edns);
+    }
+    if label == "large" {
+        let data = RData::Unknown { code: TXT, rdata: rdata::NULL::with(vec![249; 750]) };
+        reply.add_answer(Record::from_rdata(owner, 300, data));
+        return reply;
+    }
+    if let Some(service) = label.strip_prefix("to-") {
+        let (hop, ours) = (name("hop.example."), Name::from_ascii(format!("{service}.service.consul.")).unwrap());
+        reply.add_answer(Record::from_rdata(owner, 300, RData::CNAME(rdata::CNAME(hop.clone()))));
+        reply.add_answer(Record::from_rdata(hop, 300, RData::CNAME(rdata::CNAME(ours.clone()))));
+        owner = ours;
     }
     let data = match query.queries[0].query_type {
         _ if label == "missing" => None,

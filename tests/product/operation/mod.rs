@@ -1,5 +1,7 @@
 //! Starting, reloading, watching and stopping the server.
 
+mod check;
 mod lifecycle;
+mod limits;
 mod observing;
 mod systemd;

@@ -1,3 +1,4 @@
 //! keyway on a host that misbehaves, and as that host's only resolver.
 
+mod only_resolver;
 mod system_calls;

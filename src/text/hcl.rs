@@ -3,6 +3,7 @@
 
 use compact_str::CompactString;
 
+use super::budget::Budget;
 use super::{Node, Problem, Value};
 
 const MAX_DEPTH: usize = 64;
@@ -10,6 +11,7 @@ const MAX_DEPTH: usize = 64;
 struct Parser<'a> {
     rest: &'a str,
     line: usize,
+    budget: Budget,
 }
 
 pub fn parse(text: &str) -> Result<Node, Problem> {
@@ -17,12 +19,17 @@ pub fn parse(text: &str) -> Result<Node, Problem> {
     if text.trim_start().starts_with('{') {
         return super::json::parse(text);
     }
-    Ok(Node { line: 1, value: Parser { rest: text, line: 1 }.table(None, 0)? })
+    Ok(Node { line: 1, value: Parser { rest: text, line: 1, budget: Budget::default() }.table(None, 0)? })
 }
 
 impl<'a> Parser<'a> {
     fn fail<T>(&self, cause: &str) -> Result<T, Problem> {
         Err(Problem::new(format!("not valid HCL: {cause}")).on_line(self.line))
+    }
+
+    /// A key or a value, with the punctuation that follows it.
+    fn count_token(&mut self) -> Result<(), Problem> {
+        self.budget.count_token().and_then(|()| self.budget.count_token()).map_err(|problem| problem.on_line(self.line))
     }
 
     fn advance(&mut self, length: usize) -> &'a str {
@@ -72,18 +79,22 @@ impl<'a> Parser<'a> {
     /// `key = value`, `key { ... }` or `key "label" { ... }`.
     fn entry(&mut self, depth: usize) -> Result<(CompactString, Node), Problem> {
         let (line, key) = (self.line, self.word()?);
+        self.budget.count_key(&key);
+        self.count_token()?;
         let value = if self.eat('=') || self.eat(':') || self.peek() == Some('{') {
             self.value(depth + 1)?.value
         } else if self.line == line && depth < MAX_DEPTH {
             Value::Table(vec![self.entry(depth + 1)?])
         } else {
-            return Parser { rest: "", line }.fail("expected = or { after the key");
+            self.line = line;
+            return self.fail("expected = or { after the key");
         };
         Ok((key, Node { line, value }))
     }
 
     fn value(&mut self, depth: usize) -> Result<Node, Problem> {
         self.peek();
+        self.count_token()?;
         let line = self.line;
         let value = if depth > MAX_DEPTH {
             return self.fail("it is nested too deeply");

@@ -9,6 +9,7 @@ use jsonc_parser::errors::{ParseError, ParseErrorKind};
 use jsonc_parser::tokens::Token;
 use jsonc_parser::{CollectOptions, ParseOptions, Scanner, ScannerOptions, parse_to_ast};
 
+use super::budget::Budget;
 use super::lines::Lines;
 use super::{Node, Problem, Value};
 
@@ -27,15 +28,17 @@ pub fn parse(text: &str) -> Result<Node, Problem> {
     Ok(parsed.value.map_or(Node { line: 1, ..Node::empty_table() }, |root| node(root, &Lines::of(&text))))
 }
 
-/// Blanks `#` comments, which the parser does not know. Stops at a string that runs past its line,
-/// where the parser would blame a later line for the missing quote.
+/// Counts the tokens, and blanks `#` comments, which the parser does not know. Stops at a string
+/// that runs past its line, where the parser would blame a later line for the missing quote.
 fn scan(text: &str) -> Result<Cow<'_, str>, Problem> {
     let mut blanked = Cow::Borrowed(text);
+    let (mut budget, mut last_string) = (Budget::default(), Cow::default());
     let mut origin = 0;
     let mut scanner = Scanner::new(text, &ScannerOptions::default());
     loop {
         let token = scanner.scan();
         let (start, end) = (origin + scanner.token_start(), origin + scanner.token_end());
+        budget.count_token().map_err(|problem| problem.at(text, start))?;
         match token {
             _ if text[start..].starts_with('#') => {
                 origin = text[start..].find('\n').map_or(text.len(), |length| start + length);
@@ -45,6 +48,8 @@ fn scan(text: &str) -> Result<Cow<'_, str>, Problem> {
             Ok(Some(Token::String(_))) if text[start..end].contains('\n') => {
                 return Err(Problem::new("not valid JSON: close the string on its line").at(text, start));
             }
+            Ok(Some(Token::String(string))) => last_string = string,
+            Ok(Some(Token::Colon)) => budget.count_key(&last_string),
             Ok(Some(_)) => {}
             Ok(None) | Err(_) => return Ok(blanked),
         }

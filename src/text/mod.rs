@@ -1,6 +1,7 @@
 //! Files that people write. TOML, JSON and HCL all parse to one [`Node`] tree that remembers its
 //! lines, and one forgiving deserializer reads that tree into types.
 
+mod budget;
 mod deserialize;
 mod file;
 mod hcl;

@@ -62,6 +62,12 @@ impl Problem {
         self
     }
 
+    /// Adds what comes of it.
+    pub fn followed_by(mut self, result: &str) -> Self {
+        self.message += &format!("; {result}");
+        self
+    }
+
     /// Names what copying from a page leaves on the line, which the eye cannot tell from the real thing.
     pub(super) fn with_pasting_hint(mut self, text: &str) -> Self {
         let line = text.lines().nth(self.line.saturating_sub(1)).unwrap_or_default();

@@ -30,7 +30,7 @@ pub(super) fn unreadable(path: &Path) -> String {
 
 fn read_bytes(path: &Path, max_mebibytes: u64) -> anyhow::Result<Vec<u8>> {
     let limit = max_mebibytes << 20;
-    let mut bytes = Vec::new();
+    let mut bytes = Vec::with_capacity(path.metadata().map_or(0, |file| file.len().min(limit) as usize + 1));
     std::fs::File::open(path)
         .and_then(|file| file.take(limit + 1).read_to_end(&mut bytes))
         .with_context(|| unreadable(path))?;
@@ -59,7 +59,12 @@ pub(super) fn decode_strictly(bytes: Vec<u8>) -> Result<String, Problem> {
         let line = text.lines().take_while(|line| !line.contains(char::REPLACEMENT_CHARACTER)).count() + 1;
         return Err(Problem::new("this is neither UTF-8 nor UTF-16: save the file as UTF-8").on_line(line));
     }
-    Ok(with_plain_lines(text.into_owned()))
+    // Most files are plain UTF-8, and a large one is not held twice.
+    let text = match text {
+        Cow::Borrowed(text) if text.len() == bytes.len() => String::from_utf8(bytes).unwrap_or_default(),
+        text => text.into_owned(),
+    };
+    Ok(with_plain_lines(text))
 }
 
 fn with_plain_lines(mut text: String) -> String {

@@ -106,6 +106,22 @@ fn deep_nesting_is_refused() {
 }
 
 #[test]
+fn values_are_allowed_in_proportion_to_definitions() {
+    let numbers = "1,".repeat(400);
+    for (format, start, definition, end) in [
+        (Format::Toml, "a = [\n", format!("{{ name = 'a', b = [{numbers}] }},\n"), "]"),
+        (Format::Hcl, "a = [\n", format!("{{ name = \"a\", b = [{numbers}] }},\n"), "]"),
+        (Format::Json, "[\n", format!("{{ \"name\": \"a\", \"b\": [{numbers}] }},\n"), "]"),
+    ] {
+        let text = format!("{start}{}{end}", definition.repeat(1300));
+        let root = format.parse(&text).unwrap();
+        assert_eq!(root.get("a").unwrap_or(&root).items().last().unwrap().line, 1301);
+        let error = format.parse(&text.replace("name", "size")).unwrap_err().to_string();
+        assert!(error.starts_with("line 12") && error.contains("far more values"), "{error}");
+    }
+}
+
+#[test]
 fn damaged_documents_give_a_result_or_an_error_with_a_line() {
     let mut random = fastrand::Rng::with_seed(3);
     let pieces: Vec<char> = "\"\\{}[],=/*#<\né😀".chars().collect();

@@ -2,18 +2,38 @@
 
 use compact_str::ToCompactString;
 use toml::de::{DeTable, DeValue};
+use toml_parser::lexer::TokenKind;
 
+use super::budget::Budget;
 use super::lines::Lines;
 use super::{Node, Problem, Value};
 
 pub fn parse(text: &str) -> Result<Node, Problem> {
-    let lines = Lines::of(text);
+    count_tokens(text)?;
     // The parser's full message shows the line, which may hold a token.
     let table = DeTable::parse(text).map_err(|error| {
-        let line = error.span().map_or(0, |span| lines.at(span.start));
-        Problem::new(format!("not valid TOML: {}", error.message())).on_line(line)
+        let problem = Problem::new(format!("not valid TOML: {}", error.message()));
+        match error.span() {
+            Some(span) => problem.at(text, span.start),
+            None => problem,
+        }
     })?;
-    Ok(node(&lines, 0, &DeValue::Table(table.into_inner())))
+    Ok(node(&Lines::of(text), 0, &DeValue::Table(table.into_inner())))
+}
+
+/// The parser holds every token at once, spaces included, so they are counted before it runs.
+fn count_tokens(text: &str) -> Result<(), Problem> {
+    let (mut budget, mut last_word) = (Budget::default(), "");
+    for token in toml_parser::Source::new(text).lex() {
+        let (start, end) = (token.span().start(), token.span().end());
+        budget.count_token().map_err(|problem| problem.at(text, start))?;
+        match token.kind() {
+            TokenKind::Equals => budget.count_key(std::mem::take(&mut last_word).trim_matches(['"', '\''])),
+            TokenKind::Whitespace => {}
+            _ => last_word = text.get(start..end).unwrap_or_default(),
+        }
+    }
+    Ok(())
 }
 
 fn node(lines: &Lines, offset: usize, value: &DeValue) -> Node {

@@ -82,7 +82,7 @@ fn faces(settings: &Settings, missing: Missing) -> anyhow::Result<()> {
 fn check_source(source: &source::Settings, settings: &Settings, missing: Missing) -> anyhow::Result<()> {
     let has_files = is_to_be_loaded(&format!("source {}", source.name), &source.kind, missing)?;
     match &source.kind {
-        Kind::File(own) => own.check()?.iter().for_each(|warning| output::note("warning", warning)),
+        Kind::File(own) => own.check(&settings.host)?.iter().for_each(|warning| output::note("warning", warning)),
         // Its default kubeconfig, or the pod's own account, exists only where it runs.
         #[cfg(feature = "kubernetes")]
         Kind::Kubernetes(_) if missing == Missing::Warning => {}

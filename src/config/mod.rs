@@ -45,9 +45,21 @@ fn load_on(flags: &Flags, host: &Host, environment: Environment) -> anyhow::Resu
     if let Some(path) = &given.consul_config {
         warnings.extend(import::apply(path, &mut settings, &|key| given.sets(key) || file.sets(key))?);
     }
+    tell_file_sources(&mut settings);
     validate::settings(&settings).map_err(|(key, remedy)| match given.sets(&key) {
         true => anyhow::anyhow!("{key}: {remedy}"),
         false => file.blame(&key, &remedy),
     })?;
     Ok(Loaded { settings, warnings, is_blank: file.warning().is_some() })
+}
+
+fn tell_file_sources(settings: &mut Settings) {
+    use crate::source::{Kind, file::Surroundings};
+    let datacenter = settings.datacenter.as_deref().map(crate::catalog::fold);
+    let has_registry = settings.sources.iter().any(|source| !matches!(source.kind, Kind::File(_)));
+    for source in &mut settings.sources {
+        if let Kind::File(own) = &mut source.kind {
+            own.surroundings = Surroundings { datacenter: datacenter.clone(), has_registry };
+        }
+    }
 }

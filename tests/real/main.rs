@@ -7,6 +7,7 @@ mod support;
 mod clients;
 mod consul;
 mod deploy;
+mod files;
 mod host;
 mod http;
 #[cfg(feature = "kubernetes")]

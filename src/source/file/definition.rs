@@ -5,7 +5,9 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use crate::catalog::{Address, Instance, Meta, Status, TaggedAddress, Text, Weights, fold};
+use crate::catalog::{
+    Address, Details, Instance, Locality, Meta, NamedPort, ServiceKind, Status, TaggedAddress, Text, Weights, fold,
+};
 use crate::key::is_host_name;
 
 #[derive(Default, Deserialize)]
@@ -14,9 +16,9 @@ pub struct Keys {
     #[serde(alias = "service")]
     pub name: Text,
     pub id: Text,
-    pub address: Host,
+    pub address: HostName,
     port: u16,
-    ports: Vec<NamedPort>,
+    ports: Vec<PortKeys>,
     tags: Vec<Text>,
     meta: Meta,
     weights: Weights,
@@ -25,7 +27,9 @@ pub struct Keys {
     pub node: Text,
     pub datacenter: Label,
     pub status: Option<Status>,
-    // The checks are read apart, each with its line. The rest means nothing without a Consul agent.
+    pub partition: Text,
+    locality: LocalityKeys,
+    // The checks and the mesh's keys are read apart. The rest means nothing without a Consul agent.
     #[serde(rename = "check")]
     _check: IgnoredAny,
     #[serde(rename = "checks")]
@@ -42,16 +46,12 @@ pub struct Keys {
     _enable_tag_override: IgnoredAny,
     #[serde(rename = "socket_path")]
     _socket_path: IgnoredAny,
-    #[serde(rename = "partition")]
-    _partition: IgnoredAny,
-    #[serde(rename = "locality")]
-    _locality: IgnoredAny,
 }
 
 /// An IP address or a host name; the empty string is neither.
 #[derive(Clone, Default, Deserialize)]
 #[serde(try_from = "Text")]
-pub struct Host(pub Option<Address>);
+pub struct HostName(pub Option<Address>);
 
 /// A lower-cased datacenter or namespace; the empty string is none.
 #[derive(Clone, Default, Deserialize)]
@@ -60,9 +60,8 @@ pub struct Label(pub Option<Text>);
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct NamedPort {
-    #[serde(rename = "name")]
-    _name: IgnoredAny,
+struct PortKeys {
+    name: Text,
     port: u16,
     default: bool,
 }
@@ -70,8 +69,21 @@ struct NamedPort {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Tagged {
-    address: Host,
+    address: HostName,
     port: u16,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct LocalityKeys {
+    region: Text,
+    zone: Text,
+}
+
+impl From<LocalityKeys> for Locality {
+    fn from(LocalityKeys { region, zone }: LocalityKeys) -> Self {
+        Self { region, zone }
+    }
 }
 
 impl Keys {
@@ -80,11 +92,13 @@ impl Keys {
     }
 
     /// Without its node and checks.
-    pub fn into_instance(self) -> Instance {
+    pub fn into_instance(self, kind: ServiceKind) -> Instance {
         let named = self.ports.iter().find(|named| named.default).or(self.ports.first());
         let tagged = self.tagged_addresses.into_iter().filter_map(|(tag, Tagged { address, port })| {
             Some(TaggedAddress { tag: fold(&tag), address: address.0?, port })
         });
+        let with_name = self.ports.iter().filter(|named| !named.name.is_empty());
+        let ports = with_name.map(|named| NamedPort { name: named.name.clone(), port: named.port }).collect();
         Instance {
             id: self.id,
             service: self.name,
@@ -94,12 +108,13 @@ impl Keys {
             meta: self.meta,
             weights: self.weights,
             tagged_addresses: tagged.collect(),
+            details: Details { kind, ports, locality: self.locality.into() }.boxed(),
             ..Instance::default()
         }
     }
 }
 
-impl TryFrom<Text> for Host {
+impl TryFrom<Text> for HostName {
     type Error = String;
 
     fn try_from(text: Text) -> Result<Self, String> {

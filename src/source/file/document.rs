@@ -1,21 +1,31 @@
-//! One catalog file's services and checks.
+//! One catalog file: its services, its checks, and the agent's settings beside them.
 
 use serde::Deserialize;
 
+use super::agent::{self, Setting};
 use super::check::Definition;
-use super::definition::{Host, Keys, Label};
+use super::definition::{HostName, Keys, Label};
+use super::mesh::{self, Sidecar};
 use crate::catalog::{Instance, ServiceId, Status, Text, fold};
 use crate::key::is_host_name;
 use crate::text::{Node, Problem, Value, nearest, same_key};
 
 const SERVICE_KEYS: [&str; 2] = ["services", "service"];
 const CHECK_KEYS: [&str; 2] = ["checks", "check"];
+const SHARED_KEYS: [&str; 3] = ["node", "address", "datacenter"];
 
 #[derive(Debug, Default, PartialEq)]
 pub struct Document {
+    /// Whether it speaks of services or checks at all, if only to list none.
+    pub is_catalog: bool,
+    /// It has no key at all, as after a failed write.
+    pub is_blank: bool,
     pub services: Vec<Service>,
     /// Those that stand outside any service.
     pub checks: Vec<Definition>,
+    /// The agent's own.
+    pub datacenter: Option<Text>,
+    pub agent: Vec<Setting>,
 }
 
 #[derive(Debug, PartialEq)]
@@ -27,6 +37,7 @@ pub struct Service {
     pub instance: Instance,
     pub status: Option<Status>,
     pub checks: Vec<Definition>,
+    pub sidecar: Option<Box<Sidecar>>,
 }
 
 /// What stands beside the services and holds for them all, as in a catalog registration.
@@ -34,40 +45,52 @@ pub struct Service {
 #[serde(default)]
 struct Shared {
     node: Text,
-    address: Host,
+    address: HostName,
     datacenter: Label,
 }
 
 impl Document {
-    /// `None` if it says nothing of services or checks, as an empty file or an agent's settings do.
-    pub fn read(root: &Node, notes: &mut Vec<Problem>) -> Result<Option<Self>, Problem> {
+    pub fn read(root: &Node, notes: &mut Vec<Problem>) -> Result<Self, Problem> {
         // The body of a call to Consul's agent API is a bare definition.
         let is_bare = root.get("name").is_some() && SERVICE_KEYS.iter().all(|key| root.get(key).is_none());
         if is_bare || matches!(root.value, Value::List(_)) {
             let services = root.items().iter().map(|node| Service::read(node, &Shared::default(), notes));
-            return Ok(Some(Self { services: services.collect::<Result<_, _>>()?, checks: Vec::new() }));
+            return Ok(Self { is_catalog: true, services: services.collect::<Result<_, _>>()?, ..Self::default() });
         }
 
-        // Any other key may be one of an agent's settings, which share files with definitions.
         let known = [SERVICE_KEYS, CHECK_KEYS].concat();
-        let mut is_catalog = false;
+        let (mut is_catalog, mut of_agent) = (false, Vec::new());
         for (key, node) in root.entries().iter().filter(|(_, node)| node.value != Value::Null) {
             match nearest(key, known.iter().copied()) {
                 Some(near) if same_key(near, key) => is_catalog = true,
                 Some(_) => return Err(Problem::unknown_key(key, &known).on_line(node.line)),
-                None => {}
+                None if SHARED_KEYS.iter().any(|shared| same_key(shared, key)) => {}
+                None => of_agent.push((key.as_str(), node)),
             }
         }
         if !is_catalog {
-            return Ok(None);
+            let (datacenter, agent) = (agent::datacenter(root, notes), agent::read(of_agent.into_iter(), notes));
+            return Ok(Self { is_blank: root.entries().is_empty(), datacenter, agent, ..Self::default() });
         }
-        let shared =
-            ["node", "address", "datacenter"].iter().filter_map(|key| Some(((*key).into(), root.get(key)?.clone())));
+
+        let shared = SHARED_KEYS.iter().filter_map(|key| Some(((*key).into(), root.get(key)?.clone())));
         let shared: Shared = Node { line: root.line, value: Value::Table(shared.collect()) }.read()?;
         let services = under(root, &SERVICE_KEYS)
             .map(|(key, node)| Service::read(node, &shared, notes).map_err(|problem| problem.under(key)))
             .collect::<Result<_, _>>()?;
-        Ok(Some(Self { services, checks: checks(root, notes)? }))
+        let document = Self { is_catalog, services, checks: checks(root, notes)?, ..Self::default() };
+        // An agent has no keys `node` and `address`, so such a file describes some other host.
+        if !shared.node.is_empty() || shared.address.0.is_some() {
+            let reason = "not applied beside `node` or `address`";
+            notes.extend(of_agent.iter().map(|(key, node)| node.problem(reason).under(key)));
+            return Ok(document);
+        }
+        Ok(Self { datacenter: shared.datacenter.0, agent: agent::read(of_agent.into_iter(), notes), ..document })
+    }
+
+    /// Whether it says anything of the host that the services of its folder run on.
+    pub fn describes_host(&self) -> bool {
+        self.datacenter.is_some() || self.agent.iter().any(Setting::has_effect)
     }
 }
 
@@ -78,7 +101,22 @@ impl Service {
     }
 
     fn read(node: &Node, shared: &Shared, notes: &mut Vec<Problem>) -> Result<Self, Problem> {
+        let mut service = Self::read_keys(node, "", notes)?;
+        service.instance.address = service.instance.address.or_else(|| shared.address.0.clone());
+        service.id.datacenter = service.id.datacenter.or_else(|| shared.datacenter.0.clone());
+        if service.node.is_empty() {
+            service.node = shared.node.clone();
+        }
+        service.sidecar = Sidecar::read(node, &service, notes)?.map(Box::new);
+        Ok(service)
+    }
+
+    /// What the definition itself says, without its sidecar.
+    pub fn read_keys(node: &Node, default_name: &str, notes: &mut Vec<Problem>) -> Result<Self, Problem> {
         let mut keys: Keys = node.read_foreign(notes)?;
+        if keys.name.is_empty() {
+            keys.name = default_name.into();
+        }
         if keys.name.is_empty() {
             return Err(node.problem("the service has no name: add `name`"));
         }
@@ -86,14 +124,20 @@ impl Service {
             let rule = "DNS takes up to 63 ASCII letters, digits, - and _";
             notes.push(node.problem(format!("{:?} is served over HTTP only: {rule}", keys.name)));
         }
-        keys.address.0 = keys.address.0.or_else(|| shared.address.0.clone());
-        let datacenter = keys.datacenter.0.as_ref().or(shared.datacenter.0.as_ref()).cloned();
+        if !matches!(keys.partition.as_str(), "" | "default") {
+            notes.push(node.problem("not applied: a file's services are in the default partition").under("partition"));
+        }
         Ok(Self {
-            id: ServiceId { datacenter, namespace: keys.namespace(), name: fold(&keys.name) },
-            node: if keys.node.is_empty() { &shared.node } else { &keys.node }.clone(),
+            id: ServiceId {
+                datacenter: keys.datacenter.0.clone(),
+                namespace: keys.namespace(),
+                name: fold(&keys.name),
+            },
+            node: keys.node.clone(),
             status: keys.status,
             checks: checks(node, notes)?,
-            instance: keys.into_instance(),
+            instance: keys.into_instance(mesh::kind(node, notes)),
+            sidecar: None,
         })
     }
 }

@@ -8,10 +8,11 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{anyhow, bail, ensure};
+use anyhow::{bail, ensure};
 
 use super::Settings;
 use super::document::Document;
+use super::plan::Folder;
 use crate::text::{self, Format};
 
 const DEMO: &str = include_str!("demo.toml");
@@ -64,11 +65,10 @@ impl Files {
         ensure!(settings.demo || !settings.paths.is_empty(), "a file source has no `paths`: list its files or folders");
         let roots = settings.paths.iter().map(|path| Root { path: path.clone(), files: BTreeMap::new(), error: None });
         let demo = settings.demo.then(|| Document::read(&Format::Toml.parse(DEMO)?, &mut Vec::new())).transpose()?;
-        let mut files = Self { roots: roots.collect(), demo: demo.flatten().map(Arc::new), warnings: Vec::new() };
+        let mut files = Self { roots: roots.collect(), demo: demo.map(Arc::new), warnings: Vec::new() };
         for root in &mut files.roots {
             root.poll(true, &mut files.warnings);
         }
-        files.note_stray_checks();
         match files.fault() {
             Some(fault) => bail!(fault),
             None => Ok(files),
@@ -77,29 +77,17 @@ impl Files {
 
     /// Returns whether any document changed.
     pub fn poll(&mut self) -> bool {
-        let changed = self.roots.iter_mut().fold(false, |changed, root| root.poll(false, &mut self.warnings) | changed);
-        if changed {
-            self.note_stray_checks();
-        }
-        changed
-    }
-
-    fn note_stray_checks(&mut self) {
-        let checks = self.documents().flat_map(|document| &document.checks);
-        let mut stray: BTreeSet<_> = checks.map(|check| &check.service_id).filter(|id| !id.is_empty()).collect();
-        for service in self.documents().flat_map(|document| &document.services) {
-            stray.remove(service.instance_id());
-        }
-        let note = |id| format!("a check has service_id {id:?}, which no service has, so it is not run");
-        let notes: Vec<_> = stray.into_iter().take(MAX_WARNINGS_A_FILE).map(note).collect();
-        self.warnings.extend(notes);
+        self.roots.iter_mut().fold(false, |changed, root| root.poll(false, &mut self.warnings) | changed)
     }
 
     /// A file that two paths lead to counts once.
-    pub fn documents(&self) -> impl Iterator<Item = &Document> {
+    pub fn folders(&self) -> Vec<Folder<'_>> {
         let mut seen = BTreeSet::new();
-        let files = self.roots.iter().flat_map(|root| &root.files).filter(move |(path, _)| seen.insert(*path));
-        files.filter_map(|(_, file)| file.good.as_deref()).chain(self.demo.as_deref())
+        let folders = self.roots.iter().map(|root| {
+            let files = root.files.iter().filter(|(path, _)| seen.insert(*path));
+            files.filter_map(|(_, file)| file.good.as_deref()).collect()
+        });
+        folders.chain(self.demo.as_deref().map(|demo| vec![demo])).collect()
     }
 
     pub fn fault(&self) -> Option<String> {
@@ -171,18 +159,24 @@ impl File {
 
     fn reread(&mut self, path: &Path, stamp: Stamp, is_in_folder: bool, warnings: &mut Vec<String>) -> bool {
         let mut notes = Vec::new();
-        let outcome = match load(path, &mut notes) {
+        let outcome = load(path, &mut notes).and_then(|document| {
             // A folder may be an agent's own, with settings beside the definitions.
-            Ok(None) if is_in_folder && self.good.is_none() => {
-                notes.push(format!("{} defines no service, and is skipped", path.display()));
-                Ok(None)
-            }
-            Ok(None) => Err(anyhow!(
+            let may_be_settings = is_in_folder && !self.good.as_ref().is_some_and(|good| good.is_catalog);
+            ensure!(
+                document.is_catalog || may_be_settings,
                 "{}, line 1: no service is defined: add `services`, as an empty list if there are none",
                 path.display()
-            )),
-            outcome => outcome,
-        };
+            );
+            ensure!(
+                !document.is_blank || !self.good.as_ref().is_some_and(|good| good.describes_host()),
+                "{}, line 1: it has lost all its settings: restore them, or delete the file",
+                path.display()
+            );
+            if !document.is_catalog && !document.describes_host() {
+                notes.push(format!("{} defines no service, and is skipped", path.display()));
+            }
+            Ok(document)
+        });
         self.error = outcome.as_ref().err().map(|error| format!("{error:#}"));
         let is_first = self.read.replace(stamp).is_none();
         let document = match outcome {
@@ -193,16 +187,16 @@ impl File {
                 return false;
             }
         };
-        let changed = self.good.as_deref() != document.as_ref();
+        let changed = self.good.as_deref() != Some(&document);
         if changed || is_first {
             warnings.extend(notes);
-            self.good = document.map(Arc::new);
+            self.good = Some(Arc::new(document));
         }
         changed
     }
 }
 
-fn load(path: &Path, warnings: &mut Vec<String>) -> anyhow::Result<Option<Document>> {
+fn load(path: &Path, warnings: &mut Vec<String>) -> anyhow::Result<Document> {
     // Reading a pipe could block for ever, and it cannot be read twice.
     let is_special = path.metadata().is_ok_and(|metadata| !metadata.is_file());
     ensure!(!is_special, "{} is not a regular file: give a file or a folder", path.display());

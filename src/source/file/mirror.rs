@@ -5,11 +5,12 @@ use std::time::Duration;
 use tokio::task::spawn_blocking;
 use tokio::time::{Instant, sleep_until};
 
+use super::Surroundings;
+use super::check::{Prober, Results};
 use super::files::Files;
 use super::plan::{Plan, registration};
-use super::probe::{Prober, Results};
-use crate::catalog::{Contents, Update};
-use crate::source::{Context, Fault, Host};
+use crate::catalog::{Contents, Topology, Update};
+use crate::source::{Context, Fault};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(200);
 const LONGEST_POLL_INTERVAL: Duration = Duration::from_secs(2);
@@ -20,9 +21,9 @@ const GATHER: Duration = Duration::from_millis(20);
 
 const LOST_FILES: &str = "its folder has lost all its files: restore them, or add one with an empty `services` list";
 
-pub async fn run(mut files: Files, mut context: Context) {
+pub async fn run(mut files: Files, surroundings: Surroundings, mut context: Context) {
     let mut prober = Prober::new(context.resolver.clone());
-    let mut plan = plan_of(&files, &context.host);
+    let mut plan = plan_of(&files, &context, &surroundings);
     prober.run_only(plan.probes());
     let mut published: Option<Contents> = None;
     let mut reported = None;
@@ -30,11 +31,15 @@ pub async fn run(mut files: Files, mut context: Context) {
     let mut is_dirty = true;
     let had_services = context.held.take().is_some_and(|held| !held.services.is_empty());
     loop {
-        let has_lost_files = had_services && published.is_none() && files.documents().next().is_none();
+        let has_lost_files =
+            had_services && published.is_none() && !files.folders().concat().iter().any(|document| document.is_catalog);
         for warning in files.take_warnings() {
             tracing::warn!(source = context.sink.source(), "{warning}");
         }
         if std::mem::take(&mut is_dirty) {
+            if let Some(shortage) = prober.shortage() {
+                tracing::warn!(source = context.sink.source(), "{shortage}");
+            }
             match &mut published {
                 Some(contents) => context.sink.send(advance(contents, &plan, &prober.results)).await,
                 None if prober.has_all_results() && !has_lost_files => {
@@ -64,8 +69,10 @@ pub async fn run(mut files: Files, mut context: Context) {
             }
         }
         if Instant::now() >= next_poll {
-            let (started, host) = (Instant::now(), context.host.clone());
-            let polled = spawn_blocking(move || (files.poll().then(|| plan_of(&files, &host)), files)).await;
+            let (started, same_context, surroundings) = (Instant::now(), context.clone(), surroundings.clone());
+            let polled =
+                spawn_blocking(move || (files.poll().then(|| plan_of(&files, &same_context, &surroundings)), files))
+                    .await;
             let Ok((new_plan, same_files)) = polled else {
                 return context.report(&Fault::new("the files are no longer followed: restart keyway")).await;
             };
@@ -79,14 +86,23 @@ pub async fn run(mut files: Files, mut context: Context) {
     }
 }
 
-fn plan_of(files: &Files, host: &Host) -> Plan {
-    Plan::new(&files.documents().collect::<Vec<_>>(), host)
+fn plan_of(files: &Files, context: &Context, surroundings: &Surroundings) -> Plan {
+    let plan = Plan::new(&files.folders(), &context.host, surroundings);
+    for warning in &plan.warnings {
+        tracing::warn!(source = context.sink.source(), "{warning}");
+    }
+    plan
 }
 
 /// Brings `contents` up to date, and returns the steps. A service with a check that has no result
 /// yet stays as it was, so an edit never empties it.
 fn advance(contents: &mut Contents, plan: &Plan, results: &Results) -> Vec<Update> {
     let mut updates = Vec::new();
+    if contents.topology.datacenter != plan.datacenter {
+        let topology = Topology { datacenter: plan.datacenter.clone(), ..Topology::default() };
+        contents.topology = topology.clone().into();
+        updates.push(Update::Topology(topology));
+    }
     for (id, instances) in &plan.services {
         if let Some(new) = registration(instances, results).filter(|new| contents.services.get(id) != Some(new)) {
             contents.services.insert(id.clone(), new.clone());

@@ -1,19 +1,22 @@
 //! The file source: service definitions in Consul's shape, with checks that keyway runs itself.
 
+mod agent;
 mod check;
 mod definition;
 mod document;
 mod files;
+mod mesh;
 mod mirror;
 mod plan;
-mod probe;
 
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
 use self::files::Files;
-use super::{Built, Context};
+use self::plan::Plan;
+use super::{Built, Context, Host};
+use crate::catalog::Text;
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 #[serde(default, deny_unknown_fields)]
@@ -22,6 +25,17 @@ pub struct Settings {
     pub paths: Vec<PathBuf>,
     /// Adds the built-in catalog.
     pub demo: bool,
+    #[serde(skip)]
+    pub surroundings: Surroundings,
+}
+
+/// What keyway's other settings mean for an agent's keys in the files.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Surroundings {
+    /// The `datacenter` setting, lower-cased.
+    pub datacenter: Option<Text>,
+    /// Some source is not a file source.
+    pub has_registry: bool,
 }
 
 impl Settings {
@@ -31,11 +45,13 @@ impl Settings {
     }
 
     /// Loads the files without running any check. Returns what in them has no effect.
-    pub fn check(&self) -> anyhow::Result<Vec<String>> {
-        Ok(Files::open(self)?.take_warnings())
+    pub fn check(&self, host: &Host) -> anyhow::Result<Vec<String>> {
+        let mut files = Files::open(self)?;
+        let plan = Plan::new(&files.folders(), host, &self.surroundings);
+        Ok([files.take_warnings(), plan.warnings].concat())
     }
 
     pub fn build(&self, context: Context) -> anyhow::Result<Built> {
-        Ok(Built::new(mirror::run(Files::open(self)?, context)))
+        Ok(Built::new(mirror::run(Files::open(self)?, self.surroundings.clone(), context)))
     }
 }

@@ -175,3 +175,25 @@ fn a_checks_own_headers_never_follow_a_redirect_to_another_origin() {
     wait_for_status(&keyway, "critical");
     assert!(elsewhere.0.accept().is_err());
 }
+
+#[test]
+fn redirects_are_followed_up_to_a_limit() {
+    let (backend, elsewhere) = (Backend::new(), Backend::new());
+    let mut check = backend.check();
+    (check["method"], check["interval"]) = (json!("POST"), json!("500ms"));
+    let keyway = Keyway::builder().catalog(json!({"service": checked("10.0.0.1", check)})).start_unready();
+    let redirect = |mut call: Call, code: u16, location: &str| {
+        write!(call.stream, "HTTP/1.1 {code} X\r\nlocation: {location}\r\ncontent-length: 0\r\n\r\n").unwrap();
+    };
+    redirect(backend.next(), 307, "moved");
+    let call = backend.next();
+    assert!(call.head.starts_with("POST /moved "), "{}", call.head);
+    redirect(call, 302, &format!("http://{}/there", elsewhere.0.local_addr().unwrap()));
+    let call = elsewhere.next();
+    assert!(call.head.starts_with("GET /there "), "{}", call.head);
+    call.answer(200);
+    wait_for_status(&keyway, "passing");
+
+    (0..11).for_each(|_| redirect(backend.next(), 302, "/health"));
+    wait_for_status(&keyway, "critical");
+}

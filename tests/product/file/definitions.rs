@@ -29,7 +29,7 @@ fn every_format_and_way_of_saving_gives_the_same_catalog() {
 fn an_agents_own_folder_loads() {
     let definition = json!({"service": {
         "name": "web", "address": "10.0.0.5", "port": 80, "token": "hunter2", "enable_tag_override": true,
-        "connect": {"sidecar_service": {}}, "weights": {"passing": 5, "warning": 1}, "brand_new": 1,
+        "connect": {"sidecar_service": {"address": "127.0.0.1"}}, "weights": {"passing": 5, "warning": 1}, "brand_new": 1,
         "tagged_addresses": {"lan_ipv6": {"address": "fd00::5", "port": 80}},
         "checks": [{"args": ["/bin/false"], "interval": "1s", "status": "critical"}],
     }});

@@ -1,8 +1,11 @@
 //! The file source, and the demo catalog.
 
+mod agent;
 mod changes;
+mod check_types;
 mod checks;
 mod definitions;
+mod size;
 
 use crate::support::*;
 

@@ -4,18 +4,18 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock};
 
 use anyhow::{Context, ensure};
-use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
-use rustls::client::{Resumption, WebPkiServerVerifier};
-use rustls::crypto::{verify_tls12_signature, verify_tls13_signature};
-use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
-use rustls::{ClientConfig, DigitallySignedStruct, Error, RootCertStore, SignatureScheme};
+use rustls::ClientConfig;
+use rustls::client::Resumption;
+use rustls::pki_types::{CertificateDer, ServerName};
 
+use super::roots::Roots;
+use super::verifier::Verifier;
 use super::{Certificate, Pem, provider};
 use crate::reread::Reread;
 
 /// Read once, since every check of a catalog file may have a configuration of its own.
-static SYSTEM_ROOTS: LazyLock<Arc<RootCertStore>> =
-    LazyLock::new(|| roots(rustls_native_certs::load_native_certs().certs));
+static SYSTEM_ROOTS: LazyLock<Arc<Roots>> =
+    LazyLock::new(|| Arc::new(Roots::new(rustls_native_certs::load_native_certs().certs)));
 
 #[derive(Clone, Debug, Default)]
 pub struct Client {
@@ -33,13 +33,6 @@ pub enum Trust {
     Only { bundle: Option<Pem>, folder: Option<PathBuf> },
     /// Verification is off.
     Anyone,
-}
-
-#[derive(Debug)]
-struct Verifier {
-    /// `None` if verification is off.
-    roots: Option<Reread<Arc<RootCertStore>>>,
-    server_name: Option<ServerName<'static>>,
 }
 
 impl Client {
@@ -66,7 +59,7 @@ impl Client {
 }
 
 impl Trust {
-    fn roots(self) -> anyhow::Result<Option<Reread<Arc<RootCertStore>>>> {
+    fn roots(self) -> anyhow::Result<Option<Reread<Arc<Roots>>>> {
         let given = match self {
             Self::Anyone => return Ok(None),
             Self::System => None,
@@ -74,7 +67,7 @@ impl Trust {
         };
         let read = move || {
             let roots = match &given {
-                Some((bundle, folder)) => roots(certificates(bundle.as_ref(), folder.as_deref())?),
+                Some((bundle, folder)) => Arc::new(Roots::new(certificates(bundle.as_ref(), folder.as_deref())?)),
                 None => Arc::clone(&SYSTEM_ROOTS),
             };
             ensure!(!roots.is_empty(), "found no CA certificate to trust; give the server's CA, as in tls.ca_file");
@@ -87,54 +80,22 @@ impl Trust {
 fn certificates(bundle: Option<&Pem>, folder: Option<&Path>) -> anyhow::Result<Vec<CertificateDer<'static>>> {
     let mut found = bundle.map(Pem::certificates).transpose()?.unwrap_or_default();
     if let Some(folder) = folder {
-        let entries = std::fs::read_dir(folder)
+        add_folder(folder, &mut found)
             .with_context(|| format!("cannot read {}; check its path and permissions", folder.display()))?;
-        // Such folders also hold keys, notes and subfolders.
-        found.extend(entries.flatten().filter_map(|entry| Pem::File(entry.path()).certificates().ok()).flatten());
     }
     Ok(found)
 }
 
-fn roots(certificates: Vec<CertificateDer<'static>>) -> Arc<RootCertStore> {
-    let mut roots = RootCertStore::empty();
-    roots.add_parsable_certificates(certificates);
-    Arc::new(roots)
-}
-
-impl ServerCertVerifier for Verifier {
-    fn verify_server_cert(
-        &self,
-        certificate: &CertificateDer<'_>,
-        intermediates: &[CertificateDer<'_>],
-        dialled: &ServerName<'_>,
-        ocsp: &[u8],
-        now: UnixTime,
-    ) -> Result<ServerCertVerified, Error> {
-        let Some(roots) = &self.roots else { return Ok(ServerCertVerified::assertion()) };
-        let verifier = WebPkiServerVerifier::builder_with_provider(roots.current(), provider().into()).build();
-        let verifier = verifier.map_err(|error| Error::General(error.to_string()))?;
-        verifier.verify_server_cert(certificate, intermediates, self.server_name.as_ref().unwrap_or(dialled), ocsp, now)
+/// Subfolders count, as in Consul's client, but links to folders do not. Such folders also hold
+/// keys, notes and subfolders that keyway may not read, which are passed over.
+fn add_folder(folder: &Path, found: &mut Vec<CertificateDer<'static>>) -> std::io::Result<()> {
+    for entry in std::fs::read_dir(folder)?.flatten() {
+        let path = entry.path();
+        if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+            add_folder(&path, found).ok();
+        } else if path.is_file() {
+            found.extend(Pem::File(path).certificates().unwrap_or_default());
+        }
     }
-
-    fn verify_tls12_signature(
-        &self,
-        message: &[u8],
-        certificate: &CertificateDer<'_>,
-        signature: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, Error> {
-        verify_tls12_signature(message, certificate, signature, &provider().signature_verification_algorithms)
-    }
-
-    fn verify_tls13_signature(
-        &self,
-        message: &[u8],
-        certificate: &CertificateDer<'_>,
-        signature: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, Error> {
-        verify_tls13_signature(message, certificate, signature, &provider().signature_verification_algorithms)
-    }
-
-    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        provider().signature_verification_algorithms.supported_schemes()
-    }
+    Ok(())
 }

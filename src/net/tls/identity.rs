@@ -3,13 +3,13 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use rustls::SignatureScheme;
 use rustls::client::ResolvesClientCert;
 use rustls::server::{ClientHello, ResolvesServerCert};
 use rustls::sign::CertifiedKey;
 
-use super::{Pem, provider};
+use super::{Pem, ecdsa, provider, verifier};
 use crate::reread::Reread;
 
 /// A chain with its private key.
@@ -27,8 +27,18 @@ impl Certificate {
 }
 
 fn read(chain: &Pem, key: &Pem) -> anyhow::Result<CertifiedKey> {
-    CertifiedKey::from_der(chain.certificates()?, key.private_key()?, &provider())
-        .with_context(|| format!("{key} must be the key of {chain}; give the certificate's own key"))
+    let (certificates, der) = (chain.certificates()?, key.private_key()?);
+    let signer = provider().key_provider.load_private_key(der.clone_key()).ok().or_else(|| ecdsa::signing_key(&der));
+    let signer = signer.with_context(|| {
+        format!("{key} must hold an RSA key of 2048, 3072 or 4096 bits, or a P-256, P-384, P-521 or Ed25519 key")
+    })?;
+    let public_key = certificates.first().and_then(|own| verifier::public_key(own).ok());
+    let public_key = public_key.with_context(|| format!("the first certificate in {chain} is malformed"))?;
+    ensure!(
+        signer.public_key() == Some(public_key),
+        "{key} must be the key of {chain}; give the certificate's own key, and put that certificate before its CAs"
+    );
+    Ok(CertifiedKey::new(certificates, signer))
 }
 
 impl ResolvesServerCert for Certificate {

@@ -2,8 +2,12 @@
 //! ones take effect without disturbing the connections that are open.
 
 mod client;
+mod ecdsa;
 mod identity;
 mod pem;
+mod roots;
+mod rules;
+mod verifier;
 
 pub use client::{Client, Trust};
 pub use identity::Certificate;

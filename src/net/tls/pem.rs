@@ -33,8 +33,10 @@ impl Pem {
 
     pub(super) fn private_key(&self) -> anyhow::Result<PrivateKeyDer<'static>> {
         // The parser's own error can quote a line of the key.
-        PrivateKeyDer::from_pem_slice(self.text()?.as_bytes())
-            .map_err(|_| anyhow!("{self} must hold an unencrypted private key in PEM form"))
+        let key = PrivateKeyDer::from_pem_slice(self.text()?.as_bytes())
+            .map_err(|_| anyhow!("{self} must hold an unencrypted private key in PEM form"))?;
+        // Some tools write PKCS #8 under the label of an older format. Go goes by the content.
+        Ok(PrivateKeyDer::try_from(key.secret_der().to_vec()).unwrap_or(key))
     }
 
     fn text(&self) -> anyhow::Result<String> {

@@ -42,6 +42,14 @@ pub struct Forwarder {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct RouteId(usize);
 
+#[derive(Clone, Copy, PartialEq)]
+enum Asker {
+    Client,
+    /// A source or a health check. Their number is bounded, and they are never refused, or a flood
+    /// from clients would make healthy instances fail their checks.
+    Keyway,
+}
+
 /// A forward in progress. It runs as a task of its own, so it fills the cache even when every
 /// client has left or taken a stale answer.
 #[derive(Clone)]
@@ -133,6 +141,10 @@ impl Forwarder {
     }
 
     pub async fn resolve(self: &Arc<Self>, question: Question<'_>) -> Resolution {
+        self.resolve_for(Asker::Client, question).await
+    }
+
+    async fn resolve_for(self: &Arc<Self>, asker: Asker, question: Question<'_>) -> Resolution {
         let route_id = self.route(question.name).ok_or(Error::NoUpstream)?;
         let route = &self.routes[route_id.0];
         probe::check(route, question.name, &self.stats)?;
@@ -148,11 +160,11 @@ impl Forwarder {
         };
         self.stats.misses.inc();
         let Some(expired) = expired else {
-            return self.join(route_id, key, question)?.outcome().await;
+            return self.join(asker, route_id, key, question)?.outcome().await;
         };
 
         let was_down = route.is_down();
-        if let Ok(flight) = self.join(route_id, key, question)
+        if let Ok(flight) = self.join(asker, route_id, key, question)
             && !was_down
             && let patience = STALE_AFTER.saturating_sub(flight.started.elapsed())
             && let Ok(Ok(answer)) = tokio::time::timeout(patience, flight.outcome()).await
@@ -166,7 +178,7 @@ impl Forwarder {
     /// A host's addresses, IPv4 first. The list is never empty.
     pub async fn addresses(self: &Arc<Self>, host: &str) -> Result<Vec<IpAddr>, Error> {
         let name = wire_name(host).ok_or(Error::InvalidName)?;
-        let ask = |record_type: RecordType| self.resolve(Question::plain(&name, record_type));
+        let ask = |record_type: RecordType| self.resolve_for(Asker::Keyway, Question::plain(&name, record_type));
         let (v4, v6) = tokio::join!(ask(RecordType::A), ask(RecordType::AAAA));
         let addresses: Vec<_> = (v4.iter().chain(&v6))
             .flat_map(|answer| answer.answers())
@@ -180,7 +192,13 @@ impl Forwarder {
     }
 
     /// The flight for this question. One is started if the question has not just failed, and its route has room.
-    fn join(self: &Arc<Self>, route: RouteId, key: CacheKey, question: Question<'_>) -> Result<Flight, Error> {
+    fn join(
+        self: &Arc<Self>,
+        asker: Asker,
+        route: RouteId,
+        key: CacheKey,
+        question: Question<'_>,
+    ) -> Result<Flight, Error> {
         let request = question.to_request()?;
         let mut flights = lock(&self.flights);
         if let Some(flight) = flights.get(&key) {
@@ -189,10 +207,11 @@ impl Forwarder {
         if let Some(error) = self.cache.recent_failure(&key) {
             return Err(error);
         }
-        let Some(place) = self.places.take(route) else {
+        let place = self.places.take(route);
+        if place.is_none() && asker == Asker::Client {
             self.stats.refusals.inc();
             return Err(Error::Busy);
-        };
+        }
         let (sender, outcome) = watch::channel(None);
         let flight = Flight { started: Instant::now(), outcome };
         flights.insert(key.clone(), flight.clone());

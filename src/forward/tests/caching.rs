@@ -119,3 +119,17 @@ async fn addresses_tell_a_failure_from_an_absence() {
     let broken = forwarder.addresses("broken.example").await;
     assert!(matches!(broken, Err(Error::Upstream(..))));
 }
+
+#[tokio::test]
+async fn our_own_lookups_pass_while_clients_fill_the_bound() {
+    let upstream = Scripted::start(|query, _| match &*query.queries[0].name.to_ascii() {
+        "stuck." => vec![],
+        _ => vec![reply_with_a(query, 0, 1)],
+    })
+    .await;
+    let (forwarder, _) =
+        start(&Settings { max_in_flight: 1, timeout: Duration::from_secs(60), ..settings(&[&upstream]) });
+    assert!(futures_util::FutureExt::now_or_never(ask(&forwarder, "stuck.")).is_none());
+    assert_eq!(ask(&forwarder, NAME).await.unwrap_err(), Error::Busy);
+    assert_eq!(forwarder.addresses(NAME).await.unwrap()[0], Ipv4Addr::new(198, 18, 0, 1));
+}

@@ -106,9 +106,7 @@ impl Drop for Busy {
 /// as long as it lasts.
 pub async fn accept<T, F: Future<Output = io::Result<T>>>(mut next: impl FnMut() -> F) -> T {
     loop {
-        while CLOSING.load(Relaxed) >= MAX_CLOSING {
-            tokio::time::sleep(Duration::from_millis(1)).await;
-        }
+        evicted_have_closed().await;
         match next().await {
             Ok(connection) => return connection,
             Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {}
@@ -117,6 +115,14 @@ pub async fn accept<T, F: Future<Output = io::Result<T>>>(mut next: impl FnMut()
                 tokio::time::sleep(Duration::from_millis(250)).await;
             }
         }
+    }
+}
+
+/// Gives up after a while, so that a few connections that are slow to close cannot stop every listener.
+async fn evicted_have_closed() {
+    const PAUSES: usize = 50;
+    for _ in (0..PAUSES).take_while(|_| CLOSING.load(Relaxed) >= MAX_CLOSING) {
+        tokio::time::sleep(Duration::from_millis(1)).await;
     }
 }
 

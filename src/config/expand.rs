@@ -46,6 +46,10 @@ impl Variables<'_> {
     fn value(&self, name: &str) -> Result<String, Problem> {
         match name.split_once('.') {
             Some(("host", "name")) => Ok(self.host.node.to_string()),
+            // Listening on loopback in its place would look ready, and serve nobody until the next restart.
+            Some(("host", "ip")) if self.host.ip.is_loopback() => Err(Problem::new(
+                "${host.ip} has no value, since this host has no address yet: start keyway once the network is up",
+            )),
             Some(("host", "ip")) => Ok(self.host.ip.to_string()),
             Some(("env", variable)) if variable.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_') => {
                 let unset = || Problem::new(format!("the environment variable {variable} is not set: set it"));

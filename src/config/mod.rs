@@ -1,6 +1,5 @@
 //! Settings: flags over the environment over the file over a Consul agent's own settings.
 
-mod agent;
 mod expand;
 mod file;
 mod flags;

@@ -3,7 +3,9 @@
 mod allow;
 mod connections;
 pub mod descriptors;
+pub mod interfaces;
 pub mod shares;
+pub mod template;
 pub mod tls;
 
 pub use allow::AllowList;

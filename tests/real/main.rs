@@ -17,4 +17,5 @@ mod kubernetes;
 mod nomad;
 mod outage;
 mod parity;
+mod settings;
 mod ui;

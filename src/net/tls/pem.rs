@@ -5,8 +5,10 @@ use std::path::PathBuf;
 
 use anyhow::{Context, anyhow};
 use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName};
+use x509_parser::extensions::GeneralName;
 
+use super::rules;
 use crate::secret::Secret;
 use crate::text;
 
@@ -24,6 +26,23 @@ pub enum Pem {
 }
 
 impl Pem {
+    /// A name that the first certificate has, if it is not valid for all of `hosts`.
+    pub fn name_unless_valid_for(&self, hosts: &[&str]) -> Option<String> {
+        let certificates = self.certificates().ok()?;
+        let own = rules::parse(certificates.first()?).ok()?;
+        let is_valid = |host: &str| ServerName::try_from(host).is_ok_and(|host| rules::check_name(&own, &host).is_ok());
+        if hosts.iter().all(|host| is_valid(host)) {
+            return None;
+        }
+        let mut names =
+            own.subject_alternative_name().ok()??.value.general_names.iter().filter_map(|name| match name {
+                GeneralName::DNSName(pattern) => Some(pattern.replace('*', "any")),
+                GeneralName::IPAddress(bytes) => Some(rules::ip_address(bytes)?.to_string()),
+                _ => None,
+            });
+        names.find(|name| is_valid(name))
+    }
+
     /// At least one.
     pub(super) fn certificates(&self) -> anyhow::Result<Vec<CertificateDer<'static>>> {
         let found: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(self.text()?.as_bytes()).collect();

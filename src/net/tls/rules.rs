@@ -128,7 +128,7 @@ fn covers(pattern: &str, host: &str) -> bool {
     }
 }
 
-fn ip_address(bytes: &[u8]) -> Option<IpAddr> {
+pub fn ip_address(bytes: &[u8]) -> Option<IpAddr> {
     let v4 = <[u8; 4]>::try_from(bytes).map(IpAddr::from);
     v4.or_else(|_| <[u8; 16]>::try_from(bytes).map(IpAddr::from)).ok()
 }

@@ -79,7 +79,7 @@ impl Origin {
         self.login.as_ref()
     }
 
-    pub(super) fn ip(&self) -> Option<IpAddr> {
+    pub fn ip(&self) -> Option<IpAddr> {
         self.host.trim_matches(['[', ']']).parse().ok()
     }
 

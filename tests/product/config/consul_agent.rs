@@ -23,7 +23,7 @@ acl { tokens { default = "hunter2" } }
 
 const JSON: &str = r#"{
   "datacenter": "west", "alt_domain": "alt", "node_name": "n7", "translate_wan_addrs": true,
-  "recursors": ["10.0.0.2", "10.0.0.3:5353", "{{ GetPrivateIP }}"],
+  "recursors": ["10.0.0.2", "10.0.0.3:5353", "10.0.0.2:53 10.0.0.3:5353"],
   "dns_config": {
     "a_record_limit": 2, "enable_additional_node_meta_txt": false, "recursor_timeout": "3s",
     "service_ttl": {"web": "20s", "Mail": "1s"}, "soa": {"retry": 60},
@@ -59,7 +59,6 @@ fn each_setting_that_is_not_applied_is_reported() {
     let expected = [
         "1.hcl, line 6: ports.dns",
         "1.hcl, line 10: dns_config.allow_stale",
-        "2.json, line 3: recursors",
         "2.json, line 6: dns_config.service_ttl.Mail",
         "2.json, line 7: dns_config.udp_answer_limit",
         "2.json, line 7: dns_config.enable_truncate",
@@ -109,4 +108,80 @@ fn a_bad_value_names_the_agents_file_and_line() {
     let keyway =
         Keyway::builder().file("a.hcl", "dns_config {\n node_ttl = \"soon\"\n}").args(["--consul-config", "a.hcl"]);
     assert!(keyway.run("check").failure().contains("a.hcl, line 2: dns_config.node_ttl: expected a duration"));
+}
+
+fn agent(hcl: &str) -> Builder {
+    with("dns.truncate = true").file("agent.hcl", hcl).args(["--consul-config", "agent.hcl"])
+}
+
+#[test]
+fn the_source_goes_where_the_agent_listens() {
+    for (hcl, addresses) in [
+        ("server = true", "[]"),
+        ("client_addr = \"0.0.0.0\" ports { https = 8501 }", "[]"),
+        ("client_addr = \"10.0.0.5 ::\"", "['http://[::1]:8500', 'http://10.0.0.5:8500']"),
+        ("client_addr = \"10.0.0.5\" addresses { http = \"unix:///run/c.sock\" }", "['unix:///run/c.sock']"),
+        ("ports { http = 18500 }", "['http://127.0.0.1:18500']"),
+    ] {
+        assert_holds(&in_force(&agent(hcl)), &format!("source = [{{ addresses = {addresses} }}]"));
+    }
+    assert!(
+        agent("\nports { http = -1 }").run("check").failure().contains("line 2: ports.http: the agent has neither")
+    );
+}
+
+#[test]
+fn the_most_exact_tls_key_wins_and_the_agents_key_is_taken_only_when_needed() {
+    const HTTPS: &str = "ports { http = -1 https = 8501 }\nca_file = \"old-ca\" cert_file = \"c\" key_file = \"k\"\n";
+    let tls = |more: &str| in_force(&agent(&format!("{HTTPS}{more}")))["source"][0]["tls"].to_string();
+    let trusting = |ca| format!("{{ ca_file = \"{ca}\", skip_verify = false }}");
+    let presenting = "{ ca_file = \"old-ca\", cert_file = \"c\", key_file = \"k\", skip_verify = false }";
+    for (more, expected) in [
+        ("verify_incoming_rpc = true", trusting("old-ca")),
+        ("verify_incoming = true", presenting.to_owned()),
+        ("verify_incoming_https = true", presenting.to_owned()),
+        ("tls { defaults { verify_incoming = true } }", presenting.to_owned()),
+        ("tls { defaults { verify_incoming = true } https { verify_incoming = false } }", trusting("old-ca")),
+        ("tls { defaults { ca_file = \"all\" } internal_rpc { ca_file = \"rpc\" } }", trusting("all")),
+        ("tls { https { ca_file = \"https\" } defaults { ca_file = \"all\" } }", trusting("https")),
+    ] {
+        assert_eq!(tls(more), expected, "{more}");
+    }
+
+    let both = || agent("ports { https = 8501 }\nca_file = \"ca\"");
+    let taken = "source = [{ addresses = ['https://127.0.0.1:8501'], tls.ca_file = 'ca' }]";
+    assert_holds(&in_force(&both().env("CONSUL_HTTP_SSL", "true")), taken);
+    assert_holds(&in_force(&both().args(["--consul", "https://localhost:8501"])), "source = [{ tls.ca_file = 'ca' }]");
+    let elsewhere = both().args(["--consul", "https://10.0.0.9:8501"]);
+    assert!(in_force(&elsewhere)["source"][0].get("tls").is_none());
+    assert!(elsewhere.run("check").stderr.contains("line 1: ports.https: not applied"));
+}
+
+#[test]
+fn what_keyway_cannot_follow_is_reported() {
+    for (hcl, warning) in [
+        ("client_addr = \"0.0.0.0\"", "client_addr: keyway's own DNS stays on 127.0.0.1"),
+        ("addresses { http = \"{{ if true }}::1{{ end }}\" }", "addresses.http: not applied: keyway cannot evaluate"),
+        ("ports { http = -1 https = 1 } auto_encrypt { tls = true }", "auto_encrypt: not applied"),
+        ("http_config { block_endpoints = [\"/v1/acl\", \"/v1/internal\"] }", "under \"/v1/internal\""),
+        ("acl { enabled = true }", "no token for DNS"),
+        ("acl { enable_token_persistence = true }", "cannot read acl-tokens.json"),
+    ] {
+        let warnings = agent(hcl).run("check").stderr;
+        assert!(warnings.contains(warning) && warnings.lines().count() == 1, "{hcl}\n{warnings}");
+    }
+}
+
+#[test]
+fn the_old_recursor_key_counts_and_a_recursor_that_cannot_be_applied_is_an_error() {
+    let both = agent("recursor = \"10.0.0.3\" recursors = [\"10.0.0.2\"]");
+    assert_holds(&in_force(&both), "forward.upstreams = ['10.0.0.2:53', '10.0.0.3:53']");
+    for (recursor, error) in [
+        ("{{ GetInterfaceIP `^absent$` }}", "matches no address"),
+        ("{{ GetNothing }}", "cannot evaluate \"GetNothing\""),
+        ("unix:///run/dns.sock", "is not an IP address or a host name"),
+    ] {
+        let actual = agent(&format!("recursors = [\"10.0.0.2\", \"{recursor}\"]")).run("check").failure();
+        assert!(actual.contains("agent.hcl, line 1: recursors: ") && actual.contains(error), "{actual}");
+    }
 }

@@ -1,16 +1,27 @@
-//! The settings of a Consul agent that bear on DNS, merged from its files as Consul merges them.
+//! The settings of a Consul agent, merged from its files as Consul merges them.
 
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use serde::de::DeserializeOwned;
 
-use super::file::MAX_MEBIBYTES;
+use crate::config::file::MAX_MEBIBYTES;
 use crate::text::{self, Format, Node, Problem, Value, same_key};
 
 /// Tables whose keys merge one by one.
-const TABLES: [&str; 7] =
-    ["dns_config", "dns_config.soa", "dns_config.service_ttl", "acl", "acl.tokens", "ports", "addresses"];
+const TABLES: [&str; 11] = [
+    "dns_config",
+    "dns_config.soa",
+    "dns_config.service_ttl",
+    "acl",
+    "acl.tokens",
+    "ports",
+    "addresses",
+    "tls",
+    "tls.defaults",
+    "tls.https",
+    "http_config",
+];
 
 /// In the order of the files.
 pub struct Agent(Vec<Setting>);
@@ -57,6 +68,11 @@ impl Agent {
         self.take_all(key).pop()
     }
 
+    /// As [`Agent::take`], but an empty string stands for no value, as it does in Consul.
+    pub fn take_given(&mut self, key: &str) -> Option<Setting> {
+        self.take(key).filter(|setting| setting.node.as_str() != Some(""))
+    }
+
     /// For a list, which grows with each file.
     pub fn take_all(&mut self, key: &str) -> Vec<Setting> {
         self.0.extract_if(.., |setting| same_key(&setting.key, key)).collect()
@@ -73,7 +89,16 @@ impl Setting {
     }
 
     pub fn not_applied(&self, reason: &str) -> String {
-        self.locate(self.node.problem(format!("not applied: {reason}"))).to_string()
+        self.remark(&format!("not applied: {reason}"))
+    }
+
+    /// A warning with the setting's file, line and key.
+    pub fn remark(&self, text: &str) -> String {
+        self.error(text).to_string()
+    }
+
+    pub fn error(&self, message: impl std::fmt::Display) -> anyhow::Error {
+        self.locate(self.node.problem(message))
     }
 
     fn locate(&self, problem: Problem) -> anyhow::Error {

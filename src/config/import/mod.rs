@@ -1,4 +1,10 @@
-//! `--consul-config`: takes over an agent's DNS settings, and reports each one that it does not.
+//! `--consul-config`: takes over an agent's DNS settings and the way to reach it, and reports each
+//! such setting that it does not.
+
+mod agent;
+mod listeners;
+mod recursors;
+mod token;
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -7,9 +13,8 @@ use std::time::Duration;
 use humantime_serde::Serde;
 use serde::de::DeserializeOwned;
 
+use self::agent::{Agent, Setting};
 use super::Settings;
-use super::agent::{Agent, Setting};
-use crate::forward::Upstream;
 use crate::key::Pattern;
 use crate::lookup::policy::{Health, Overrides};
 use crate::source::Kind;
@@ -17,6 +22,17 @@ use crate::source::Kind;
 const SERVICE_TTL: &str = "dns_config.service_ttl.";
 const FROM_MEMORY: &str = "keyway answers from its own copy of the catalog, so a query never reaches a server";
 const OWN_PORT: &str = "the agent still listens there; give keyway its own address with --dns";
+/// The parts of the agent's API that a Consul source uses.
+const ROUTES_READ: [&str; 8] = [
+    "/v1/agent/self",
+    "/v1/catalog/datacenters",
+    "/v1/catalog/node",
+    "/v1/catalog/service",
+    "/v1/health",
+    "/v1/internal/ui/node",
+    "/v1/query",
+    "/v1/status/leader",
+];
 const NOT_APPLIED: [(&str, &str); 10] = [
     ("dns_config.allow_stale", FROM_MEMORY),
     ("dns_config.use_cache", FROM_MEMORY),
@@ -46,7 +62,7 @@ pub fn apply(path: &Path, settings: &mut Settings, is_set: &dyn Fn(&str) -> bool
     import.names(settings)?;
     import.answers(settings)?;
     import.service_ttls(settings)?;
-    import.recursors(settings)?;
+    import.recursors(&mut settings.forward)?;
     import.source(settings)?;
     for (key, reason) in NOT_APPLIED {
         import.warnings.extend(import.agent.take(key).map(|setting| setting.not_applied(reason)));
@@ -59,7 +75,7 @@ pub fn apply(path: &Path, settings: &mut Settings, is_set: &dyn Fn(&str) -> bool
 impl Import<'_> {
     /// Reads Consul's key, unless it is empty or keyway's own key is set.
     fn value<T: DeserializeOwned>(&mut self, theirs: &str, ours: &str) -> anyhow::Result<Option<T>> {
-        let setting = self.agent.take(theirs).filter(|setting| setting.node.as_str() != Some(""));
+        let setting = self.agent.take_given(theirs);
         setting.filter(|setting| self.holds(setting, ours)).map(|setting| setting.read()).transpose()
     }
 
@@ -83,7 +99,9 @@ impl Import<'_> {
     }
 
     fn names(&mut self, settings: &mut Settings) -> anyhow::Result<()> {
-        self.copy("datacenter", "datacenter", &mut settings.datacenter, Some)?;
+        self.copy("datacenter", "datacenter", &mut settings.datacenter, |name: String| {
+            Some(name.to_ascii_lowercase())
+        })?;
         self.copy("node_name", "node", &mut settings.host.node, |name| name)?;
         self.copy("domain", "domain", &mut settings.domain, |domain| domain)?;
         self.copy("alt_domain", "alt_domains", &mut settings.alt_domains, |domain| vec![domain])?;
@@ -139,50 +157,26 @@ impl Import<'_> {
         Ok(())
     }
 
-    fn recursors(&mut self, Settings { forward, .. }: &mut Settings) -> anyhow::Result<()> {
-        for setting in self.agent.take_all("recursors") {
-            if !self.holds(&setting, "forward.upstreams") {
-                continue;
-            }
-            for recursor in setting.read::<Vec<String>>()? {
-                match recursor.parse() {
-                    Ok(known) if forward.upstreams.contains(&known) => {}
-                    Ok(upstream @ Upstream::Address(_)) => forward.upstreams.push(upstream),
-                    _ => self.warnings.push(setting.not_applied(&format!(
-                        "{recursor:?} is a host name or a template; give its IP address with --forward"
-                    ))),
-                }
-            }
-        }
-        // Consul's limit is for each recursor, and keyway's for all together.
-        if let Some(each) = self.value::<Serde<Duration>>("dns_config.recursor_timeout", "forward.timeout")? {
-            let count = u32::try_from(forward.upstreams.len().max(1)).unwrap_or(u32::MAX);
-            forward.timeout = each.saturating_mul(count).clamp(Duration::from_millis(10), Duration::from_mins(1));
-        }
-        Ok(())
-    }
-
     fn source(&mut self, settings: &mut Settings) -> anyhow::Result<()> {
-        let consul = settings.sources.iter_mut().find_map(|source| match &mut source.kind {
-            Kind::Consul(own) => Some(&mut own.remote),
+        let mut consul = settings.sources.iter_mut().find_map(|source| match &mut source.kind {
+            Kind::Consul(own) => Some(own),
             _ => None,
         });
-        if consul.as_ref().is_some_and(|own| own.addresses.is_empty()) {
-            let moved = [("ports.http", "8500"), ("addresses.http", "127.0.0.1")]
-                .into_iter()
-                .filter_map(|(key, usual)| self.agent.take(key).filter(|setting| setting.node.as_str() != Some(usual)));
-            let reason = "keyway reads 127.0.0.1:8500; give the agent's address with --consul";
-            self.warnings.extend(moved.map(|setting| setting.not_applied(reason)));
+        if let Some(consul) = &mut consul {
+            self.listeners(consul)?;
+            self.warn_of_blocked_routes()?;
         }
-        let mut tokens =
-            ["acl.tokens.dns", "acl.tokens.default", "acl_token"].into_iter().filter_map(|key| self.agent.take(key));
-        match (tokens.find(|setting| setting.node.as_str() != Some("")), consul) {
-            (None, _) => {}
-            (Some(token), Some(own)) if own.token.is_none() && own.token_file.is_none() => {
-                own.token = Some(token.read()?)
+        self.token(consul.map(|own| &mut own.remote))
+    }
+
+    fn warn_of_blocked_routes(&mut self) -> anyhow::Result<()> {
+        for setting in self.agent.take_all("http_config.block_endpoints") {
+            for prefix in setting.read::<Vec<String>>()? {
+                if ROUTES_READ.iter().any(|route| route.starts_with(&prefix) || prefix.starts_with(route)) {
+                    let text = format!("keyway reads routes under {prefix:?}, which the agent's own DNS did not need");
+                    self.warnings.push(setting.remark(&text));
+                }
             }
-            (Some(token), Some(_)) => self.warnings.push(token.not_applied("the Consul source has a token of its own")),
-            (Some(token), None) => self.warnings.push(token.not_applied("no source is a Consul; add --consul")),
         }
         Ok(())
     }

@@ -2,165 +2,232 @@
 //! HTTP can then run the pure lookup on the result.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use arc_swap::ArcSwap;
-use futures_util::future::join_all;
+use foldhash::HashSet;
+use futures_util::future::{join_all, select_all};
 use tokio::sync::watch;
+use tokio::time::Instant;
 
-use crate::catalog::{Compiled, Delivery, Demand, Supplier, Supply, Text};
-use crate::key::{Key, Subject};
-use crate::lookup::{Catalog, Fetch, Fetched, Filter, Outcome, Prepared, Rules, Snapshot, View};
+use crate::catalog::{Compiled, Coverage, Delivery, Demand, SourceId, Supplier, Supplies, Supply, Text};
+use crate::fault::Fault;
+use crate::key::Key;
+use crate::lookup::{Asker, Catalog, Certainty, Fetch, Fetched, Gap, Judged, Rules, Snapshot, View};
 
-/// In instances, for all prepared on-demand names together.
-const PREPARED_CAPACITY: u64 = 200_000;
-const PREPARED_IDLE: Duration = Duration::from_mins(10);
+/// In instances, for all on-demand names together.
+const JUDGED_CAPACITY: u64 = 200_000;
+const JUDGED_IDLE: Duration = Duration::from_mins(10);
 
 pub struct Directory {
     pub catalog: Catalog,
     /// By source name.
     suppliers: ArcSwap<Vec<(Text, Arc<dyn Supplier>)>>,
-    prepared: moka::sync::Cache<Demand, Remembered>,
+    judged: moka::sync::Cache<Demand, JudgedSupply>,
 }
 
-/// A snapshot, with all that one key needs beyond it.
+/// A [`View`] that can be held across a wait: a snapshot, with all that one key needs beyond it.
 #[derive(Clone)]
-pub struct Resolved {
+pub struct OwnedView {
     pub snapshot: Arc<Snapshot>,
     pub fetched: Fetched,
 }
 
 /// Wakes when a key's outcome may have changed.
-pub struct Changes {
+pub struct WakeUps {
     mirrored: watch::Receiver<()>,
-    on_demand: Option<watch::Receiver<()>>,
+    on_demand: Vec<watch::Receiver<()>>,
 }
 
+/// A supply's judgement, with all that it depends on.
 #[derive(Clone)]
-struct Remembered {
+struct JudgedSupply {
     supply: Arc<Supply>,
+    source: SourceId,
     rules: Arc<Rules>,
-    service: Arc<Prepared>,
+    local: Option<Text>,
+    service: Arc<Judged>,
 }
 
 impl Directory {
     pub fn new(catalog: Catalog) -> Self {
-        let prepared = moka::sync::Cache::builder()
-            .max_capacity(PREPARED_CAPACITY)
-            .weigher(|_, kept: &Remembered| u32::try_from(kept.service.endpoints.len() + 1).unwrap_or(u32::MAX))
-            .time_to_idle(PREPARED_IDLE)
+        let judged = moka::sync::Cache::builder()
+            .max_capacity(JUDGED_CAPACITY)
+            .weigher(|_, kept: &JudgedSupply| u32::try_from(kept.service.endpoints.len() + 1).unwrap_or(u32::MAX))
+            .time_to_idle(JUDGED_IDLE)
             .build();
-        Self { catalog, suppliers: ArcSwap::default(), prepared }
+        Self { catalog, suppliers: ArcSwap::default(), judged }
     }
 
     pub fn set_suppliers(&self, suppliers: Vec<(Text, Arc<dyn Supplier>)>) {
         self.suppliers.store(Arc::new(suppliers));
     }
 
-    /// Looking the key up in the result never gives [`Outcome::NeedsFetch`].
-    pub async fn resolve(&self, key: &Key<'_>, filter: Filter<'_>) -> Resolved {
-        let mut resolved = Resolved::from(self.catalog.snapshot());
+    /// Looking the key up in the result never gives [`Gap::NeedsFetch`].
+    pub async fn view_for(&self, key: &Key<'_>, asker: Asker<'_>) -> OwnedView {
+        let mut view = OwnedView::from(self.catalog.snapshot());
         // Every round settles at least one of the key's datacenters, so this ends.
-        while let Some(demands) = resolved.lacks(key, filter) {
-            self.fetch(&mut resolved, demands).await;
+        while let Some(demands) = view.lacks(key, asker) {
+            self.fetch(&mut view, demands).await;
         }
-        resolved
+        view
     }
 
     /// Adds an entry for each demand, if only to say that it failed.
-    pub async fn fetch(&self, resolved: &mut Resolved, demands: Vec<Demand>) {
-        let snapshot = &resolved.snapshot;
-        let fetches = join_all(demands.iter().map(|demand| self.fetch_one(snapshot, demand))).await;
-        resolved.fetched.extend(demands.into_iter().zip(fetches));
+    pub async fn fetch(&self, view: &mut OwnedView, demands: Vec<Demand>) {
+        let fetches = join_all(demands.iter().map(|demand| self.fetch_one(&view.snapshot, demand))).await;
+        view.fetched.extend(demands.into_iter().zip(fetches));
     }
 
-    /// Call it before resolving, so that no change falls in between.
-    pub fn changes(&self, key: &Key<'_>) -> Changes {
-        let service = match &key.subject {
-            Subject::Instances { name, .. } => Some(&**name),
-            _ => None,
-        };
-        Changes {
-            mirrored: self.catalog.wake_ups(service),
-            on_demand: self.supplier(&self.catalog.load()).map(|supplier| supplier.changes()),
+    /// Call it before looking, so that no change falls in between. `None` stands for every key.
+    pub fn wake_ups(&self, key: Option<&Key<'_>>) -> WakeUps {
+        WakeUps {
+            mirrored: self.catalog.wake_ups(key.and_then(Key::service_name)),
+            on_demand: self.suppliers.load().iter().map(|(_, supplier)| supplier.changes()).collect(),
         }
     }
 
-    /// The source that fetches names on demand, if any does.
-    pub fn supplier(&self, snapshot: &Snapshot) -> Option<Arc<dyn Supplier>> {
-        let name = &snapshot.source(snapshot.supplier.0)?.spec.name;
-        self.suppliers.load().iter().find(|(source, _)| source == name).map(|(_, supplier)| Arc::clone(supplier))
+    /// Asks every source that can answer for the name's datacenter, and joins what they say.
+    pub async fn deliver(&self, snapshot: &Snapshot, demand: &Demand) -> Result<(SourceId, Delivery), Fault> {
+        let datacenter = snapshot.datacenter(demand.datacenter.as_deref());
+        let needs = if demand.namespace.is_some() || demand.partition.is_some() {
+            Supplies::Namespaces
+        } else {
+            Supplies::Names
+        };
+        let able =
+            datacenter.iter().flat_map(|datacenter| &datacenter.suppliers).filter(|(_, supplies)| *supplies >= needs);
+        let mut sources: Vec<SourceId> = Vec::new();
+        for (source, _) in able {
+            sources.extend((!sources.contains(source)).then_some(*source));
+        }
+        let replies = join_all(sources.iter().map(|source| self.ask(snapshot, *source, demand))).await;
+        // Sources that only list a datacenter are several ways to one registry.
+        let is_one_registry = datacenter.is_some_and(|datacenter| datacenter.coverage == Coverage::OnDemand);
+        join(sources.into_iter().zip(replies).collect(), is_one_registry)
+    }
+
+    async fn ask(&self, snapshot: &Snapshot, source: SourceId, demand: &Demand) -> Result<Delivery, Fault> {
+        let starting = || Fault::new("the source that fetches this name is starting; ask again");
+        let source = snapshot.source(source).ok_or_else(starting)?;
+        let suppliers = self.suppliers.load_full();
+        let (_, supplier) = suppliers.iter().find(|(name, _)| name == source.name()).ok_or_else(starting)?;
+
+        // A source's own datacenter goes without a name, even where the settings give it another.
+        let is_foreign = |name: &Text| {
+            source.main().contents.topology.datacenter.as_ref() != Some(name)
+                && source.parts().iter().any(|part| part.contents.topology.coverage(name).is_some())
+        };
+        let datacenter = demand.datacenter.clone().or_else(|| snapshot.local.name.clone()).filter(is_foreign);
+        supplier.get(&Demand { datacenter, ..demand.clone() }).await
     }
 
     async fn fetch_one(&self, snapshot: &Snapshot, demand: &Demand) -> Fetch {
-        let Some(supplier) = self.supplier(snapshot) else {
-            return Fetch::Failed("the source that fetches this name is starting; ask again".into());
-        };
-        let Delivery { supply, stale } = match supplier.get(demand).await {
-            Ok(delivery) => delivery,
+        let (source, Delivery { supply, stale }) = match self.deliver(snapshot, demand).await {
+            Ok(delivered) => delivered,
             Err(fault) => return Fetch::Failed(fault.to_string().into()),
         };
+        let certainty = if stale { Certainty::STALE_FETCH } else { Certainty::Sure };
         if let Supply::Node(node) = &*supply {
-            return Fetch::Node { node: Arc::clone(node), stale };
+            return Fetch::Node { node: Arc::clone(node), certainty };
         }
-        self.prepare(snapshot, demand, supply).map_or(Fetch::Absent, |service| Fetch::Instances { service, stale })
+        let service = self.judge(snapshot, demand, source, supply);
+        service.map_or(Fetch::Absent, |service| Fetch::Instances { service, certainty })
     }
 
-    fn prepare(&self, snapshot: &Snapshot, demand: &Demand, supply: Arc<Supply>) -> Option<Arc<Prepared>> {
-        let previous = self.prepared.get(demand);
+    fn judge(
+        &self,
+        snapshot: &Snapshot,
+        demand: &Demand,
+        source: SourceId,
+        supply: Arc<Supply>,
+    ) -> Option<Arc<Judged>> {
+        let previous = self.judged.get(demand);
         if let Some(kept) = &previous
-            && Arc::ptr_eq(&kept.supply, &supply)
+            && (&kept.supply, kept.source, &kept.local) == (&supply, source, &snapshot.local.name)
             && Arc::ptr_eq(&kept.rules, &snapshot.rules)
             && kept.service.expires().is_none_or(|at| at > Instant::now())
         {
             return Some(Arc::clone(&kept.service));
         }
         let previous = previous.as_ref().map(|kept| &*kept.service);
-        let service = Arc::new(Prepared::fetched(snapshot, demand, &supply, previous)?);
-        let rules = Arc::clone(&snapshot.rules);
-        self.prepared.insert(demand.clone(), Remembered { supply, rules, service: Arc::clone(&service) });
+        let service = Arc::new(Judged::fetched(snapshot, demand, (source, &supply), previous)?);
+        let (rules, local) = (Arc::clone(&snapshot.rules), snapshot.local.name.clone());
+        self.judged
+            .insert(demand.clone(), JudgedSupply { supply, source, rules, local, service: Arc::clone(&service) });
         Some(service)
     }
 }
 
-impl Resolved {
+/// Makes one reply of several sources', with the first that contributes. A name is absent only if
+/// all of them say so.
+fn join(
+    replies: Vec<(SourceId, Result<Delivery, Fault>)>,
+    is_one_registry: bool,
+) -> Result<(SourceId, Delivery), Fault> {
+    let (mut found, mut nothing, mut fault) = (Vec::new(), Vec::new(), None);
+    for (source, reply) in replies {
+        match reply {
+            Ok(delivery) if delivery.supply.is_found() => found.push((source, delivery)),
+            Ok(delivery) => nothing.push((source, delivery)),
+            Err(error) => fault = fault.or(Some(error)),
+        }
+    }
+    found.sort_by_key(|(_, delivery)| delivery.stale);
+    let Some((source, first)) = found.first().cloned() else {
+        // An empty service says more than an absent one.
+        let emptiest = nothing.into_iter().min_by_key(|(_, delivery)| *delivery.supply == Supply::Absent);
+        let no_source = || Fault::new("no source here can fetch this name on demand");
+        return fault.map_or_else(|| emptiest.ok_or_else(no_source), Err);
+    };
+    if is_one_registry {
+        return Ok((source, first));
+    }
+    if found.len() == 1 || !matches!(*first.supply, Supply::Instances(_)) {
+        return Ok((source, Delivery { stale: first.stale || fault.is_some(), ..first }));
+    }
+
+    let mut instances = Vec::new();
+    for (_, delivery) in &found {
+        let place = |instance: &Arc<crate::catalog::Instance>| (instance.plain_address().cloned(), instance.port);
+        let taken: HashSet<_> = instances.iter().map(place).collect();
+        instances.extend(delivery.supply.instances().iter().filter(|one| !taken.contains(&place(one))).cloned());
+    }
+    let stale = fault.is_some() || found.iter().any(|(_, delivery)| delivery.stale);
+    Ok((source, Delivery { supply: Arc::new(Supply::Instances(instances)), stale }))
+}
+
+impl OwnedView {
     pub fn view(&self) -> View<'_> {
         View { snapshot: &self.snapshot, fetched: &self.fetched }
     }
 
-    fn lacks(&self, key: &Key<'_>, filter: Filter<'_>) -> Option<Vec<Demand>> {
-        match self.view().lookup(key, filter) {
-            Outcome::NeedsFetch(demands) => Some(demands),
+    fn lacks(&self, key: &Key<'_>, asker: Asker<'_>) -> Option<Vec<Demand>> {
+        match self.view().lookup(key, asker) {
+            Err(Gap::NeedsFetch(demands)) => Some(demands),
             _ => None,
         }
     }
 }
 
-impl From<Arc<Snapshot>> for Resolved {
+impl From<Arc<Snapshot>> for OwnedView {
     fn from(snapshot: Arc<Snapshot>) -> Self {
         Self { snapshot, fetched: Fetched::default() }
     }
 }
 
-impl Changes {
+impl WakeUps {
     /// A name stays watched only while it is asked for, so a waiting reader asks this often.
     const KEEP_IN_USE: Duration = Duration::from_secs(10);
 
-    /// Waits until it is worth resolving the key again, given how it resolved last.
-    pub async fn next(&mut self, last: &Fetched) {
-        let on_demand = async {
-            let changes = self.on_demand.as_mut();
-            let changed = async move {
-                match changes {
-                    Some(changes) => changed(changes).await,
-                    None => std::future::pending().await,
-                }
-            };
-            tokio::time::timeout(Self::KEEP_IN_USE, changed).await.ok();
-        };
-        tokio::select! {
-            () = changed(&mut self.mirrored) => {}
-            () = on_demand, if !last.is_empty() => {}
+    /// Waits until it is worth looking again. `has_fetches` is whether the last look fetched a name.
+    pub async fn next(&mut self, has_fetches: bool) {
+        let on_demand = self.on_demand.iter_mut().filter(|_| has_fetches);
+        let any = select_all(on_demand.chain([&mut self.mirrored]).map(|receiver| Box::pin(changed(receiver))));
+        if has_fetches {
+            tokio::time::timeout(Self::KEEP_IN_USE, any).await.ok();
+        } else {
+            any.await;
         }
     }
 }

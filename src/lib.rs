@@ -11,6 +11,7 @@ mod dns;
 mod fatal;
 mod fault;
 mod feed;
+mod format;
 mod forward;
 #[cfg(fuzzing)]
 pub mod fuzz;

@@ -32,7 +32,7 @@ use crate::catalog::Layout;
 use crate::config::{self, Flags, Settings};
 use crate::directory::Directory;
 use crate::lookup::policy::Tables;
-use crate::lookup::{Catalog, Prepared, Rules};
+use crate::lookup::{Catalog, Judged, Rules};
 use crate::misses::Misses;
 use crate::net::descriptors;
 use crate::net::tls::Certificate;
@@ -149,6 +149,7 @@ impl App {
         listeners.certificate.set(faces.certificate);
 
         tokio::spawn(observe::log_source_states(Arc::clone(&directory)));
+        tokio::spawn(observe::log_changes(Arc::clone(&directory)));
         sources.run(built, &settings);
         listeners.http.set_kv(sources.kv());
         sources.wait_for_files().await;
@@ -212,7 +213,7 @@ impl Faces {
     }
 }
 
-fn layout(settings: &Settings) -> Layout<Prepared> {
+fn layout(settings: &Settings) -> Layout<Judged> {
     Layout {
         sources: settings.sources.iter().map(|source| source.spec()).collect(),
         datacenter: settings.datacenter.clone(),
@@ -220,6 +221,7 @@ fn layout(settings: &Settings) -> Layout<Prepared> {
             domains: std::iter::once(&settings.domain).chain(&settings.alt_domains).cloned().collect(),
             external_domain: settings.external.as_ref().map(|external| external.domain.clone()),
             cluster_domain: Some(settings.cluster_domain.clone()),
+            cluster_pods: settings.cluster_pods,
             node: settings.host.node.to_string(),
             translate_wan_addrs: settings.translate_wan_addrs,
             tables: Tables::new(&settings.defaults, &settings.services),

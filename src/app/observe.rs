@@ -8,27 +8,53 @@ use std::time::Duration;
 
 use prometheus_client::collector::Collector;
 use prometheus_client::encoding::DescriptorEncoder;
+use tokio::sync::broadcast::error::RecvError;
 
-use crate::catalog::{Source, State, Text};
+use crate::catalog::{Part, PartName, RING, ServiceChange, Source, Standing, Text};
 use crate::directory::Directory;
+use crate::lookup::Judged;
 use crate::metrics::{counters, gauge, gauges};
 use crate::source::Stats;
 
 /// Bounds the log of a source that flaps, and the work under churn.
 const LOG_INTERVAL: Duration = Duration::from_millis(100);
+/// Of the services that start to yield in one change.
+const MOST_NAMED: usize = 20;
+
+/// What the log last said of a part.
+#[derive(PartialEq)]
+struct Logged {
+    standing: Standing,
+    fault: Option<Arc<str>>,
+    is_long_stale: bool,
+}
 
 pub async fn log_source_states(directory: Arc<Directory>) {
-    let mut logged: BTreeMap<Text, (State, Option<Arc<str>>)> = BTreeMap::new();
+    let mut logged: BTreeMap<(Text, PartName), Logged> = BTreeMap::new();
+    let mut logged_rings: Vec<Arc<str>> = Vec::new();
     let mut changes = directory.catalog.wake_ups(None);
     loop {
         let snapshot = directory.catalog.snapshot();
+        let before = std::mem::take(&mut logged);
         for source in &snapshot.sources {
-            let now = (source.state, source.error.clone());
-            if logged.insert(source.spec.name.clone(), now.clone()) != Some(now) {
-                log_state(source);
-                warn_of_other_datacenter(source, snapshot.local.name.as_deref());
+            for part in [source.main()].into_iter().chain(source.troubled_parts()) {
+                let key = (source.name().clone(), part.name.clone());
+                let now =
+                    Logged { standing: part.standing, fault: part.fault.clone(), is_long_stale: part.is_long_stale };
+                if before.get(&key) != Some(&now) {
+                    log_standing(source, part, snapshot.local.name.as_deref());
+                }
+                logged.insert(key, now);
             }
         }
+        for (source, part) in before.keys().filter(|key| key.1 != PartName::MAIN && !logged.contains_key(*key)) {
+            tracing::info!(source = source.as_str(), %part, "part of a source is no longer in trouble");
+        }
+        let warnings = snapshot.sources.iter().flat_map(|source| source.warnings.iter());
+        let rings: Vec<_> = warnings.filter(|(about, _)| about == RING).map(|(_, text)| Arc::clone(text)).collect();
+        rings.iter().filter(|ring| !logged_rings.contains(ring)).for_each(|ring| tracing::error!("{ring}"));
+        logged_rings = rings;
+
         drop(snapshot);
         tokio::time::sleep(LOG_INTERVAL).await;
         if changes.changed().await.is_err() {
@@ -37,30 +63,66 @@ pub async fn log_source_states(directory: Arc<Directory>) {
     }
 }
 
-fn log_state(source: &Source) {
-    let (services, instances) = source.counts();
-    let (state, error, source) = (source.state, source.error.as_deref(), source.spec.name.as_str());
-    match state {
-        State::Syncing => {}
-        State::Live => tracing::info!(source, services, instances, "source is live"),
-        State::Stale => tracing::warn!(source, services, instances, error, "source is stale; its last data is served"),
-        State::Failed => tracing::error!(source, error, "source has failed; names that may be its own get SERVFAIL"),
+fn log_standing(whole: &Source, part: &Part, local: Option<&str>) {
+    let (services, instances) = whole.counts();
+    let (error, source) = (part.fault.as_deref(), whole.name().as_str());
+    let (standing, part_name) = (part.standing, (part.name != PartName::MAIN).then(|| part.name.to_string()));
+    match (standing, part_name.as_deref()) {
+        (Standing::Syncing, _) => {}
+        (Standing::Live, _) => {
+            tracing::info!(source, services, instances, "source is live");
+            warn_of_other_datacenter(whole, local);
+        }
+        (Standing::Stale, name) if part.is_long_stale => {
+            let message =
+                "source is stale, and has been for 5 minutes; its instances yield where as many live ones pass";
+            tracing::warn!(source, part = name, error, "{message}");
+        }
+        (Standing::Stale, part) => {
+            tracing::warn!(source, part, services, instances, error, "source is stale; its last data is served");
+        }
+        (Standing::Failed, part) => {
+            tracing::error!(source, part, error, "source has failed; names that may be its own get SERVFAIL");
+        }
     }
 }
 
 /// Such a source is live, yet gives nothing to the names without a datacenter.
 fn warn_of_other_datacenter(source: &Source, local: Option<&str>) {
-    let Some((held, local)) = source.served().zip(local) else { return };
-    if let Some(own) = held.topology.datacenter.as_deref().filter(|own| *own != local)
-        && !held.topology.datacenters.contains_key(local)
+    let knows = |name| source.parts().iter().any(|part| part.contents.topology.coverage(name).is_some());
+    if let Some((own, local)) = source.main().contents.topology.datacenter.as_deref().zip(local)
+        && !knows(local)
     {
-        let source = source.spec.name.as_str();
+        let source = source.name().as_str();
         tracing::warn!(
             source,
             own,
             local,
             "source is in another datacenter, so its names need that label; if that is not meant, change the datacenter setting"
         );
+    }
+}
+
+/// Logs the services whose stale instances start to yield, and at the debug level every change with its cause.
+pub async fn log_changes(directory: Arc<Directory>) {
+    let mut changes = directory.catalog.changes();
+    let yields = |version: &Option<Arc<Judged>>| version.as_ref().is_some_and(|judged| judged.has_yielded());
+    let served = |version: &Option<Arc<Judged>>| version.as_ref().map(|judged| judged.served_count());
+    loop {
+        let change = match changes.recv().await {
+            Ok(change) => change,
+            Err(RecvError::Lagged(_)) => continue,
+            Err(RecvError::Closed) => return,
+        };
+        let yielding = change.services.iter().filter(|service| yields(&service.after) && !yields(&service.before));
+        for ServiceChange { id, cause, .. } in yielding.take(MOST_NAMED) {
+            tracing::warn!(service = ?id.name, %cause, "stale instances yield to live ones");
+        }
+        if tracing::enabled!(tracing::Level::DEBUG) {
+            for ServiceChange { id, before, after, cause } in &change.services {
+                tracing::debug!(service = ?id.name, served_before = served(before), served = served(after), %cause, "service changed");
+            }
+        }
     }
 }
 
@@ -84,7 +146,7 @@ impl Collector for SourceMetrics {
     fn encode(&self, mut encoder: DescriptorEncoder<'_>) -> fmt::Result {
         let encoder = &mut encoder;
         let snapshot = self.directory.catalog.snapshot();
-        let sources = || snapshot.sources.iter().map(|source| ([("source", source.spec.name.as_str())], source));
+        let sources = || snapshot.sources.iter().map(|source| ([("source", source.name().as_str())], source));
         let mut each = |name, help, value: fn(&Source) -> Option<f64>| {
             gauges(encoder, name, help, sources().filter_map(|(labels, source)| Some((labels, value(source)?))))
         };
@@ -93,28 +155,29 @@ impl Collector for SourceMetrics {
         })?;
         each("source_services", "Services that it contributes", |one| Some(one.counts().0 as f64))?;
         each("source_instances", "Instances that it contributes, healthy or not", |one| Some(one.counts().1 as f64))?;
+        each("source_partial", "1 if some part of it has no data", |one| Some(one.is_partial().into()))?;
+        each("source_warnings", "Warnings that /status shows for it", |one| Some(one.warnings.len() as f64))?;
 
-        let states =
-            [("syncing", State::Syncing), ("live", State::Live), ("stale", State::Stale), ("failed", State::Failed)];
         let in_state = sources().flat_map(|([name], source)| {
-            states.map(|(label, state)| ([name, ("state", label)], f64::from(u8::from(source.state == state))))
+            Standing::ALL.map(|standing| ([name, ("state", standing.as_str())], (source.standing() == standing).into()))
         });
         gauges(encoder, "source_state", "1 for the state that it is in", in_state)?;
+        let troubled = |(labels, source): (_, _)| {
+            Source::troubled_parts(source).map(move |part| (labels, part.name.to_string(), part.standing))
+        };
+        let mut parts: Vec<_> = sources().flat_map(troubled).collect();
+        parts.dedup();
+        let parts = parts
+            .iter()
+            .map(|([source], part, standing)| ([*source, ("part", part), ("state", standing.as_str())], 1.0));
+        gauges(encoder, "source_part_state", "1 for each part of it that is not live", parts)?;
+
         let counted =
-            |pick: fn(&Stats) -> u64| sources().map(move |(labels, one)| (labels, pick(&self.stats(&one.spec.name))));
+            |pick: fn(&Stats) -> u64| sources().map(move |(labels, one)| (labels, pick(&self.stats(one.name()))));
         counters(encoder, "source_errors", "Failed attempts to read it", counted(|stats| stats.errors.load(Relaxed)))?;
-        counters(
-            encoder,
-            "source_skipped",
-            "Malformed entries left out",
-            counted(|stats| stats.skipped.load(Relaxed)),
-        )?;
-        gauge(
-            encoder,
-            "ready",
-            "1 if every required source has data to serve",
-            f64::from(u8::from(snapshot.is_ready())),
-        )
+        let skipped = counted(|stats| stats.skipped.load(Relaxed));
+        counters(encoder, "source_skipped", "Malformed entries left out", skipped)?;
+        gauge(encoder, "ready", "1 if every required source has data to serve", snapshot.is_ready().into())
     }
 }
 

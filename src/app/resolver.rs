@@ -12,7 +12,7 @@ use crate::directory::Directory;
 use crate::dns::Upstreams;
 use crate::forward;
 use crate::key::{Domain, Key, is_host_name, wire_labels};
-use crate::lookup::{Filter, Health, Outcome, View};
+use crate::lookup::{Asker, Health, Hit, View};
 use crate::source::{Fault, Resolver};
 
 const SYSTEM_TIMEOUT: Duration = Duration::from_secs(5);
@@ -34,10 +34,10 @@ impl OwnResolver {
     /// Health is ignored: what is held may be old, and failover finds the servers that work.
     fn in_catalog(&self, key: &Key<'_>) -> Vec<IpAddr> {
         let snapshot = self.directory.catalog.snapshot();
-        match View::new(&snapshot).lookup(key, Filter { health: Some(Health::Any), tags: &[] }) {
-            Outcome::Found(found) => found.served().iter().flat_map(|one| one.location.addresses.iter()).collect(),
-            Outcome::Node(found) => found.addresses.iter().collect(),
-            Outcome::Addr(addresses) => addresses.iter().collect(),
+        match View::new(&snapshot).lookup(key, Asker { health: Some(Health::Any), tags: &[] }) {
+            Ok(Hit::Instances(found)) => found.served().iter().flat_map(|one| one.addresses.iter()).collect(),
+            Ok(Hit::Node(found)) => found.addresses.iter().collect(),
+            Ok(Hit::Addr(addresses)) => addresses.iter().collect(),
             _ => Vec::new(),
         }
     }

@@ -7,13 +7,15 @@ use std::time::Duration;
 use anyhow::Context as _;
 use prometheus_client::collector::Collector;
 use tokio::task::JoinHandle;
+use tokio_util::sync::CancellationToken;
 
 use super::observe::SourceMetrics;
 use super::resolver::OwnResolver;
-use crate::catalog::State;
+use crate::catalog::{Identity, Part, Standing};
 use crate::config::Settings;
 use crate::directory::Directory;
-use crate::source::{self, Built, Context, Fault, Host, Kind, Kv, Supplier};
+use crate::fatal;
+use crate::source::{self, Built, Context, Host, Kind, Kv, Supplier};
 
 const FILES_FIRST: Duration = Duration::from_millis(200);
 
@@ -27,7 +29,6 @@ pub struct Sources {
 
 pub struct New {
     settings: source::Settings,
-    context: Context,
     built: Built,
 }
 
@@ -52,21 +53,25 @@ impl Sources {
     /// Builds the sources that are new or changed, without starting them.
     pub fn build(&self, settings: &Settings) -> anyhow::Result<Vec<New>> {
         let snapshot = self.directory.catalog.snapshot();
+        let specs: Vec<_> = settings.sources.iter().map(source::Settings::spec).collect();
+        let old: Vec<_> = snapshot.sources.iter().map(|source| &source.spec.identity).collect();
+        let heirs = Identity::inherit(&old, &specs.iter().map(|spec| &spec.identity).collect::<Vec<_>>());
         let is_new =
-            |source: &&source::Settings| !self.running.iter().any(|running| running.is(source, &settings.host));
-        let build = |source: &source::Settings| {
-            let held = snapshot.sources.iter().find(|held| held.spec.name == source.name);
+            |(source, _): &(&source::Settings, _)| !self.running.iter().any(|one| one.is(source, &settings.host));
+        let build = |(source, inherited): (&source::Settings, Option<usize>)| {
+            let held = inherited.map_or(&[][..], |position| snapshot.sources[position].parts());
             let context = Context {
                 sink: self.directory.catalog.sink(&source.name),
                 stats: self.metrics.stats(&source.name),
-                held: held.and_then(|held| held.contents.clone()),
+                held: held.iter().map(Part::saved).collect(),
+                keyway: snapshot.keyway,
                 host: settings.host.clone(),
                 resolver: Arc::clone(&self.resolver) as _,
             };
-            let built = source.kind.build(context.clone()).with_context(|| format!("source {}", source.name))?;
-            Ok(New { settings: source.clone(), context, built })
+            let built = source.kind.build(context).with_context(|| format!("source {}", source.name))?;
+            Ok(New { settings: source.clone(), built })
         };
-        settings.sources.iter().filter(is_new).map(build).collect()
+        settings.sources.iter().zip(heirs).filter(is_new).map(build).collect()
     }
 
     pub async fn stop_outdated(&mut self, settings: &Settings) {
@@ -79,17 +84,9 @@ impl Sources {
     }
 
     pub fn run(&mut self, new: Vec<New>, settings: &Settings) {
-        for New { settings, context, built: Built { task, supplier, kv } } in new {
-            let host = context.host.clone();
-            let task = tokio::spawn(async move {
-                // Data that nothing keeps current any more must not pass for live.
-                if futures_util::FutureExt::catch_unwind(std::panic::AssertUnwindSafe(task)).await.is_err() {
-                    context
-                        .report(&Fault::new("it stopped on an internal error; restart keyway, and please report this"))
-                        .await;
-                }
-            });
-            self.running.push(Running { settings, host, task, supplier, kv });
+        for New { settings: own, built: Built { task, supplier, kv } } in new {
+            let task = tokio::spawn(fatal::must_last("a source's task", CancellationToken::new(), task));
+            self.running.push(Running { settings: own, host: settings.host.clone(), task, supplier, kv });
         }
         self.running
             .sort_by_key(|running| settings.sources.iter().position(|source| source.name == running.settings.name));
@@ -109,8 +106,9 @@ impl Sources {
         let is_file = |name: &str| {
             self.running.iter().any(|one| one.settings.name == name && matches!(one.settings.kind, Kind::File(_)))
         };
-        let is_pending =
-            || catalog.load().sources.iter().any(|source| source.state == State::Syncing && is_file(&source.spec.name));
+        let is_pending = || {
+            catalog.load().sources.iter().any(|source| source.standing() == Standing::Syncing && is_file(source.name()))
+        };
         let mut changes = catalog.wake_ups(None);
         tokio::time::timeout(FILES_FIRST, changes.wait_for(|()| !is_pending())).await.ok();
     }

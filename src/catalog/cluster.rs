@@ -13,6 +13,9 @@ pub enum ClusterService {
     ClusterIp {
         ips: Vec<IpAddr>,
         ports: Vec<ClusterPort>,
+        /// The ready endpoints, which have names beneath the Service's.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        hosts: Vec<ClusterHost>,
     },
     /// The ready endpoints only.
     Headless(Vec<ClusterHost>),

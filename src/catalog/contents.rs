@@ -1,92 +1,63 @@
-//! What one source holds, and the updates by which it says so.
+//! What one part of a source holds, and the updates by which a source says so.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::SystemTime;
+use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
+use super::{ClusterService, Instance, Map, Meta, Node, NodeId, PartName, Route, ServiceId, Text, Topology};
 
-use super::{ClusterService, Instance, Map, Meta, Node, Route, ServiceId, Text};
-
+/// An update is for the source's main part, unless it is wrapped in [`Update::InPart`].
+#[derive(Clone, Debug)]
 pub enum Update {
-    /// Replaces everything, and makes the source live. Nothing is served before the first one.
+    /// Replaces everything, and makes the part live. Nothing is served before the first one.
     Reset(Contents),
-    /// Data that was last known to be current at that time, such as the state file's. It is
+    /// Data that was last known to be current this long ago, such as the state file's. It is
     /// served as stale.
-    Restore(Contents, SystemTime),
+    Restore(Contents, Duration),
     Upsert(ServiceId, Arc<Registration>),
     Remove(ServiceId),
-    /// Replaces the nodes of a datacenter; `None` is the local one.
-    Nodes(Option<Text>, Arc<[Arc<Node>]>),
+    /// `None` removes the node.
+    Node(NodeId, Option<Arc<Node>>),
     Topology(Topology),
-    /// What the source holds is current again.
+    /// What the part holds is current again.
     Live,
-    /// The cause and the remedy. What the source holds is served as stale.
+    /// The cause and the remedy. What the part holds is served as stale; for the main part, so is
+    /// what the other parts hold.
     Fault(String),
+    /// Adds the part if it is new.
+    InPart(PartName, Vec<Update>),
+    DropPart(PartName),
+    /// Tells the operator of something that makes no data stale. `None` takes it back.
+    Warning {
+        about: Text,
+        text: Option<String>,
+    },
 }
 
 /// Cheap to clone.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Contents {
     pub topology: Arc<Topology>,
     pub services: Map<ServiceId, Arc<Registration>>,
-    /// By lower-cased datacenter; `None` is the local one.
-    pub nodes: Map<Option<Text>, Arc<[Arc<Node>]>>,
+    pub nodes: Map<NodeId, Arc<Node>>,
 }
 
-/// One source's account of one service, unhealthy instances included.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
-#[serde(default)]
+/// What one part says of one service, unhealthy instances included.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Registration {
     pub instances: Vec<Arc<Instance>>,
     /// What the registry says of the service as a whole. It stays when the instances go.
-    #[serde(skip)]
     pub meta: Meta,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub cluster: Option<Arc<ClusterService>>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub route: Option<Arc<Route>>,
+    /// The registry has forgotten the service, and only its `meta` is kept here.
+    pub is_remembered: bool,
 }
 
-/// What a source knows of the world beyond its services. Datacenter names are lower-cased.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
-#[serde(default)]
-pub struct Topology {
-    /// The datacenter that the source calls local.
-    pub datacenter: Option<Text>,
-    /// A datacenter that has services and is not listed here counts as mirrored.
-    pub datacenters: BTreeMap<Text, Coverage>,
-    pub supplies: Supplies,
-    /// Whether it speaks for Kubernetes, which makes `cluster.local` one of our zones.
-    pub cluster: bool,
-    /// Why it holds only part of what it should, as a feed from a half-synced gateway does.
-    /// Misses then prove nothing.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub incomplete: Option<Text>,
-}
-
-/// Ordered so that where sources differ, the greatest holds.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Coverage {
-    #[default]
-    Mirrored,
-    /// Mirrored, but the link to it is down.
-    Stale,
-    /// Each name is fetched when it is first asked for.
-    OnDemand,
-}
-
-/// What a source can fetch on demand.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Supplies {
-    #[default]
-    Nothing,
-    /// Other datacenters, peers, prepared queries and mesh names.
-    Names,
-    /// Those, and other namespaces and partitions, as Consul Enterprise does.
-    Namespaces,
+impl Contents {
+    /// Lists a node. `datacenter` is `None` for the local one.
+    pub fn add_node(&mut self, datacenter: Option<&str>, node: Arc<Node>) {
+        self.nodes.insert(NodeId::new(datacenter, &node.name), node);
+    }
 }
 
 impl From<Vec<Arc<Instance>>> for Registration {

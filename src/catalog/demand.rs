@@ -31,8 +31,7 @@ pub enum Wanted {
     Node,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
-#[serde(rename_all = "snake_case")]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Supply {
     /// The registry said that there is no such name. A failure is never this.
     Absent,
@@ -44,12 +43,25 @@ pub enum Supply {
         /// The one that answered, after any failover.
         datacenter: Text,
         instances: Vec<Arc<Instance>>,
-        #[serde(with = "humantime_serde")]
         ttl: Option<Duration>,
         /// The query sorts by nearness, so its order must be kept.
         ordered: bool,
     },
     Node(Arc<Node>),
+}
+
+impl Supply {
+    /// Whether it holds something, rather than saying that there is nothing.
+    pub fn is_found(&self) -> bool {
+        matches!(self, Self::Node(_)) || !self.instances().is_empty()
+    }
+
+    pub fn instances(&self) -> &[Arc<Instance>] {
+        match self {
+            Self::Instances(instances) | Self::Query { instances, .. } => instances,
+            Self::Absent | Self::Node(_) => &[],
+        }
+    }
 }
 
 /// The current answer to a [`Demand`].

@@ -6,13 +6,13 @@ use std::sync::Arc;
 use arc_swap::{ArcSwap, Guard};
 use tokio::sync::{broadcast, mpsc, oneshot, watch};
 
-use super::writer::{Change, Writer};
-use super::{Compiled, ServiceId, Snapshot, SourceSpec, Text, Update};
+use super::writer::Writer;
+use super::{Backlog, Change, Compiled, Snapshot, SourceSpec, Text, Update};
 
 /// Sources wait when this many batches are queued.
 const QUEUE: usize = 1024;
 /// A subscriber that falls this many snapshots behind must start again.
-const CHANGES_KEPT: usize = 4096;
+const CHANGES_KEPT: usize = 1024;
 /// Watchers share this many wake-ups by the hash of their service's name.
 const WAKE_UPS: usize = 1024;
 
@@ -44,7 +44,7 @@ struct Batch {
 
 struct Published<S: Compiled> {
     current: ArcSwap<Snapshot<S>>,
-    changed_services: broadcast::Sender<Arc<[ServiceId]>>,
+    changes: broadcast::Sender<Arc<Change<S>>>,
     any_change: watch::Sender<()>,
     by_name: Box<[watch::Sender<()>]>,
 }
@@ -55,7 +55,7 @@ impl<S: Compiled> Catalog<S> {
         let mut writer = Writer::new(layout);
         let published = Arc::new(Published {
             current: ArcSwap::from_pointee(Snapshot::empty()),
-            changed_services: broadcast::Sender::new(CHANGES_KEPT),
+            changes: broadcast::Sender::new(CHANGES_KEPT),
             any_change: watch::Sender::new(()),
             by_name: (0..WAKE_UPS).map(|_| watch::Sender::new(())).collect(),
         });
@@ -66,7 +66,7 @@ impl<S: Compiled> Catalog<S> {
         Self { published, batches, layouts }
     }
 
-    /// Returns once the new layout is in force. A source keeps its data if it keeps its name.
+    /// Returns once the new layout is in force. A source keeps its data if it keeps its identity.
     pub async fn configure(&self, layout: Layout<S>) {
         let (done, published) = oneshot::channel();
         if self.layouts.send((layout, done)).await.is_ok() {
@@ -93,9 +93,14 @@ impl<S: Compiled> Catalog<S> {
         service.map_or(&self.published.any_change, |name| self.published.wake_up_for(name)).subscribe()
     }
 
-    /// One message for each new snapshot, with the services that it added, altered or removed.
-    pub fn changed_services(&self) -> broadcast::Receiver<Arc<[ServiceId]>> {
-        self.published.changed_services.subscribe()
+    /// Every change from now on. A reader that falls behind loses some.
+    pub fn changes(&self) -> broadcast::Receiver<Arc<Change<S>>> {
+        self.published.changes.subscribe()
+    }
+
+    /// The same stream, for a reader that needs only the latest version of what changed.
+    pub fn backlog(&self) -> Backlog<S> {
+        Backlog::new(self.changes(), self.snapshot())
     }
 }
 
@@ -116,6 +121,11 @@ impl Sink {
         published.await.ok();
     }
 
+    /// For code that cannot wait. The update is lost if the queue is full.
+    pub fn try_send(&self, update: Update) {
+        self.batches.try_send(Batch { source: self.source.clone(), updates: vec![update], published: None }).ok();
+    }
+
     async fn enqueue(&self, updates: Vec<Update>, published: Option<oneshot::Sender<()>>) {
         // The writer outlives every sink, except while the runtime shuts down.
         self.batches.send(Batch { source: self.source.clone(), updates, published }).await.ok();
@@ -129,15 +139,15 @@ impl<S: Compiled> Published<S> {
 
     fn announce(&self, change: Option<Change<S>>) {
         let Some(change) = change else { return };
-        self.current.store(change.snapshot);
+        self.current.store(Arc::clone(&change.snapshot));
         self.any_change.send_replace(());
         if change.is_wide {
             self.by_name.iter().for_each(|wake_up| wake_up.send_replace(()));
         } else {
-            change.services.iter().for_each(|id| self.wake_up_for(&id.name).send_replace(()));
+            change.services.iter().for_each(|service| self.wake_up_for(&service.id.name).send_replace(()));
         }
         // Fails only when nobody subscribes.
-        self.changed_services.send(change.services.into()).ok();
+        self.changes.send(Arc::new(change)).ok();
     }
 }
 
@@ -154,10 +164,16 @@ async fn write<S: Compiled>(
         tokio::select! {
             received = batch_queue.recv_many(&mut batches, QUEUE) => if received == 0 { return },
             Some((layout, done)) = layout_queue.recv() => {
+                // What a stopped source still has queued must not reach the one that takes its name.
+                for _ in 0..batch_queue.len() {
+                    let Ok(batch) = batch_queue.try_recv() else { break };
+                    batch.updates.into_iter().for_each(|update| writer.apply(&batch.source, update));
+                    waiting.extend(batch.published);
+                }
                 writer.configure(layout);
                 waiting.push(done);
             }
-            Some(()) = async { tokio::time::sleep_until(deadline?.into()).await; Some(()) } => {}
+            Some(()) = async { tokio::time::sleep_until(deadline?).await; Some(()) } => {}
         }
         for batch in batches.drain(..) {
             batch.updates.into_iter().for_each(|update| writer.apply(&batch.source, update));

@@ -1,5 +1,4 @@
 //! The instance model that every source fills in. Each field costs memory 100,000 times over.
-//! The serde forms are what the state file and the feed carry, so they must stay readable.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -8,67 +7,47 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::{Details, Locality, Tags, Text};
+use super::{Details, Locality, Tags, Text, declaration};
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize, Serialize)]
-#[serde(default)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Instance {
     pub id: Text,
     /// The service's name as it was registered.
     pub service: Text,
     pub node: Arc<Node>,
     /// `None` means the node's address.
-    #[serde(skip_serializing_if = "is_default")]
     pub address: Option<Address>,
     pub port: u16,
-    #[serde(skip_serializing_if = "is_default")]
     pub tags: Tags,
-    #[serde(skip_serializing_if = "is_default")]
     pub meta: Meta,
-    #[serde(skip_serializing_if = "is_default")]
     pub weights: Weights,
-    #[serde(skip_serializing_if = "is_default")]
     pub tagged_addresses: Box<[TaggedAddress]>,
     /// The instance's own checks; the node holds the rest.
-    #[serde(skip_serializing_if = "is_default")]
     pub checks: Box<[Check]>,
     /// The registry cannot run checks for it, as with Nomad clients before 1.4.
-    #[serde(skip_serializing_if = "is_default")]
     pub unchecked: bool,
     /// Served only when asked for by tag, as a Kubernetes service's other ports are.
-    #[serde(skip_serializing_if = "is_default")]
     pub by_tag_only: bool,
-    #[serde(skip)]
     pub details: Option<Box<Details>>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize, Serialize)]
-#[serde(default)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Node {
     pub name: Text,
-    #[serde(skip_serializing_if = "is_default")]
     pub id: Text,
-    #[serde(skip_serializing_if = "is_default")]
     pub address: Option<Address>,
-    #[serde(skip_serializing_if = "is_default")]
     pub tagged_addresses: Box<[TaggedAddress]>,
-    #[serde(skip_serializing_if = "is_default")]
     pub meta: Meta,
-    #[serde(skip_serializing_if = "is_default")]
     pub checks: Box<[Check]>,
-    #[serde(skip)]
     pub locality: Locality,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Deserialize, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Check {
     pub id: Text,
-    #[serde(default)]
     pub name: Text,
     pub status: Status,
-    #[serde(default, skip_serializing_if = "is_default")]
     pub output: Box<str>,
-    #[serde(skip)]
     pub r#type: CheckType,
 }
 
@@ -123,7 +102,7 @@ pub struct TaggedAddress {
     pub tag: Text,
     pub address: Address,
     /// 0 if none was given.
-    #[serde(default, skip_serializing_if = "is_default")]
+    #[serde(default, skip_serializing_if = "is_zero")]
     pub port: u16,
 }
 
@@ -131,8 +110,8 @@ pub struct TaggedAddress {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Meta(Box<[(Text, Text)]>);
 
-fn is_default<T: Default + PartialEq>(value: &T) -> bool {
-    *value == T::default()
+fn is_zero(port: &u16) -> bool {
+    *port == 0
 }
 
 impl Instance {
@@ -152,6 +131,11 @@ impl Instance {
 
     pub fn plain_address(&self) -> Option<&Address> {
         self.address.as_ref().or(self.node.address.as_ref())
+    }
+
+    /// What it says to keyway, as `keyway-<key>` in its meta or `keyway-<key>=<value>` in its tags.
+    pub fn declarations(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.meta.iter().filter_map(declaration).chain(self.tags.declarations())
     }
 
     pub fn has_tag(&self, tag: &str) -> bool {

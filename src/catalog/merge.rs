@@ -1,64 +1,100 @@
-//! Joins what several sources say of one service.
+//! Joins what several parts say of one service.
 
 use std::sync::Arc;
-use std::time::Instant;
 
-use foldhash::HashSet;
+use foldhash::HashMap;
+use tokio::time::Instant;
 
-use super::{Instance, Member, Registration, Service, ServiceId, Source, SourceId, State, Status};
+use super::{
+    Account, Address, Instance, Member, Part, Precedence, Registration, Service, ServiceId, Source, SourceId, Standing,
+};
 
-/// `None` if no source that is being served knows the service.
+/// A part that knows the service.
+struct Witness<'a> {
+    /// Its place in the order of the settings.
+    rank: usize,
+    source: SourceId,
+    part: &'a Part,
+    registration: &'a Arc<Registration>,
+}
+
+/// `None` if no part that is being served knows the service.
 pub(super) fn merge(sources: &[Source], id: &ServiceId, is_local: bool, previous: Option<&Service>) -> Option<Service> {
-    let unplaced = (is_local && id.datacenter.is_some()).then(|| ServiceId { datacenter: None, ..id.clone() });
-    let mut accounts: Vec<(SourceId, &Source, &Registration)> = Vec::new();
-    for (source_id, source) in SourceId::all().zip(sources) {
-        let ids = [Some(id), unplaced.as_ref()].into_iter().flatten();
-        let registrations = ids.filter_map(|id| source.served()?.services.get(id));
-        accounts.extend(registrations.map(|registration| (source_id, source, &**registration)));
-    }
-    if accounts.is_empty() {
+    let mut witnesses = witnesses(sources, id, is_local);
+    if witnesses.is_empty() {
         return None;
     }
+    witnesses.sort_by_key(|witness| witness.part.standing != Standing::Live);
 
-    accounts.sort_by_key(|(_, source, _)| source.state != State::Live);
-    let cluster = accounts.iter().find_map(|(.., registration)| registration.cluster.clone());
-    let route = accounts.iter().find_map(|(.., registration)| registration.route.clone());
-    // Only what every policy serves may displace stale instances, or the name could end up empty.
-    let is_sure = |one: &Arc<Instance>| one.status() == Status::Passing && !one.by_tag_only;
-    let has_live_instance = accounts
-        .iter()
-        .any(|(_, source, registration)| source.state == State::Live && registration.instances.iter().any(is_sure));
-    accounts.retain(|(_, source, _)| !(source.yields && has_live_instance));
-
-    let mut members: Vec<Member> = Vec::new();
-    for (source, _, registration) in &accounts {
-        // Duplicates within one source stay, since its instances are distinct to its own users.
-        let taken: HashSet<_> = members.iter().map(|member| &member.instance).map(place).collect();
-        let fresh: Vec<Member> = registration
-            .instances
-            .iter()
-            .filter(|instance| taken.is_empty() || !taken.contains(&place(instance)))
-            .map(|instance| Member { instance: Arc::clone(instance), source: *source, agent_lost: None })
-            .collect();
-        drop(taken);
-        members.extend(fresh);
-    }
+    let mut members = members(&witnesses);
     members.sort_by(|a, b| a.sort_key().cmp(&b.sort_key()));
     if let Some(previous) = previous {
         carry_agent_losses(&mut members, &previous.members);
     }
-
+    let account =
+        |witness: &Witness<'_>| Account { part: witness.part.id, registration: Arc::clone(witness.registration) };
     Some(Service {
         id: previous.map_or_else(|| Arc::new(id.clone()), |previous| Arc::clone(&previous.id)),
         members: members.into(),
-        sources: accounts.iter().map(|(source, ..)| *source).collect(),
-        cluster,
-        route,
+        accounts: witnesses.iter().map(account).collect(),
     })
 }
 
-fn place(instance: &Arc<Instance>) -> (Option<&super::Address>, u16) {
-    (instance.plain_address(), instance.port)
+fn witnesses<'a>(sources: &'a [Source], id: &ServiceId, is_local: bool) -> Vec<Witness<'a>> {
+    let unplaced = (is_local && id.datacenter.is_some()).then(|| id.in_datacenter(None));
+    let mut witnesses = Vec::new();
+    for (source, held) in SourceId::all().zip(sources) {
+        for part in held.parts() {
+            for spelling in [id].into_iter().chain(&unplaced) {
+                if let Some(registration) = part.served().and_then(|contents| contents.services.get(spelling)) {
+                    witnesses.push(Witness { rank: witnesses.len(), source, part, registration });
+                }
+            }
+        }
+    }
+    witnesses
+}
+
+/// Of the instances that share an address and port, only the first witness's are kept. Duplicates
+/// within one witness stay, since they are distinct to its registry's own users.
+fn members(witnesses: &[Witness<'_>]) -> Vec<Member> {
+    let has_live = witnesses.iter().any(|witness| witness.part.standing == Standing::Live);
+    let is_mixed = has_live && witnesses.iter().any(|witness| witness.part.is_long_stale);
+
+    let mut members: Vec<Member> = Vec::new();
+    // For each address and port: the rank of the witness that has it, and the member's position.
+    let mut taken: HashMap<(Option<&Address>, u16), (usize, usize)> = HashMap::default();
+    for witness in witnesses {
+        let precedence = match witness.part.standing {
+            Standing::Live if is_mixed => Precedence::Live,
+            _ if is_mixed && witness.part.is_long_stale => Precedence::LongStale,
+            _ => Precedence::Equal,
+        };
+        for instance in &witness.registration.instances {
+            if witnesses.len() > 1 {
+                let place = (instance.plain_address(), instance.port);
+                let (winner, position) = *taken.entry(place).or_insert((witness.rank, members.len()));
+                if witness.rank < winner {
+                    inherit_tags(&mut members[position].instance, instance);
+                }
+                if witness.rank != winner {
+                    continue;
+                }
+            }
+            members.push(Member { precedence, ..Member::new(Arc::clone(instance), witness.source) });
+        }
+    }
+    members
+}
+
+/// `stale` was the one served until its source went down. Without its tags, the outage would empty
+/// the names that they give.
+fn inherit_tags(live: &mut Arc<Instance>, stale: &Instance) {
+    let lacking: Vec<_> = stale.tags.iter().filter(|tag| !live.has_tag(tag)).collect();
+    if !lacking.is_empty() {
+        let tags = live.tags.iter().chain(lacking).cloned().collect();
+        Arc::make_mut(live).tags = tags;
+    }
 }
 
 /// Notes when each failing agent was first seen to fail. `previous` is in index order.

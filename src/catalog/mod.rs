@@ -1,32 +1,44 @@
 //! What the sources have said, merged into immutable snapshots by one writer.
 
+mod apply;
+mod change;
 mod cluster;
 mod contents;
+mod datacenter;
 mod demand;
 mod details;
 mod handle;
 mod instance;
+mod local;
 mod merge;
 mod nodes;
+mod part;
+mod remembered;
 mod service;
 mod snapshot;
 mod source;
 mod tags;
 #[cfg(test)]
 mod tests;
+mod topology;
 mod writer;
 
+pub use change::{Backlog, Cause, Change, Changed, ServiceChange};
 pub use cluster::{ClusterHost, ClusterPort, ClusterService, Route};
-pub use contents::{Contents, Coverage, Registration, Supplies, Topology, Update};
+pub use contents::{Contents, Registration, Update};
+pub use datacenter::Datacenter;
 pub use demand::{Delivery, Demand, Supplier, Supply, Wanted};
 pub use details::{Details, Locality, NamedPort, ServiceKind};
 pub use handle::{Catalog, Layout, Sink};
 pub use instance::{Address, Check, CheckType, Instance, Meta, Node, Status, TaggedAddress, Weights};
 pub use merge::carry_agent_losses;
-pub use service::{Compiled, Member, Service, ServiceId};
-pub use snapshot::{Datacenter, Snapshot};
-pub use source::{Source, SourceId, SourceSet, SourceSpec, State};
-pub use tags::Tags;
+pub use nodes::NodeId;
+pub use part::{Extent, Part, PartId, PartName, Saved, Standing, ago};
+pub use service::{Account, Compiled, Member, Precedence, Service, ServiceId};
+pub use snapshot::Snapshot;
+pub use source::{Identity, RING, Source, SourceId, SourceSpec};
+pub use tags::{Tags, declaration};
+pub use topology::{ClusterZone, Coverage, KeywayId, Supplies, Topology, Upstream};
 
 /// A string that is stored inline up to 24 bytes, which covers most names and tags.
 pub type Text = compact_str::CompactString;

@@ -1,11 +1,12 @@
 //! A service as all sources together know it.
 
 use std::sync::Arc;
-use std::time::Instant;
 
 use serde::{Deserialize, Serialize};
+use tokio::time::Instant;
 
-use super::{ClusterService, Instance, Route, SourceId, SourceSet, Text, fold};
+use super::{ClusterService, Instance, PartId, Registration, Route, SourceId, Text, fold};
+use crate::key::Addresses;
 
 /// Lower-cased throughout.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Deserialize, Serialize)]
@@ -21,23 +22,39 @@ pub struct Service {
     pub id: Arc<ServiceId>,
     /// Sorted by node name, then instance ID.
     pub members: Box<[Member]>,
-    /// Every source that knows the service, with or without instances.
-    pub sources: SourceSet,
-    pub cluster: Option<Arc<ClusterService>>,
-    pub route: Option<Arc<Route>>,
+    /// What each part says of it: live parts first, then in the order of the settings. Empty for a
+    /// service that was fetched on demand.
+    pub accounts: Box<[Account]>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Account {
+    pub part: PartId,
+    pub registration: Arc<Registration>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Member {
     pub instance: Arc<Instance>,
     pub source: SourceId,
+    pub precedence: Precedence,
     /// When its node's agent was seen to go from alive to failing. `None` if it was failing
     /// from the first, since it may have been gone for days.
     pub agent_lost: Option<Instant>,
 }
 
+/// How an instance stands to the others of its service when some of them are long stale.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Precedence {
+    /// The service has no such mix, or this instance has been stale for a short time only.
+    #[default]
+    Equal,
+    Live,
+    LongStale,
+}
+
 /// The form in which readers want a service. The writer makes it once for each change, so that
-/// readers do no work that depends on a service's size, and the catalog need not know theirs.
+/// the catalog need not know about policy and health.
 pub trait Compiled: Send + Sync + 'static {
     type Rules: Default + PartialEq + Send + Sync + 'static;
 
@@ -45,6 +62,9 @@ pub trait Compiled: Send + Sync + 'static {
     fn compile(service: Service, rules: &Self::Rules, is_local: bool, index: u64) -> Self;
 
     fn service(&self) -> &Service;
+
+    /// The addresses by which clients outside may reach it.
+    fn exposed(&self) -> &[Addresses];
 
     /// When it must be compiled again even if nothing changes.
     fn expires(&self) -> Option<Instant>;
@@ -54,9 +74,35 @@ impl ServiceId {
     pub fn new(datacenter: Option<&str>, namespace: &str, name: &str) -> Self {
         Self { datacenter: datacenter.map(fold), namespace: fold(namespace), name: fold(name) }
     }
+
+    pub fn in_datacenter(&self, datacenter: Option<&Text>) -> Self {
+        Self { datacenter: datacenter.cloned(), namespace: self.namespace.clone(), name: self.name.clone() }
+    }
+}
+
+impl Service {
+    pub fn registrations(&self) -> impl Iterator<Item = &Registration> {
+        self.accounts.iter().map(|account| &*account.registration)
+    }
+
+    pub fn cluster(&self) -> Option<&Arc<ClusterService>> {
+        self.registrations().find_map(|registration| registration.cluster.as_ref())
+    }
+
+    pub fn route(&self) -> Option<&Arc<Route>> {
+        self.registrations().find_map(|registration| registration.route.as_ref())
+    }
+
+    pub fn is_known_to(&self, part: PartId) -> bool {
+        self.accounts.iter().any(|account| account.part == part)
+    }
 }
 
 impl Member {
+    pub fn new(instance: Arc<Instance>, source: SourceId) -> Self {
+        Self { instance, source, precedence: Precedence::Equal, agent_lost: None }
+    }
+
     /// The order that an index key counts in.
     pub fn sort_key(&self) -> (&str, &str, u16) {
         (&self.instance.node.name, &self.instance.id, self.instance.port)

@@ -3,39 +3,31 @@
 use std::net::IpAddr;
 use std::sync::Arc;
 
-use super::nodes::Nodes;
-use super::{Compiled, Coverage, Map, Service, ServiceId, Source, SourceId, SourceSet, Supplies, Text};
-use crate::key::DEFAULT_NAMESPACE;
+use super::{
+    ClusterZone, Compiled, Datacenter, KeywayId, Map, Node, NodeId, Part, PartId, Service, ServiceId, Source, SourceId,
+    Standing, Text,
+};
+use crate::key::{Addresses, DEFAULT_NAMESPACE};
 
 pub struct Snapshot<S: Compiled> {
     pub index: u64,
-    /// When something last went away, or a datacenter or node changed: the index of everything
-    /// that has none of its own.
+    /// When a service last went away, or a source, datacenter or rule changed: the index of
+    /// everything that has none of its own.
     pub structure_index: u64,
+    pub keyway: KeywayId,
     pub rules: Arc<S::Rules>,
     pub sources: Vec<Source>,
-    pub stale: SourceSet,
-    /// Sources with nothing to serve. While there is one, a miss proves nothing.
-    pub unavailable: SourceSet,
-    /// The source that fetches names on demand, and how much it can fetch.
-    pub supplier: (SourceId, Supplies),
-    /// The sources that speak for Kubernetes.
-    pub cluster_sources: SourceSet,
+    /// Whether every part of every source is live, as is usual.
+    pub is_all_live: bool,
+    /// Whether some part speaks for Kubernetes, which makes `cluster.local` one of our zones.
+    pub has_cluster: bool,
     pub local: Datacenter<S>,
     /// Sorted by name.
     pub remote: Vec<Datacenter<S>>,
     /// For PTR records. An entry without a service never exists; it is where a search starts.
     pub(super) by_address: imbl::OrdSet<(IpAddr, Option<Arc<ServiceId>>)>,
-}
-
-pub struct Datacenter<S> {
-    /// `None` only for the local one, until a source names it.
-    pub name: Option<Text>,
-    pub coverage: Coverage,
-    pub nodes: Nodes,
-    /// Kept apart from the others, which saves most queries a hash.
-    default_namespace: Map<Text, Arc<S>>,
-    other_namespaces: Map<Text, Map<Text, Arc<S>>>,
+    /// How often each address stands among the local services' exposed ones.
+    pub(super) exposed: Map<Addresses, usize>,
 }
 
 impl<S: Compiled> Snapshot<S> {
@@ -43,35 +35,38 @@ impl<S: Compiled> Snapshot<S> {
         Self {
             index: 0,
             structure_index: 0,
+            keyway: KeywayId::random(),
             rules: Arc::default(),
             sources: Vec::new(),
-            stale: SourceSet::default(),
-            unavailable: SourceSet::default(),
-            supplier: Default::default(),
-            cluster_sources: SourceSet::default(),
-            local: Datacenter::new(None),
+            is_all_live: true,
+            has_cluster: false,
+            local: Datacenter::new(None, true),
             remote: Vec::new(),
             by_address: imbl::OrdSet::new(),
+            exposed: Map::default(),
         }
     }
 
-    /// Whether every required source has data to serve.
-    pub fn is_ready(&self) -> bool {
-        self.sources.iter().all(|source| !source.spec.required || source.served().is_some())
+    /// The required sources that have nothing to serve. Without any, keyway is ready.
+    pub fn awaited_sources(&self) -> impl Iterator<Item = &Source> {
+        self.sources.iter().filter(|source| source.spec.required && !source.standing().has_data())
     }
 
-    /// Whether some or all of a required source's data is missing.
-    pub fn lacks_required(&self) -> bool {
-        self.sources_in(self.unavailable).any(|source| source.spec.required)
+    pub fn is_ready(&self) -> bool {
+        self.awaited_sources().next().is_none()
     }
 
     pub fn source(&self, id: SourceId) -> Option<&Source> {
         self.sources.get(id.position())
     }
 
-    pub fn sources_in(&self, set: SourceSet) -> impl Iterator<Item = &Source> {
-        let sources = SourceId::all().zip(&self.sources);
-        sources.filter(move |(id, _)| set.intersects((*id).into())).map(|(_, source)| source)
+    /// Every part of every source, in the order of their rank.
+    pub fn parts(&self) -> impl Iterator<Item = (&Source, &Part)> {
+        self.sources.iter().flat_map(|source| source.parts().iter().map(move |part| (source, part)))
+    }
+
+    pub fn part(&self, id: PartId) -> Option<(&Source, &Part)> {
+        self.parts().find(|(_, part)| part.id == id)
     }
 
     /// `None` asks for the local one.
@@ -95,22 +90,36 @@ impl<S: Compiled> Snapshot<S> {
         self.datacenter(id.datacenter.as_deref())?.service(&id.namespace, &id.name)
     }
 
-    /// Whether a source that is past `max_stale` knew this service.
-    pub fn is_withheld(&self, id: &ServiceId) -> bool {
-        let unplaced = self.is_local(id.datacenter.as_deref()).then(|| ServiceId { datacenter: None, ..id.clone() });
-        let mut expired = self.sources.iter().filter(|source| source.served().is_none()).flat_map(|one| &one.contents);
-        expired.any(|held| unplaced.iter().chain([id]).any(|id| held.services.contains_key(id)))
-    }
-
     /// In no order.
     pub fn services(&self) -> impl Iterator<Item = &Arc<S>> {
         self.datacenters().flat_map(|datacenter| datacenter.namespaces().flat_map(|name| datacenter.services(name)))
     }
 
-    /// The first local service, by namespace and name, that has this address as its own.
-    pub fn service_at(&self, ip: IpAddr) -> Option<&Arc<S>> {
-        let (_, id) = self.by_address.get_next(&(ip, None)).filter(|(found, _)| *found == ip)?;
-        self.service(id.as_ref()?)
+    /// The local services that have this address as their own, by namespace and name.
+    pub fn services_at(&self, ip: IpAddr) -> impl Iterator<Item = &Arc<S>> {
+        let entries = self.by_address.range((ip, None)..).take_while(move |(found, _)| *found == ip);
+        entries.filter_map(|(_, id)| self.service(id.as_ref()?))
+    }
+
+    pub fn is_exposed(&self, addresses: Addresses) -> bool {
+        self.exposed.contains_key(&addresses)
+    }
+
+    /// Every node that some source lists.
+    pub fn node_ids(&self) -> impl Iterator<Item = NodeId> {
+        self.datacenters().flat_map(|datacenter| {
+            datacenter.nodes.listed().map(|name| NodeId { datacenter: datacenter.name.clone(), name: name.clone() })
+        })
+    }
+
+    /// The part whose version of a node is served: as in a merge, a live one, then the first.
+    pub fn listed_node(&self, id: &NodeId) -> Option<(&Source, &Part, &Arc<Node>)> {
+        let unplaced = self.is_local(id.datacenter.as_deref()).then(|| id.in_datacenter(None));
+        let versions = self.parts().filter_map(|(source, part)| {
+            let nodes = &part.served()?.nodes;
+            Some((source, part, nodes.get(id).or_else(|| nodes.get(unplaced.as_ref()?))?))
+        });
+        versions.min_by_key(|(_, part, _)| part.standing != Standing::Live)
     }
 
     fn remote_position(&self, name: Option<&str>) -> Result<usize, usize> {
@@ -123,7 +132,7 @@ impl<S: Compiled> Snapshot<S> {
             return &mut self.local;
         }
         let position = self.remote_position(name).unwrap_or_else(|position| {
-            self.remote.insert(position, Datacenter::new(name.map(Text::from)));
+            self.remote.insert(position, Datacenter::new(name.map(Text::from), false));
             position
         });
         &mut self.remote[position]
@@ -132,16 +141,43 @@ impl<S: Compiled> Snapshot<S> {
     pub(super) fn replace(&mut self, id: &ServiceId, new: Option<Arc<S>>) {
         let datacenter = self.datacenter_mut(id.datacenter.as_deref());
         let old = datacenter.replace(id, new.clone());
-        let (old, new) = (old.as_deref().map(S::service), new.as_deref().map(S::service));
-        datacenter.nodes.rehost(old, new);
-        if self.is_local(id.datacenter.as_deref()) {
-            let (before, after) = (own_addresses(old), own_addresses(new));
-            for gone in before.iter().filter(|ip| after.binary_search(ip).is_err()) {
-                self.by_address.remove(&(*gone, old.map(|old| Arc::clone(&old.id))));
+        if datacenter.is_local {
+            self.reindex_addresses(old.as_deref().map(S::service), new.as_deref().map(S::service));
+            if id.namespace == DEFAULT_NAMESPACE {
+                self.reindex_exposed(old.as_deref().map_or(&[], S::exposed), new.as_deref().map_or(&[], S::exposed));
             }
-            for added in after.iter().filter(|ip| before.binary_search(ip).is_err()) {
-                self.by_address.insert((*added, new.map(|new| Arc::clone(&new.id))));
+        }
+    }
+
+    fn reindex_addresses(&mut self, old: Option<&Service>, new: Option<&Service>) {
+        let (before, after) = (own_addresses(old), own_addresses(new));
+        for gone in before.iter().filter(|ip| after.binary_search(ip).is_err()) {
+            self.by_address.remove(&(*gone, old.map(|old| Arc::clone(&old.id))));
+        }
+        for added in after.iter().filter(|ip| before.binary_search(ip).is_err()) {
+            self.by_address.insert((*added, new.map(|new| Arc::clone(&new.id))));
+        }
+    }
+
+    fn reindex_exposed(&mut self, old: &[Addresses], new: &[Addresses]) {
+        new.iter().for_each(|addresses| *self.exposed.entry(*addresses).or_default() += 1);
+        for addresses in old {
+            if let Some(count @ 2..) = self.exposed.remove(addresses) {
+                self.exposed.insert(*addresses, count - 1);
             }
+        }
+    }
+}
+
+impl Source {
+    /// Whether this part of the source speaks for `cluster.local`.
+    pub fn cluster_zone(&self, part: &Part) -> ClusterZone {
+        let topology = &part.contents.topology;
+        match &topology.upstream {
+            _ if topology.cluster => ClusterZone::Yes,
+            Some(upstream) if upstream.may_be_cluster => ClusterZone::Perhaps,
+            _ if self.spec.cluster == ClusterZone::Perhaps && self.main().has_synced => ClusterZone::No,
+            _ => self.spec.cluster,
         }
     }
 }
@@ -150,7 +186,7 @@ impl<S: Compiled> Snapshot<S> {
 fn own_addresses(service: Option<&Service>) -> Vec<IpAddr> {
     let Some(service) = service else { return Vec::new() };
     // In Kubernetes a pod behind a cluster IP has no PTR record, and must not hide a headless one.
-    let mut ips: Vec<IpAddr> = match &service.cluster {
+    let mut ips: Vec<IpAddr> = match service.cluster() {
         Some(cluster) => cluster.ips().collect(),
         None => service.members.iter().filter_map(|member| member.instance.address.as_ref()?.ip()).collect(),
     };
@@ -158,63 +194,7 @@ fn own_addresses(service: Option<&Service>) -> Vec<IpAddr> {
     ips
 }
 
-impl<S> Datacenter<S> {
-    pub(super) fn new(name: Option<Text>) -> Self {
-        Self {
-            name,
-            coverage: Coverage::Mirrored,
-            nodes: Nodes::default(),
-            default_namespace: Map::default(),
-            other_namespaces: Map::default(),
-        }
-    }
-
-    pub fn service(&self, namespace: &str, name: &str) -> Option<&Arc<S>> {
-        self.namespace(namespace)?.get(name)
-    }
-
-    /// In no order.
-    pub fn services<'a>(&'a self, namespace: &str) -> impl Iterator<Item = &'a Arc<S>> + use<'a, S> {
-        self.namespace(namespace).into_iter().flat_map(Map::values)
-    }
-
-    /// The default one first, then those with services, in no order.
-    pub fn namespaces(&self) -> impl Iterator<Item = &str> {
-        std::iter::once(DEFAULT_NAMESPACE).chain(self.other_namespaces.keys().map(Text::as_str))
-    }
-
-    pub fn has_namespace(&self, namespace: &str) -> bool {
-        self.namespace(namespace).is_some()
-    }
-
-    pub(super) fn has_services(&self) -> bool {
-        !self.default_namespace.is_empty() || !self.other_namespaces.is_empty()
-    }
-
-    fn namespace(&self, namespace: &str) -> Option<&Map<Text, Arc<S>>> {
-        match namespace {
-            DEFAULT_NAMESPACE => Some(&self.default_namespace),
-            other => self.other_namespaces.get(other),
-        }
-    }
-
-    fn replace(&mut self, id: &ServiceId, new: Option<Arc<S>>) -> Option<Arc<S>> {
-        let services = match id.namespace.as_str() {
-            DEFAULT_NAMESPACE => &mut self.default_namespace,
-            _ => self.other_namespaces.entry(id.namespace.clone()).or_default(),
-        };
-        let old = match new {
-            Some(new) => services.insert(id.name.clone(), new),
-            None => services.remove(&id.name),
-        };
-        if services.is_empty() {
-            self.other_namespaces.remove(&id.namespace);
-        }
-        old
-    }
-}
-
-// Derived clones would needlessly demand `S: Clone`.
+// A derived clone would needlessly demand `S: Clone`.
 impl<S: Compiled> Clone for Snapshot<S> {
     fn clone(&self) -> Self {
         Self {
@@ -223,19 +203,8 @@ impl<S: Compiled> Clone for Snapshot<S> {
             local: self.local.clone(),
             remote: self.remote.clone(),
             by_address: self.by_address.clone(),
+            exposed: self.exposed.clone(),
             ..*self
-        }
-    }
-}
-
-impl<S> Clone for Datacenter<S> {
-    fn clone(&self) -> Self {
-        Self {
-            name: self.name.clone(),
-            coverage: self.coverage,
-            nodes: self.nodes.clone(),
-            default_namespace: self.default_namespace.clone(),
-            other_namespaces: self.other_namespaces.clone(),
         }
     }
 }

@@ -1,62 +1,52 @@
-//! A source as the catalog sees it: what it holds, and whether that can be trusted.
+//! A source as the catalog sees it: its parts, and a summary of them for the operator.
 
-use std::ops::BitOr;
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
+use super::{ClusterZone, Extent, Part, Standing, Text};
 
-use super::{Contents, Text};
+/// What the warning is about when keyways follow each other.
+pub const RING: &str = "ring";
 
 /// A source's place in the settings, which is also its rank in a merge.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct SourceId(u8);
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct SourceSet(u64);
-
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct SourceSpec {
-    /// Unique. A source keeps its data across a reload or restart for as long as it keeps its name.
-    pub name: Text,
+    pub identity: Identity,
     pub required: bool,
     /// `None` is never.
     pub max_stale: Option<Duration>,
     /// Whether it will say which datacenter is local.
     pub names_datacenter: bool,
-    /// Whether `cluster.local` is our zone even before it has synced.
-    pub is_cluster: bool,
+    /// What its type says of `cluster.local` before it has synced.
+    pub cluster: ClusterZone,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum State {
-    /// No data yet, and no fault either.
-    Syncing,
-    Live,
-    /// Its last data is being served.
-    Stale,
-    /// Nothing to serve: it never synced, or it is past `max_stale`.
-    Failed,
+/// What ties a source to its data across a reload or restart.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Identity {
+    /// Unique among the sources.
+    pub name: Text,
+    /// For a source without a `name` key, the addresses or paths that it reads. Its name comes from
+    /// its position, and so passes to another source when an earlier one is removed.
+    pub reads: Vec<Text>,
 }
 
 #[derive(Clone, Debug)]
 pub struct Source {
     pub spec: Arc<SourceSpec>,
-    pub state: State,
-    pub error: Option<Arc<str>>,
-    /// When its data was last known to be current, if it no longer is.
-    pub stale_since: Option<SystemTime>,
-    /// `None` until the first sync. Kept past `max_stale`, when it is no longer served.
-    pub contents: Option<Contents>,
-    /// Stale for so long that a live source's healthy instances replace its own.
-    pub(super) yields: bool,
+    /// Never empty. The main part is first, and the order is their rank in a merge.
+    pub(super) parts: Vec<Part>,
+    /// The latest things that it left out or noticed, each with what it is about.
+    pub warnings: Arc<Vec<(Text, Arc<str>)>>,
 }
 
 impl SourceId {
-    pub const LIMIT: usize = u64::BITS as usize;
+    pub const LIMIT: usize = 64;
 
-    pub(super) fn all() -> impl Iterator<Item = Self> {
+    pub fn all() -> impl Iterator<Item = Self> {
         (0..Self::LIMIT as u8).map(Self)
     }
 
@@ -65,75 +55,86 @@ impl SourceId {
     }
 }
 
-impl SourceSet {
-    pub fn is_empty(self) -> bool {
-        self.0 == 0
-    }
+impl Identity {
+    /// For each of `new`, the position in `old` of the source whose data it takes over.
+    pub fn inherit(old: &[&Self], new: &[&Self]) -> Vec<Option<usize>> {
+        let is_named_alike = |old: &Self, new: &Self| new.reads.is_empty() && old.name == new.name;
+        let reads_the_same = |old: &Self, new: &Self| new.reads.iter().any(|place| old.reads.contains(place));
+        let has_moved = |old: &Self, new: &Self| old.name == new.name;
 
-    pub fn intersects(self, other: Self) -> bool {
-        self.0 & other.0 != 0
-    }
-}
-
-impl From<SourceId> for SourceSet {
-    fn from(id: SourceId) -> Self {
-        Self(1 << id.0)
-    }
-}
-
-impl BitOr for SourceSet {
-    type Output = Self;
-
-    fn bitor(self, other: Self) -> Self {
-        Self(self.0 | other.0)
-    }
-}
-
-impl FromIterator<SourceId> for SourceSet {
-    fn from_iter<I: IntoIterator<Item = SourceId>>(ids: I) -> Self {
-        ids.into_iter().map(Self::from).fold(Self::default(), Self::bitor)
+        let mut heirs: Vec<Option<usize>> = vec![None; new.len()];
+        for is_match in [is_named_alike, reads_the_same, has_moved] {
+            for (position, identity) in new.iter().enumerate() {
+                let is_free = |at: &usize| !heirs.contains(&Some(*at));
+                let found = (0..old.len()).filter(is_free).find(|at| is_match(old[*at], identity));
+                heirs[position] = heirs[position].or(found);
+            }
+        }
+        heirs
     }
 }
 
 impl Source {
-    const YIELDS_AFTER: Duration = Duration::from_mins(5);
+    pub const MAX_PARTS: usize = 1024;
 
-    pub(super) fn new(spec: Arc<SourceSpec>) -> Self {
-        Self { spec, state: State::Syncing, error: None, stale_since: None, contents: None, yields: false }
+    pub fn name(&self) -> &Text {
+        &self.spec.identity.name
     }
 
-    /// What it contributes to answers.
-    pub fn served(&self) -> Option<&Contents> {
-        self.contents.as_ref().filter(|_| self.state != State::Failed)
+    pub fn main(&self) -> &Part {
+        &self.parts[0]
     }
 
-    /// Zero while it is live, `None` before it has any data.
+    pub fn parts(&self) -> &[Part] {
+        &self.parts
+    }
+
+    /// The parts, other than the main one, that are not live for a reason of their own.
+    pub fn troubled_parts(&self) -> impl Iterator<Item = &Part> {
+        self.parts[1..].iter().filter(|part| !part.has_synced || part.interrupted_at.is_some())
+    }
+
+    /// The worst standing of any part that has synced. Parts that never did make it partial instead.
+    pub fn standing(&self) -> Standing {
+        let synced = || self.parts.iter().filter(|part| part.has_synced);
+        let is_whole_source = |part: &Part| part.name.extent == Extent::Main && part.is_required;
+        if !self.main().standing.has_data() {
+            self.main().standing
+        } else if synced().any(|part| part.standing == Standing::Failed && is_whole_source(part)) {
+            Standing::Failed
+        } else if synced().any(|part| part.standing != Standing::Live) {
+            Standing::Stale
+        } else {
+            Standing::Live
+        }
+    }
+
+    /// Whether it serves some of its parts, and has no data for others.
+    pub fn is_partial(&self) -> bool {
+        self.main().standing.has_data() && self.parts.iter().any(|part| !part.standing.has_data())
+    }
+
+    /// That of its oldest data: zero while it is live, `None` before it has any.
     pub fn age(&self) -> Option<Duration> {
-        let since = self.contents.as_ref().map(|_| self.stale_since)?;
-        Some(since.and_then(|since| since.elapsed().ok()).unwrap_or_default())
+        self.parts.iter().filter_map(Part::age).max()
+    }
+
+    /// The main part's fault, else those of the first few other parts.
+    pub fn fault(&self) -> Option<String> {
+        let describe = |part: &Part| match (&part.fault, part.name.upstream.is_empty() && part.has_synced) {
+            (Some(fault), true) if !matches!(part.name.extent, Extent::Datacenter(_)) => fault.to_string(),
+            (Some(fault), _) => format!("{}: {fault}", part.name),
+            (None, _) => format!("{} has not synced yet", part.name),
+        };
+        let of_parts = || self.troubled_parts().take(3).map(describe).reduce(|all, next| format!("{all}; {next}"));
+        let ring = || self.warnings.iter().find(|(about, _)| about == RING).map(|(_, text)| text.to_string());
+        self.main().fault.as_deref().map(str::to_owned).or_else(of_parts).or_else(ring)
     }
 
     /// The numbers of services and of instances.
     pub fn counts(&self) -> (usize, usize) {
-        self.served().map_or((0, 0), |contents| {
-            let instances = contents.services.values().map(|service| service.instances.len());
-            (contents.services.len(), instances.sum())
-        })
-    }
-
-    /// Derives the state from the facts. Returns how long until time alone will change it.
-    pub(super) fn settle(&mut self) -> Option<Duration> {
-        let stale_for = self.stale_since.and(self.age());
-        let is_past = |limit: Duration| stale_for.is_some_and(|age| age >= limit);
-        self.yields = is_past(Self::YIELDS_AFTER);
-        self.state = match (&self.contents, &self.error) {
-            (None, None) => State::Syncing,
-            (None, Some(_)) => State::Failed,
-            _ if self.spec.max_stale.is_some_and(is_past) => State::Failed,
-            _ if stale_for.is_some() => State::Stale,
-            _ => State::Live,
-        };
-        let limits = [Some(Self::YIELDS_AFTER), self.spec.max_stale].into_iter().flatten();
-        limits.filter(|limit| !is_past(*limit)).filter_map(|limit| limit.checked_sub(stale_for?)).min()
+        let services = || self.parts.iter().filter_map(Part::served).flat_map(|contents| &contents.services);
+        let names: foldhash::HashSet<_> = services().map(|(id, _)| id).collect();
+        (names.len(), services().map(|(_, service)| service.instances.len()).sum())
     }
 }

@@ -1,33 +1,69 @@
-//! An instance's tags. Most instances of a service have the same ones, so equal lists are stored once.
+//! An instance's tags. Most instances of a service have the same ones, so equal lists are stored
+//! once, and work on tags is done once for each list.
 
+use std::borrow::Borrow;
+use std::hash::{Hash, Hasher};
 use std::ops::Deref;
 use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 
 use foldhash::HashSet;
-use serde::{Deserialize, Serialize};
 
 use super::Text;
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize, Serialize)]
-#[serde(from = "Box<[Text]>")]
-pub struct Tags(Arc<[Text]>);
+const DECLARATION_PREFIX: &str = "keyway-";
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Tags(Arc<List>);
+
+#[derive(Debug, PartialEq, Eq)]
+struct List {
+    tags: Box<[Text]>,
+    /// The positions of the tags that have the form `keyway-<key>=<value>`.
+    declarations: Box<[usize]>,
+}
+
+/// What a pair of meta, or a tag's two halves, declares to keyway: the key without its prefix, and the value.
+pub fn declaration<'a>((key, value): (&'a str, &'a str)) -> Option<(&'a str, &'a str)> {
+    let (prefix, key) = key.split_at_checked(DECLARATION_PREFIX.len())?;
+    prefix.eq_ignore_ascii_case(DECLARATION_PREFIX).then(|| (key.trim(), value.trim()))
+}
+
+impl Tags {
+    /// The same for all instances that have the same tags.
+    pub fn list_id(&self) -> usize {
+        Arc::as_ptr(&self.0).addr()
+    }
+
+    pub(super) fn declarations(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.0.declarations.iter().filter_map(|position| declaration(self[*position].split_once('=')?))
+    }
+}
 
 impl From<Box<[Text]>> for Tags {
     fn from(tags: Box<[Text]>) -> Self {
-        static LISTS: LazyLock<Mutex<HashSet<Arc<[Text]>>>> = LazyLock::new(Mutex::default);
+        static LISTS: LazyLock<Mutex<HashSet<Tags>>> = LazyLock::new(Mutex::default);
         let mut lists = LISTS.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(known) = lists.get(&*tags) {
-            return Self(Arc::clone(known));
+            return known.clone();
         }
         // Unused lists go before the table grows, which keeps it in proportion to those in use.
         if lists.len() == lists.capacity() {
-            lists.retain(|list| Arc::strong_count(list) > 1);
+            lists.retain(|list| Arc::strong_count(&list.0) > 1);
             let in_use = lists.len();
             lists.reserve(in_use);
         }
-        let tags = Arc::from(tags);
-        lists.insert(Arc::clone(&tags));
-        Self(tags)
+        let declares = |position: &usize| tags[*position].split_once('=').and_then(declaration).is_some();
+        let declarations = (0..tags.len()).filter(declares).collect();
+        let new = Self(Arc::new(List { tags, declarations }));
+        lists.insert(new.clone());
+        new
+    }
+}
+
+impl Default for Tags {
+    fn default() -> Self {
+        static NONE: LazyLock<Tags> = LazyLock::new(|| Tags::from_iter([]));
+        NONE.clone()
     }
 }
 
@@ -41,7 +77,19 @@ impl Deref for Tags {
     type Target = [Text];
 
     fn deref(&self) -> &[Text] {
-        &self.0
+        &self.0.tags
+    }
+}
+
+impl Borrow<[Text]> for Tags {
+    fn borrow(&self) -> &[Text] {
+        self
+    }
+}
+
+impl Hash for Tags {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.0.tags.hash(state);
     }
 }
 
@@ -50,5 +98,5 @@ fn equal_lists_are_shared_and_unused_ones_are_freed() {
     let of = |tag: String| Tags::from_iter([tag.into()]);
     let (kept, dropped) = (of("kept".into()), Arc::downgrade(&of("dropped".into()).0));
     assert!((0..1_000_000).any(|number| of(number.to_string()).len() == 1 && dropped.strong_count() == 0));
-    assert!(Arc::ptr_eq(&kept.0, &of("kept".into()).0));
+    assert_eq!(kept.list_id(), of("kept".into()).list_id());
 }

@@ -1,5 +1,5 @@
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use super::*;
 use crate::lookup::fixture::{at, catalog, contents, layout};
@@ -16,7 +16,7 @@ fn upsert(instance: Instance) -> Update {
 /// Each member as `source address`.
 fn members(snapshot: &Snapshot, name: &str) -> Vec<String> {
     let describe = |member: &Member| {
-        format!("{} {}", snapshot.source(member.source).unwrap().spec.name, member.instance.plain_address().unwrap())
+        format!("{} {}", snapshot.source(member.source).unwrap().name(), member.instance.plain_address().unwrap())
     };
     snapshot.service(&id(name)).iter().flat_map(|service| &service.service.members).map(describe).collect()
 }
@@ -43,7 +43,7 @@ async fn updates_before_the_first_reset_serve_nothing() {
     let catalog = Catalog::start(layout(&["main"], ""));
     catalog.sink("main").publish([upsert(at("web", "10.0.0.1", 80)), Update::Live]).await;
     let snapshot = catalog.snapshot();
-    assert_eq!((snapshot.sources[0].state, snapshot.is_ready()), (State::Syncing, false));
+    assert_eq!((snapshot.sources[0].standing(), snapshot.is_ready()), (Standing::Syncing, false));
     assert!(snapshot.service(&id("web")).is_none());
 }
 
@@ -57,24 +57,6 @@ async fn duplicates_go_to_the_earlier_source_unless_it_is_stale() {
 
     catalog.sink("old").publish([Update::Fault("down".into())]).await;
     assert_eq!(members(&catalog.snapshot(), "web"), ["old 10.0.0.1", "new 10.0.0.2", "new 10.0.0.3"]);
-}
-
-#[tokio::test]
-async fn after_five_minutes_a_stale_source_yields_to_healthy_live_instances() {
-    let catalog = Catalog::start(layout(&["old", "new"], ""));
-    let mut held = contents(None, [at("web", "10.0.0.1", 80), at("db", "10.0.0.1", 5432)]);
-    let cluster = Some(Arc::new(ClusterService::ExternalName("example.com".into())));
-    Arc::make_mut(&mut held.services[&id("web")]).cluster = cluster.clone();
-    let almost = SystemTime::now() - Duration::from_mins(5) + Duration::from_millis(50);
-    let live = [at("web", "10.0.0.2", 80), at("db", "10.0.0.2", 5432).checked("c", Status::Warning)];
-    catalog.sink("new").publish([Update::Reset(contents(None, live))]).await;
-    catalog.sink("old").publish([Update::Restore(held, almost)]).await;
-
-    let mut changes = catalog.wake_ups(None);
-    let yielded = changes.wait_for(|()| members(&catalog.snapshot(), "web") == ["new 10.0.0.2"]);
-    tokio::time::timeout(Duration::from_secs(30), yielded).await.unwrap().unwrap();
-    assert_eq!(members(&catalog.snapshot(), "db"), ["old 10.0.0.1", "new 10.0.0.2"]);
-    assert_eq!(catalog.snapshot().service(&id("web")).unwrap().service.cluster, cluster);
 }
 
 #[tokio::test]
@@ -102,8 +84,8 @@ async fn a_new_layout_keeps_the_data_of_the_sources_that_stay() {
     catalog.configure(layout(&["b"], "")).await;
     let snapshot = catalog.snapshot();
     assert_eq!((members(&snapshot, "gone").len(), members(&snapshot, "kept")), (0, vec!["b 10.0.0.2".to_owned()]));
-    assert!(snapshot.service_at([10, 0, 0, 1].into()).is_none());
-    assert!(snapshot.service_at([10, 0, 0, 2].into()).is_some());
+    assert!(snapshot.services_at([10, 0, 0, 1].into()).next().is_none());
+    assert!(snapshot.services_at([10, 0, 0, 2].into()).next().is_some());
 }
 
 #[tokio::test]
@@ -122,4 +104,61 @@ async fn a_node_resolves_for_as_long_as_an_instance_uses_its_address() {
         catalog.sink("main").publish([update]).await;
         assert_eq!(address().as_deref(), expected);
     }
+}
+
+#[tokio::test]
+async fn a_change_says_what_and_why_and_a_nodes_change_touches_no_service() {
+    let catalog = catalog("", [at("web", "10.0.0.1", 80), at("db", "10.0.0.2", 5432)]).await;
+    let (mut changes, web) = (catalog.changes(), catalog.wake_ups(Some("web")));
+    let structure_index = catalog.snapshot().structure_index;
+
+    let node = Node { name: "N1.example".into(), address: Address::parse("10.1.0.1"), ..Node::default() };
+    catalog.sink("main").publish([Update::Node(NodeId::new(None, "N1.example"), Some(Arc::new(node)))]).await;
+    let change = changes.try_recv().unwrap();
+    assert_eq!((&change.nodes[..], change.services.len()), (&[NodeId::new(Some("dc1"), "n1.example")][..], 0));
+    assert_eq!((web.has_changed().unwrap(), change.snapshot.structure_index), (false, structure_index));
+    let nodes = &change.snapshot.local.nodes;
+    assert!(nodes.is_parent("example") && nodes.at_address([10, 1, 0, 1].into()).is_some());
+
+    catalog.sink("main").publish([upsert(at("web", "10.0.0.1", 81))]).await;
+    let change = changes.try_recv().unwrap();
+    let [ServiceChange { before: Some(before), after: Some(after), cause, .. }] = &change.services[..] else {
+        panic!()
+    };
+    assert_eq!((before.endpoints[0].port, after.endpoints[0].port), (80, 81));
+    assert_eq!(*cause, Cause::Report("main".into()));
+}
+
+#[tokio::test(start_paused = true)]
+async fn max_stale_counts_elapsed_time_for_each_part() {
+    let mut layout = layout(&["main"], "");
+    layout.sources[0].max_stale = Some(Duration::from_mins(1));
+    let catalog = Catalog::start(layout);
+    let broken = vec![Update::Reset(contents(None, [at("db", "10.0.0.2", 5432)])), Update::Fault("broken".into())];
+    let file = Update::InPart(PartName::own(Extent::File("db.json".into())), broken);
+    catalog.sink("main").publish([Update::Reset(contents(None, [at("web", "10.0.0.1", 80)])), file]).await;
+
+    let served = || ["web", "db"].map(|name| members(&catalog.snapshot(), name).len());
+    tokio::time::sleep(Duration::from_secs(59)).await;
+    assert_eq!((served(), catalog.snapshot().sources[0].is_partial()), ([1, 1], false));
+    tokio::time::sleep(Duration::from_secs(2)).await;
+    assert_eq!((served(), catalog.snapshot().sources[0].is_partial()), ([1, 0], true));
+}
+
+#[test]
+fn an_unnamed_source_keeps_the_data_of_the_place_that_it_reads() {
+    let inherit = |old: &[(&str, &str)], new: &[(&str, &str)]| {
+        let identities = |list: &[(&str, &str)]| -> Vec<Identity> {
+            let reads = |places: &str| places.split_whitespace().map(Text::from).collect();
+            list.iter().map(|(name, places)| Identity { name: (*name).into(), reads: reads(places) }).collect()
+        };
+        let (old, new) = (identities(old), identities(new));
+        Identity::inherit(&old.iter().collect::<Vec<_>>(), &new.iter().collect::<Vec<_>>())
+    };
+    let both = [("feed", "a"), ("feed-2", "b")];
+    assert_eq!(inherit(&both, &[("feed", "b")]), [Some(1)]);
+    assert_eq!(inherit(&both, &[("feed", "b c"), ("feed-2", "d")]), [Some(1), None]);
+    assert_eq!(inherit(&both, &[("feed", "c"), ("feed-2", "a"), ("feed-3", "b")]), [None, Some(0), Some(1)]);
+    assert_eq!(inherit(&both, &[("feed", "moved"), ("feed-2", "b")]), [Some(0), Some(1)]);
+    assert_eq!(inherit(&[("one", ""), ("two", "")], &[("two", ""), ("three", "")]), [Some(1), None]);
 }

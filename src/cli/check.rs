@@ -89,7 +89,14 @@ fn check_source(source: &source::Settings, settings: &Settings, missing: Missing
         kind if has_files => {
             let catalog = Catalog::start(Layout { sources: Vec::new(), datacenter: None, rules: Rules::default() });
             let (sink, host) = (catalog.sink(&source.name), settings.host.clone());
-            kind.build(Context { sink, stats: Arc::default(), held: None, host, resolver: Arc::new(Offline) })?;
+            kind.build(Context {
+                sink,
+                stats: Arc::default(),
+                held: Vec::new(),
+                keyway: Default::default(),
+                host,
+                resolver: Arc::new(Offline),
+            })?;
         }
         _ => {}
     }

@@ -41,6 +41,8 @@ fn page(Report { status, misses }: &Report) -> Page {
         status.domains.join(", "),
     ));
     sources(&mut page, &status.sources);
+    let rows = status.problems.iter().map(|one| [one.topic.clone(), one.subject.clone(), one.message.clone()]);
+    page.table(["PROBLEM", "WITH", "CAUSE"], rows);
     let rows = misses.iter().take(MISSES_SHOWN).map(|miss| {
         let clients: Vec<_> = miss.clients.iter().map(ToString::to_string).collect();
         [miss.name.clone(), miss.count.to_string(), clients.join(" ")]
@@ -51,7 +53,7 @@ fn page(Report { status, misses }: &Report) -> Page {
 
 pub fn sources(page: &mut Page, sources: &[SourceStatus]) {
     let rows = sources.iter().map(|source| {
-        let state = format!("{:?}", source.state).to_lowercase();
+        let state = format!("{}{}", source.state.as_str(), if source.partial { ", partial" } else { "" });
         [
             source.name.clone(),
             if source.required { state } else { format!("{state} (optional)") },
@@ -62,4 +64,13 @@ pub fn sources(page: &mut Page, sources: &[SourceStatus]) {
         ]
     });
     page.table(["SOURCE", "STATE", "AGE", "SERVICES", "INSTANCES", "ERROR"], rows);
+
+    let parts = sources.iter().flat_map(|source| source.parts.iter().map(move |part| (source, part)));
+    let rows = parts.map(|(source, part)| {
+        let (state, error) = (part.state.as_str().to_owned(), part.error.clone().unwrap_or_default());
+        [source.name.clone(), part.name.clone(), state, output::age(part.age_seconds), error]
+    });
+    page.table(["SOURCE", "PART", "STATE", "AGE", "ERROR"], rows);
+    let rows = sources.iter().flat_map(|source| source.warnings.iter().map(|text| [source.name.clone(), text.clone()]));
+    page.table(["SOURCE", "WARNING"], rows);
 }

@@ -10,6 +10,7 @@ use super::expand::Variables;
 use super::{Environment, Log, Settings, sources};
 use crate::catalog::Text;
 use crate::key::{Domain, Pattern};
+use crate::lookup::ClusterPods;
 use crate::lookup::policy::Overrides;
 use crate::source::Host;
 use crate::text::{self, Format, Node, Problem};
@@ -31,6 +32,7 @@ struct Keys {
     domain: Option<Domain>,
     alt_domains: Vec<Domain>,
     cluster_domain: Option<Domain>,
+    cluster_pods: ClusterPods,
     translate_wan_addrs: bool,
     node: Option<Text>,
     state_dir: Option<PathBuf>,
@@ -90,6 +92,7 @@ impl File {
             domain: keys.domain.unwrap_or_else(Domain::consul),
             alt_domains: keys.alt_domains,
             cluster_domain: keys.cluster_domain.unwrap_or_else(Domain::cluster_local),
+            cluster_pods: keys.cluster_pods,
             translate_wan_addrs: keys.translate_wan_addrs,
             host: Host { node: keys.node.unwrap_or_else(|| host.node.clone()), ip: host.ip },
             state_dir: keys.state_dir,

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use crate::key::{Domain, Pattern};
+use crate::lookup::ClusterPods;
 use crate::lookup::policy::{Overrides, Policy};
 use crate::{dns, forward, http, source};
 
@@ -16,6 +17,7 @@ pub struct Settings {
     pub alt_domains: Vec<Domain>,
     /// Served when a source speaks for Kubernetes.
     pub cluster_domain: Domain,
+    pub cluster_pods: ClusterPods,
     pub translate_wan_addrs: bool,
     /// The `node` setting, and this host's address.
     pub host: source::Host,
@@ -40,6 +42,7 @@ impl Settings {
             domain: &'a Domain,
             alt_domains: &'a [Domain],
             cluster_domain: &'a Domain,
+            cluster_pods: ClusterPods,
             translate_wan_addrs: bool,
             node: &'a str,
             state_dir: &'a Option<PathBuf>,
@@ -58,6 +61,7 @@ impl Settings {
             domain: &self.domain,
             alt_domains: &self.alt_domains,
             cluster_domain: &self.cluster_domain,
+            cluster_pods: self.cluster_pods,
             translate_wan_addrs: self.translate_wan_addrs,
             node: &self.host.node,
             state_dir: &self.state_dir,

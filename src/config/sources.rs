@@ -84,7 +84,7 @@ fn read_table(table: &Node) -> Result<source::Settings, Problem> {
         Some(Type::Feed) => Kind::Feed(read_remote(own, |own: &mut source::feed::Settings| &mut own.remote)?),
     };
     let (name, required) = (common.name.unwrap_or_default(), common.required.unwrap_or(true));
-    Ok(source::Settings { name, kind, max_stale: common.max_stale, required })
+    Ok(source::Settings { is_named: !name.is_empty(), name, kind, max_stale: common.max_stale, required })
 }
 
 /// Reads a table that has the keys of [`remote::Settings`] beside those of `Own`. serde's `flatten`
@@ -145,7 +145,7 @@ pub fn complete(sources: &mut Vec<source::Settings>, given: &Given, environment:
 }
 
 fn unnamed(kind: Kind) -> source::Settings {
-    source::Settings { name: Text::default(), kind, max_stale: MaxStale::default(), required: true }
+    source::Settings { name: Text::default(), is_named: false, kind, max_stale: MaxStale::default(), required: true }
 }
 
 fn is_demo(kind: &Kind) -> bool {

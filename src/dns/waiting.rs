@@ -12,7 +12,7 @@ use super::log::account;
 use super::query::Query;
 use super::queues::Awaited;
 use super::server::Server;
-use crate::directory::Resolved;
+use crate::directory::OwnedView;
 use crate::net::shares::Permit;
 
 pub struct Waiting {
@@ -41,14 +41,14 @@ impl Waiting {
         let Self { server, packet, client, received, _place } = self;
         let query = Query::parse(&packet)?;
         let config = server.config.load_full();
-        let mut resolved = Resolved::from(server.directory.catalog.snapshot());
+        let mut owned = OwnedView::from(server.directory.catalog.snapshot());
         let (mut forwarded, mut scratch, mut reply) = (Vec::new(), Scratch::default(), Vec::new());
         let seed = scratch.rng.u64(..);
         // Each round adds what the last one lacked, and a query can lack only so much.
         loop {
             // Every round must pick the same CNAME, or what was fetched would not belong to it.
             scratch.rng = Rng::with_seed(seed);
-            let inputs = Inputs { config: &config, view: resolved.view(), forwarded: &forwarded };
+            let inputs = Inputs { config: &config, view: owned.view(), forwarded: &forwarded };
             let pending = match Answering::answer(inputs, &client, &query, &mut scratch, &mut reply) {
                 Step::Wait(pending) => pending,
                 Step::Done(summary, missed) => {
@@ -59,7 +59,7 @@ impl Waiting {
                 }
             };
             match pending {
-                Pending::Fetch(demands) => server.directory.fetch(&mut resolved, demands).await,
+                Pending::Fetch(demands) => server.directory.fetch(&mut owned, demands).await,
                 Pending::Upstream(question) => forwarded.push(question.ask(&config).await),
             }
         }

@@ -1,5 +1,8 @@
 //! The feed protocol: a catalog and then its changes, as JSON lines. `http::feed` writes it,
 //! `source::feed` reads it, and docs/sources/feed.md is its reference.
+//!
+//! Every line makes sense to a reader that knows nothing of parts, and sees the merged catalog. The
+//! `part` and `parts` keys let a newer reader take it apart again.
 
 mod demand;
 mod nodes;
@@ -8,24 +11,23 @@ mod subset;
 #[cfg(test)]
 mod tests;
 
-use std::sync::Arc;
-
 use serde::{Deserialize, Serialize, Serializer};
 
-pub use demand::Answer;
+pub use demand::DemandReply;
 pub use nodes::SharedNodes;
-pub use parse::{Parsed, parse};
+pub use parse::{Message, Parsed, parse};
 pub use subset::Subset;
 
-use crate::catalog::{Node, Registration, ServiceId, Text, Topology};
+use crate::catalog::{ServiceId, Standing, Text};
+use crate::format::{self, is_default, or_default};
 
 /// Grows only for a change that an older reader would get wrong.
 pub const VERSION: u32 = 1;
 
-/// One line. Reading is more forgiving than writing, so it has [`parse`] in place of a derive.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+/// A line as it is written. Reading is more forgiving, and gives a [`Message`].
+#[derive(Debug, Serialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
-pub enum Message {
+pub enum Line {
     /// Starts a whole catalog, which replaces the last one at `Synced`. It tells the condition
     /// early, so that a reader can compare feeds without reading them.
     Reset {
@@ -33,24 +35,39 @@ pub enum Message {
         #[serde(flatten)]
         condition: Condition,
     },
-    Topology(Topology),
+    Topology(format::Topology),
     Nodes {
         #[serde(skip_serializing_if = "Option::is_none")]
         datacenter: Option<Text>,
         #[serde(skip_serializing_if = "Vec::is_empty")]
-        upsert: Vec<Arc<Node>>,
+        upsert: Vec<format::Node>,
         #[serde(skip_serializing_if = "Vec::is_empty")]
         remove: Vec<Text>,
+        #[serde(skip_serializing_if = "is_default")]
+        part: format::PartName,
     },
     Upsert {
         #[serde(flatten, serialize_with = "service_keys")]
         id: ServiceId,
         #[serde(flatten)]
-        registration: Registration,
+        merged: format::Registration,
+        /// The one part that knows the service, whose account is then `merged`.
+        #[serde(skip_serializing_if = "is_default")]
+        part: format::PartName,
+        /// Each part's account, if there are several.
+        #[serde(skip_serializing_if = "Vec::is_empty")]
+        parts: Vec<Account>,
     },
     Remove(#[serde(serialize_with = "service_keys")] ServiceId),
     Synced(Condition),
     Heartbeat(Condition),
+}
+
+#[derive(Debug, Serialize)]
+pub struct Account {
+    pub part: format::PartName,
+    #[serde(flatten)]
+    pub registration: format::Registration,
 }
 
 /// How far the sender's own data can be trusted. The default is "whole and current".
@@ -60,15 +77,30 @@ pub struct Condition {
     /// How long ago it was last known to be current. An age, since clocks differ.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub stale_seconds: Option<f64>,
-    /// Part of the catalog is missing, so a miss proves nothing.
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    /// Some of the catalog is missing, so a miss proves nothing.
+    #[serde(skip_serializing_if = "is_default")]
     pub incomplete: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
+    /// The same for each part. The keys above are then only their sum.
+    #[serde(skip_serializing_if = "Vec::is_empty", deserialize_with = "or_default")]
+    pub parts: Vec<PartCondition>,
 }
 
-impl Message {
-    pub fn write_line(&self, output: &mut Vec<u8>) {
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+pub struct PartCondition {
+    pub part: format::PartName,
+    pub state: Standing,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stale_seconds: Option<f64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub error: Option<String>,
+    #[serde(default)]
+    pub topology: format::Topology,
+}
+
+impl Line {
+    pub fn write(&self, output: &mut Vec<u8>) {
         // Neither these types nor a vector can fail.
         serde_json::to_writer(&mut *output, self).ok();
         output.push(b'\n');
@@ -77,7 +109,7 @@ impl Message {
 
 impl Condition {
     pub fn is_sound(&self) -> bool {
-        *self == Self::default()
+        self.stale_seconds.is_none() && !self.incomplete && self.error.is_none()
     }
 
     /// An error that is not about missing parts says that the data may be out of date.

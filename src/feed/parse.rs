@@ -7,16 +7,27 @@ use serde::de::IgnoredAny;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::{Condition, Message, SharedNodes, VERSION};
-use crate::catalog::{
-    Address, Check, ClusterService, Instance, Node, Registration, Route, ServiceId, Status, Text, Topology, fold,
-};
+use super::{Condition, SharedNodes, VERSION};
+use crate::catalog::{Address, Check, Instance, Node, PartName, Registration, ServiceId, Status, Text, fold};
+use crate::format::{self, or_default};
 use crate::key::DEFAULT_NAMESPACE;
 
 /// The ID and name of the check that an instance's `status` stands for.
 const STATUS_CHECK: &str = "status";
 /// For one line. Further ones are skipped without being counted.
 const MAX_FLAWS: usize = 100;
+
+/// A line as it is read. What names no part is the main part's.
+#[derive(Debug, PartialEq)]
+pub enum Message {
+    Reset { version: u32, condition: Condition },
+    Topology(format::Topology),
+    Nodes { datacenter: Option<Text>, part: PartName, upsert: Vec<Arc<Node>>, remove: Vec<Text> },
+    Upsert { id: ServiceId, accounts: Vec<(PartName, Arc<Registration>)> },
+    Remove(ServiceId),
+    Synced(Condition),
+    Heartbeat(Condition),
+}
 
 #[derive(Debug, Default)]
 pub struct Parsed {
@@ -28,11 +39,11 @@ pub struct Parsed {
     pub spoiled: Option<ServiceId>,
 }
 
-/// The keys of every type of line, the larger ones still unread.
+/// The keys of every type of line, and of each entry of `parts`. The larger ones are still unread.
 #[derive(Deserialize)]
-struct Line<'a> {
+struct Keys<'a> {
     #[serde(rename = "type")]
-    kind: Text,
+    kind: Option<Text>,
     version: Option<u32>,
     service: Option<Text>,
     namespace: Option<Text>,
@@ -43,6 +54,13 @@ struct Line<'a> {
     route: Option<&'a RawValue>,
     upsert: Option<&'a RawValue>,
     remove: Option<Vec<Text>>,
+    parts: Option<&'a RawValue>,
+    #[serde(default, deserialize_with = "or_default")]
+    part: format::PartName,
+    #[serde(default, deserialize_with = "or_default")]
+    meta: crate::catalog::Meta,
+    #[serde(default, deserialize_with = "or_default")]
+    remembered: bool,
 }
 
 #[derive(Deserialize)]
@@ -57,9 +75,9 @@ struct WrittenInstance<'a> {
     port: Option<Value>,
     status: Option<Status>,
     tags: Option<Box<[Text]>>,
-    checks: Option<Vec<Check>>,
+    checks: Option<Vec<format::Check>>,
     #[serde(flatten)]
-    rest: Instance,
+    rest: format::Instance,
 }
 
 pub fn parse(line: &[u8], nodes: &mut SharedNodes) -> Parsed {
@@ -81,24 +99,25 @@ struct Reader<'a> {
 impl Reader<'_> {
     fn line(&mut self, bytes: &[u8]) -> Result<Option<Message>, String> {
         // A stray byte in a check's output must not cost the whole service.
-        let text = String::from_utf8_lossy(bytes);
-        let text = text.trim_start_matches('\u{feff}').trim();
+        let text = crate::text::decode(bytes);
+        let text = text.trim();
         if text.is_empty() {
             return Ok(None);
         }
         if !text.starts_with('{') {
             return Err(from_json::<IgnoredAny>(text).err().unwrap_or_else(|| "not a JSON object".into()));
         }
-        let line: Line = from_json(text)?;
-        Ok(Some(match line.kind.as_str() {
+        let line: Keys = from_json(text)?;
+        Ok(Some(match line.kind.as_deref().ok_or("it has no \"type\"")? {
             // Whatever else is wrong with it, it must start a new catalog and have its version checked.
             "reset" => Message::Reset {
                 version: line.version.unwrap_or(VERSION),
                 condition: from_json(text).unwrap_or_default(),
             },
-            "topology" => Message::Topology(folded(from_json(text)?)),
+            "topology" => Message::Topology(from_json(text)?),
             "nodes" => Message::Nodes {
                 datacenter: given(line.datacenter.as_ref()).map(fold),
+                part: line.part.into(),
                 upsert: self.each(line.upsert, "node", Self::node)?,
                 remove: line.remove.unwrap_or_default(),
             },
@@ -113,22 +132,31 @@ impl Reader<'_> {
         }))
     }
 
-    fn upsert(&mut self, line: &Line) -> Result<Message, String> {
+    fn upsert(&mut self, line: &Keys) -> Result<Message, String> {
         let id = line.id()?;
         self.parsed.spoiled = Some(id.clone());
-        if line.instances.is_none() {
-            return Err(format!("service {:?} has no \"instances\"; write [] if there are none", id.name));
-        }
         let service = line.service.clone().unwrap_or_default();
-        let what = format!("service {:?}, instance", &id.name[..id.name.floor_char_boundary(255)]);
-        let instances = self.each(line.instances, &what, |reader, text| reader.instance(text, &service))?;
+        let parts: Vec<Keys> = line.parts.and_then(|parts| from_json(parts.get()).ok()).unwrap_or_default();
+        let is_labelled = !parts.is_empty() && parts.iter().all(|account| account.part != format::PartName::default());
+        let accounts = if is_labelled { &parts[..] } else { std::slice::from_ref(line) };
+        let read = |account: &Keys| Ok((account.part.clone().into(), Arc::new(self.registration(account, &service)?)));
+        Ok(Message::Upsert { accounts: accounts.iter().map(read).collect::<Result<_, String>>()?, id })
+    }
+
+    fn registration(&mut self, account: &Keys, service: &Text) -> Result<Registration, String> {
+        let name = fold(&service[..service.floor_char_boundary(255)]);
+        if account.instances.is_none() {
+            return Err(format!("service {name:?} has no \"instances\"; write [] if there are none"));
+        }
+        let what = format!("service {name:?}, instance");
+        let instances = self.each(account.instances, &what, |reader, text| reader.instance(text, service))?;
         // With every instance malformed, the service would look empty. The last flaw speaks for the line.
         if let Some(flaw) = self.parsed.flaws.pop_if(|_| instances.is_empty()) {
             return Err(flaw);
         }
-        let cluster = line.cluster.map(|raw| from_json::<Arc<ClusterService>>(raw.get())).transpose()?;
-        let route = line.route.map(|raw| from_json::<Arc<Route>>(raw.get())).transpose()?;
-        Ok(Message::Upsert { id, registration: Registration { instances, cluster, route, ..Registration::default() } })
+        let cluster = account.cluster.map(|raw| from_json(raw.get())).transpose()?;
+        let route = account.route.map(|raw| from_json(raw.get())).transpose()?;
+        Ok(Registration { instances, meta: account.meta.clone(), cluster, route, is_remembered: account.remembered })
     }
 
     /// Reads a list, leaving out the entries that are malformed.
@@ -163,28 +191,25 @@ impl Reader<'_> {
             }
         };
         let place = || address.as_ref().or(node.address.as_ref()).map(|at| format!("{at}:{port}").into());
-        let status = written.status.map(|status| Check::new(STATUS_CHECK, STATUS_CHECK, status, ""));
-        Ok(Arc::new(Instance {
+        let status = written.status.map(|status| (&Check::new(STATUS_CHECK, STATUS_CHECK, status, "")).into());
+        let whole = format::Instance {
             id: written.id.or_else(place).unwrap_or_default(),
             service: written.service.unwrap_or_else(|| service.clone()),
-            tags: written.tags.unwrap_or_default().into(),
-            checks: written.checks.into_iter().flatten().chain(status).map(trimmed).collect(),
-            node,
+            tags: written.tags.unwrap_or_default(),
+            checks: written.checks.into_iter().flatten().chain(status).collect(),
             address,
             port,
             ..written.rest
-        }))
+        };
+        Ok(whole.into_model(node))
     }
 
     fn node(&mut self, text: &str) -> Result<Arc<Node>, String> {
-        let mut node: Node = from_json(text)?;
-        node.address = node.address.filter(|address| *address != Address::Host(Text::default()));
-        node.checks = node.checks.into_iter().map(trimmed).collect();
-        Ok(self.nodes.share(Arc::new(node)))
+        Ok(self.nodes.share(Arc::new(from_json::<format::Node>(text)?.into())))
     }
 }
 
-impl Line<'_> {
+impl Keys<'_> {
     fn id(&self) -> Result<ServiceId, String> {
         let name = given(self.service.as_ref()).ok_or("it has no \"service\"")?;
         let namespace = given(self.namespace.as_ref()).unwrap_or(DEFAULT_NAMESPACE);
@@ -203,16 +228,4 @@ fn given(name: Option<&Text>) -> Option<&str> {
 fn port(value: &Value) -> Result<u16, String> {
     let number = value.as_u64().or_else(|| value.as_str()?.trim().parse().ok());
     number.and_then(|number| number.try_into().ok()).ok_or_else(|| format!("{value} is not a port from 0 to 65535"))
-}
-
-fn trimmed(check: Check) -> Check {
-    if check.output.is_empty() { check } else { Check::new(&check.id, &check.name, check.status, &check.output) }
-}
-
-/// Only the sender's condition may say that it is incomplete.
-fn folded(mut topology: Topology) -> Topology {
-    topology.datacenter = given(topology.datacenter.as_ref()).map(fold);
-    topology.datacenters = topology.datacenters.into_iter().map(|(name, coverage)| (fold(&name), coverage)).collect();
-    topology.incomplete = None;
-    topology
 }

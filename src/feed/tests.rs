@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use super::*;
-use crate::catalog::{Instance, Status};
+use crate::catalog::{Instance, Node, PartName, Status};
 
 fn read(line: impl ToString) -> Parsed {
     parse(line.to_string().as_bytes(), &mut SharedNodes::default())
@@ -17,7 +17,7 @@ fn upsert(instances: Value) -> Parsed {
 
 fn instances(parsed: Parsed) -> Vec<Arc<Instance>> {
     match parsed.message {
-        Some(Message::Upsert { registration, .. }) => registration.instances,
+        Some(Message::Upsert { accounts, .. }) => accounts[0].1.instances.clone(),
         _ => panic!("{parsed:?}"),
     }
 }
@@ -37,9 +37,50 @@ fn every_type() -> Vec<Value> {
         json!({"type": "upsert", "service": "web", "namespace": "prod", "datacenter": "dc1", "instances": [instance],
             "cluster": {"external_name": "example.com"}, "route": {"internal": "web.prod", "external": null}}),
         json!({"type": "remove", "service": "web", "namespace": "default"}),
+        json!({"type": "upsert", "service": "proxy", "namespace": "default", "meta": {"keyway-ttl": "5s"},
+            "part": {"source": ["feed", "consul"], "only": {"datacenter": "dc2"}},
+            "instances": [{"id": "p", "service": "proxy", "node": {"name": "n2", "locality": {"region": "eu", "zone": "a"}},
+                "port": 21000, "kind": "connect-proxy", "destination": "web", "ports": [{"name": "admin", "port": 9}],
+                "checks": [{"id": "c", "name": "c", "status": "passing", "type": "tcp"}]}]}),
         json!({"type": "synced"}),
         json!({"type": "heartbeat", "stale_seconds": 1.5}),
     ]
+}
+
+fn to_line(message: Message) -> Line {
+    match message {
+        Message::Reset { version, condition } => Line::Reset { version, condition },
+        Message::Topology(topology) => Line::Topology(topology),
+        Message::Nodes { datacenter, part, upsert, remove } => {
+            let upsert = upsert.iter().map(|node| (&**node).into()).collect();
+            Line::Nodes { datacenter, upsert, remove, part: part.into() }
+        }
+        Message::Upsert { id, mut accounts } => {
+            let (part, registration) = accounts.remove(0);
+            let instances = registration.instances.iter().map(format::Instance::with_node);
+            Line::Upsert {
+                id,
+                merged: format::Registration::new(&registration, instances),
+                part: part.into(),
+                parts: Vec::new(),
+            }
+        }
+        Message::Remove(id) => Line::Remove(id),
+        Message::Synced(condition) => Line::Synced(condition),
+        Message::Heartbeat(condition) => Line::Heartbeat(condition),
+    }
+}
+
+#[test]
+fn keys_that_a_script_already_used_for_its_own_ends_are_still_ignored() {
+    let instance = json!({"address": "10.0.0.5", "kind": 7, "ports": {"http": 80}, "locality": "eu",
+        "checks": [{"id": "c", "status": "passing", "type": ["x"]}]});
+    let line =
+        json!({"type": "upsert", "service": "web", "instances": [instance], "meta": [1], "part": "a", "parts": [{}]});
+    let parsed = read(line);
+    assert!(matches!(&parsed.message, Some(Message::Upsert { accounts, .. }) if accounts[0].0 == PartName::MAIN));
+    assert_eq!((parsed.flaws.len(), instances(parsed).len()), (0, 1));
+    assert_eq!(read(json!({"type": "synced", "parts": 3})).message, Some(Message::Synced(Condition::default())));
 }
 
 #[test]
@@ -48,7 +89,7 @@ fn every_line_is_written_as_it_was_read() {
         let parsed = read(&line);
         assert_eq!(parsed.flaws, [""; 0]);
         let mut written = Vec::new();
-        parsed.message.unwrap().write_line(&mut written);
+        to_line(parsed.message.unwrap()).write(&mut written);
         assert_eq!(serde_json::from_slice::<Value>(&written).unwrap(), line);
     }
 }

@@ -9,11 +9,11 @@ use hickory_proto::op::Message;
 use hickory_proto::rr::RecordType;
 use tokio::runtime::Runtime;
 
-use crate::catalog::{Address, Instance, Node, Status, Update};
+use crate::catalog::{Address, Instance, Node, Status};
 use crate::dns::fixture::{Fixture, Transport, question};
 use crate::key::{Domain, Key, Scope};
 use crate::lookup::fixture::at;
-use crate::lookup::{Filter, View};
+use crate::lookup::{Asker, View};
 
 static RUNTIME: LazyLock<Runtime> =
     LazyLock::new(|| tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap());
@@ -52,7 +52,7 @@ pub fn key(bytes: &[u8]) {
     let (text, domains) = (String::from_utf8_lossy(bytes), [Domain::consul()]);
     let snapshot = SERVER.catalog().snapshot();
     for key in [Key::from_path(&text).ok(), Key::from_name(&text, &domains)].into_iter().flatten() {
-        View::new(&snapshot).lookup(&key, Filter::default());
+        View::new(&snapshot).lookup(&key, Asker::default()).ok();
         if let Some(name) = key.name(&domains[0]) {
             assert!(Key::from_name(&name, &domains).is_some(), "{name} does not parse");
         }
@@ -72,7 +72,7 @@ pub fn state(file: &[u8]) {
     let mut sealed: Vec<u8> = lines.flatten().copied().collect();
     sealed.extend(format!("{{\"commit\":{{\"crc32\":{}}}}}\n", crc32fast::hash(&sealed)).bytes());
     for saved in crate::state::read(&sealed[..]).sources.into_iter().flatten() {
-        RUNTIME.block_on(RESTORED.catalog().sink("main").publish([Update::Restore(saved.contents, saved.current_at)]));
+        RUNTIME.block_on(RESTORED.catalog().sink("main").publish(saved.into_updates()));
         for service in RESTORED.catalog().snapshot().services() {
             let id = &service.service.id;
             let key = Key::service(Scope::new(id.datacenter.as_deref(), &id.namespace), &id.name);

@@ -12,6 +12,7 @@ mod server;
 mod settings;
 mod tree;
 mod ui;
+mod unanswered;
 mod views;
 
 use std::sync::Arc;

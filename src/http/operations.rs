@@ -12,8 +12,9 @@ use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use super::{ErrorBody, Failure, Server};
-use crate::catalog::{self, Source};
+use crate::catalog::{Part, Source, Standing};
 use crate::misses::Miss;
+use crate::problems;
 
 #[derive(Clone, Debug, Deserialize, Serialize, ToSchema)]
 #[serde(rename_all = "PascalCase")]
@@ -26,6 +27,17 @@ pub struct Status {
     /// The DNS domains, the primary one first.
     pub domains: Vec<String>,
     pub sources: Vec<SourceStatus>,
+    /// What is wrong apart from the sources, such as a failed reload or a dead upstream.
+    #[serde(default)]
+    pub problems: Vec<Problem>,
+}
+
+#[derive(Clone, Debug, Deserialize, Serialize, ToSchema)]
+#[serde(rename_all = "PascalCase")]
+pub struct Problem {
+    pub topic: String,
+    pub subject: String,
+    pub message: String,
 }
 
 #[derive(Clone, Debug, Deserialize, Serialize, ToSchema)]
@@ -34,29 +46,57 @@ pub struct SourceStatus {
     pub name: String,
     /// `syncing`, `live`, `stale` or `failed`.
     #[schema(value_type = String)]
-    pub state: catalog::State,
+    pub state: Standing,
     pub required: bool,
     /// Since its data was last known to be current: 0 while it is live, null before it has any.
     pub age_seconds: Option<u64>,
     pub services: usize,
     pub instances: usize,
     pub error: Option<String>,
+    /// Whether it serves some of its parts, and has no data for others.
+    #[serde(default)]
+    pub partial: bool,
+    /// The files, datacenters, services or gateway's sources in it that are not live.
+    #[serde(default)]
+    pub parts: Vec<PartStatus>,
+    /// The latest entries that it left out, and the like.
+    #[serde(default)]
+    pub warnings: Vec<String>,
+}
+
+#[derive(Clone, Debug, Deserialize, Serialize, ToSchema)]
+#[serde(rename_all = "PascalCase")]
+pub struct PartStatus {
+    /// Such as `datacenter dc2`.
+    pub name: String,
+    #[schema(value_type = String)]
+    pub state: Standing,
+    pub age_seconds: Option<u64>,
+    pub error: Option<String>,
 }
 
 impl From<&Source> for SourceStatus {
     fn from(source: &Source) -> Self {
         let (services, instances) = source.counts();
-        let gap = source.served().and_then(|held| held.topology.incomplete.as_ref());
-        let gap = gap.map(|cause| format!("its data is incomplete, so misses are failures: {cause}"));
         Self {
-            name: source.spec.name.to_string(),
-            state: source.state,
+            name: source.name().to_string(),
+            state: source.standing(),
             required: source.spec.required,
             age_seconds: source.age().map(|age| age.as_secs()),
             services,
             instances,
-            error: source.error.as_deref().map(str::to_owned).or(gap),
+            error: source.fault(),
+            partial: source.is_partial(),
+            parts: source.troubled_parts().map(PartStatus::from).collect(),
+            warnings: source.warnings.iter().map(|(_, text)| text.to_string()).collect(),
         }
+    }
+}
+
+impl From<&Part> for PartStatus {
+    fn from(part: &Part) -> Self {
+        let (age_seconds, error) = (part.age().map(|age| age.as_secs()), part.fault.as_deref().map(str::to_owned));
+        Self { name: part.name.to_string(), state: part.standing, age_seconds, error }
     }
 }
 
@@ -88,8 +128,7 @@ async fn readyz(State(server): State<Arc<Server>>) -> Result<&'static str, Failu
         return Ok("ready\n");
     }
     // Causes name addresses and files, and this route is open to callers without the token.
-    let awaited = snapshot.sources_in(snapshot.unavailable).filter(|source| source.spec.required);
-    let names: Vec<&str> = awaited.map(|source| source.spec.name.as_str()).collect();
+    let names: Vec<&str> = snapshot.awaited_sources().map(|source| source.name().as_str()).collect();
     Err(Failure::cannot_tell(format_args!("no data from source {}", names.join(", "))))
 }
 
@@ -99,12 +138,18 @@ async fn readyz(State(server): State<Arc<Server>>) -> Result<&'static str, Failu
 ))]
 async fn status(State(server): State<Arc<Server>>) -> Json<Status> {
     let snapshot = server.directory.catalog.load();
+    let problem = |report: problems::Report| Problem {
+        topic: report.topic.as_str().to_owned(),
+        subject: report.subject.to_string(),
+        message: report.message.to_string(),
+    };
     Json(Status {
         ready: snapshot.is_ready(),
         version: env!("CARGO_PKG_VERSION").to_owned(),
         datacenter: snapshot.local.name.as_deref().map(str::to_owned),
         domains: snapshot.rules.domains.iter().map(ToString::to_string).collect(),
         sources: snapshot.sources.iter().map(SourceStatus::from).collect(),
+        problems: problems::current().into_iter().map(problem).collect(),
     })
 }
 

@@ -7,7 +7,7 @@ use axum::http::Uri;
 use percent_encoding::percent_decode_str;
 
 use super::Failure;
-use crate::lookup::{Filter, Health};
+use crate::lookup::{Asker, Health};
 
 const DEFAULT_WAIT: Duration = Duration::from_mins(5);
 const LONGEST_WAIT: Duration = Duration::from_mins(10);
@@ -22,16 +22,16 @@ pub struct Blocking {
     pub wait: Duration,
 }
 
-/// A [`Filter`] that owns its tags.
+/// An [`Asker`] that owns its tags.
 #[derive(Clone, Default, Hash)]
-pub struct Selection {
+pub struct OwnedAsker {
     pub health: Option<Health>,
     pub tags: Vec<String>,
 }
 
-impl Selection {
-    pub fn filter(&self) -> Filter<'_> {
-        Filter { health: self.health, tags: &self.tags }
+impl OwnedAsker {
+    pub fn borrowed(&self) -> Asker<'_> {
+        Asker { health: self.health, tags: &self.tags }
     }
 }
 
@@ -85,7 +85,7 @@ impl Parameters {
         self.all("tag").map(str::to_owned).collect()
     }
 
-    pub fn selection(&self) -> Result<Selection, Failure> {
+    pub fn asker(&self) -> Result<OwnedAsker, Failure> {
         // No instance has the empty tag, so a script's unset variable would empty the service.
         if self.all("tag").any(str::is_empty) {
             return Err(invalid("tag", "", "a tag, or leave the parameter out"));
@@ -96,7 +96,7 @@ impl Parameters {
             "any" => Ok(Health::Any),
             _ => Err(invalid("health", value, "passing, warning or any")),
         });
-        Ok(Selection { health: health.transpose()?, tags: self.tags() })
+        Ok(OwnedAsker { health: health.transpose()?, tags: self.tags() })
     }
 
     /// As in Consul, an index of 0 does not block, and a wait of 0 is the default.

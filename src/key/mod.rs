@@ -122,6 +122,15 @@ impl<'a> Key<'a> {
         Self { scope, subject: Subject::untagged(Group::Service, name) }
     }
 
+    /// The name of the only services that its outcome depends on, if there are such.
+    pub fn service_name(&self) -> Option<&str> {
+        match &self.subject {
+            // A mesh name also depends on the proxies, which have names of their own.
+            Subject::Instances { group, name, .. } if *group != Group::Connect => Some(name),
+            _ => None,
+        }
+    }
+
     pub fn into_owned(self) -> Key<'static> {
         let subject = match self.subject {
             Subject::Scope => Subject::Scope,
@@ -164,7 +173,7 @@ impl<'a> Key<'a> {
 }
 
 impl<'a> Subject<'a> {
-    fn untagged(group: Group, name: &'a str) -> Self {
+    pub fn untagged(group: Group, name: &'a str) -> Self {
         Self::Instances { group, name: name.into(), tags: Tags::new(), index: None }
     }
 }

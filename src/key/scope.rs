@@ -1,7 +1,9 @@
 //! Where a key points: datacenter, namespace and the rarer qualifiers. Names and paths share
 //! this grammar, since one is the other read backwards.
 
-use super::{DEFAULT_NAMESPACE, Kind, Label, owned, path::DATACENTERS};
+use smallvec::SmallVec;
+
+use super::{DEFAULT_NAMESPACE, Kind, Label, is_host_name, owned, path::DATACENTERS};
 
 /// In the order in which a key spells them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -94,6 +96,8 @@ impl<'a> Scope<'a> {
                     (qualifier, next, 2)
                 }
                 _ if at == 0 => (Qualifier::Datacenter, current, 1),
+                // Consul Enterprise's `<service>.service.<namespace>.<datacenter>`.
+                (_, Some(next)) if at == 1 && Kind::parse(next).is_some() => (Qualifier::Namespace, current, 1),
                 _ => return None,
             };
             if scope.0[qualifier as usize].replace(value.into()).is_some() {
@@ -103,6 +107,17 @@ impl<'a> Scope<'a> {
         };
         let in_two_places = scope.datacenter().is_some() && scope.get(Qualifier::Peer).is_some();
         (!in_two_places).then_some((scope, rest))
+    }
+
+    /// `<subject>.<kind>.<scope>`, to be followed by a domain. `None` if DNS cannot spell it.
+    pub fn name_of(&self, kind: Kind, subject: &str) -> Option<String> {
+        let mut labels: SmallVec<[&str; 8]> = self.labels().collect();
+        if labels.iter().any(|label| label.contains('.')) {
+            return None;
+        }
+        labels.extend([kind.keyword(), subject]);
+        labels.reverse();
+        Some(labels.join(".")).filter(|name| is_host_name(name))
     }
 
     /// In key order. A lone datacenter goes without `dc`, unless its name would be misread.

@@ -3,36 +3,48 @@
 use std::sync::Arc;
 
 use super::policy::{Prefer, priority};
-use super::{Located, Location, Policy, Rules, Target};
-use crate::catalog::{Address, Instance, Member, Meta, Node, ServiceId, SourceId, Status, TaggedAddress};
-use crate::key::{Addresses, Key, Kind, Scope};
+use super::{Location, Policy, Rules, Target};
+use crate::catalog::{Address, Instance, Member, Node, Precedence, ServiceId, SourceId, Status, TaggedAddress, Text};
+use crate::key::{Addresses, Key, Scope};
 
-/// In this order, so that an SRV answer reads only the start.
-#[repr(C)]
+#[derive(Clone)]
 pub struct Endpoint {
-    pub location: Location,
-    /// Its node's name, if the node has meta to give as TXT records.
-    meta_owner: Option<Box<Target>>,
     pub instance: Arc<Instance>,
     service: Arc<ServiceId>,
+    pub addresses: Addresses,
+    pub port: u16,
+    pub priority: u16,
+    pub weight: u16,
     pub source: SourceId,
     pub status: Status,
     /// Its state without the agent's check, while `grace` lasts.
     pub(super) status_in_grace: Option<Status>,
+    pub(super) precedence: Precedence,
     /// On this host, under `prefer = "node"`.
     pub(super) is_preferred: bool,
     side: Side,
-    uses_node: bool,
+    reached_at: ReachedAt,
+    names_node: bool,
 }
 
 /// What all endpoints of a service share.
-pub(super) struct Setting<'a> {
+pub(super) struct Surroundings<'a> {
     pub rules: &'a Rules,
-    pub policy: &'a Policy,
-    pub id: &'a Arc<ServiceId>,
+    pub policy: Arc<Policy>,
     pub is_local: bool,
     /// Whether `<node>.node.<dc>` would lead to these instances' nodes.
     pub names_nodes: bool,
+    pub keeps_order: bool,
+}
+
+/// Whose address an endpoint has.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum ReachedAt {
+    Instance,
+    /// Its node's, and exactly what the node's name gives.
+    NodeName,
+    /// Its node's, but mixed with its own or translated.
+    Node,
 }
 
 /// Which of the tagged addresses apply.
@@ -43,25 +55,26 @@ pub(super) enum Side {
 }
 
 impl Endpoint {
-    pub(super) fn new(member: &Member, setting: &Setting<'_>, is_in_grace: bool) -> Self {
+    pub(super) fn new(
+        member: &Member,
+        id: &Arc<ServiceId>,
+        surroundings: &Surroundings<'_>,
+        is_in_grace: bool,
+    ) -> Self {
+        let Surroundings { rules, policy, is_local, .. } = surroundings;
         let instance = &member.instance;
-        let side = setting.rules.side(setting.is_local);
+        let side = rules.side(*is_local);
         let (own, own_host) = place(instance.address.as_ref(), &instance.tagged_addresses, side);
-        let own_host = own_host.filter(|host| !setting.is_own_name(host));
-        let uses_node = own_host.is_none() && (instance.address.is_none() || own.is_empty());
-        let (addresses, host) = match node_place(&instance.node, side) {
-            (of_node, host) if uses_node => (own.or(of_node), host.filter(|_| own.is_empty())),
-            _ => (own, own_host),
-        };
-
+        let has_own_host = own_host.is_some_and(|host| !surroundings.is_name_of(id, host));
+        let uses_node = !has_own_host && (instance.address.is_none() || own.is_empty());
+        let addresses = if uses_node { own.or(node_place(&instance.node, side).0) } else { own };
         let plain_node_ip = instance.node.address.as_ref().and_then(Address::ip);
-        let is_at_node =
-            instance.address.is_none() && own.is_empty() && addresses.iter().any(|ip| Some(ip) == plain_node_ip);
-        let datacenter = setting.id.datacenter.as_deref();
-        let node_name = || Target::in_zone(&instance.node.name, Kind::Node, datacenter).filter(|_| setting.names_nodes);
-        let target = match host {
-            Some(host) => Target::host(host),
-            None => is_at_node.then(node_name).flatten().unwrap_or_else(|| Target::addr(addresses, datacenter)),
+        let reached_at = if !uses_node {
+            ReachedAt::Instance
+        } else if instance.address.is_none() && own.is_empty() && addresses.iter().any(|ip| Some(ip) == plain_node_ip) {
+            ReachedAt::NodeName
+        } else {
+            ReachedAt::Node
         };
 
         let status = instance.status();
@@ -75,62 +88,80 @@ impl Endpoint {
         let wan_port = tagged(&instance.tagged_addresses, "wan")
             .map(|wan| wan.port)
             .filter(|port| side == Side::Wan && *port != 0);
-        let weight = weight.saturating_mul(setting.policy.weight_scale.get());
 
         Self {
-            location: Location::new(target, addresses, wan_port.unwrap_or(instance.port), priority(instance), weight),
             instance: Arc::clone(instance),
+            service: Arc::clone(id),
+            addresses,
+            port: wan_port.unwrap_or(instance.port),
+            priority: priority(instance),
+            weight: weight.saturating_mul(policy.weight_scale.get()),
             source: member.source,
-            service: Arc::clone(setting.id),
             status,
             status_in_grace,
-            is_preferred: setting.policy.prefer == Prefer::Node
-                && setting.is_local
-                && instance.node.name.eq_ignore_ascii_case(&setting.rules.node),
-            meta_owner: (!instance.node.meta.is_empty()).then(node_name).flatten().map(Box::new),
+            precedence: member.precedence,
+            is_preferred: policy.prefer == Prefer::Node
+                && *is_local
+                && instance.node.name.eq_ignore_ascii_case(&rules.node),
             side,
-            uses_node,
+            reached_at,
+            names_node: surroundings.names_nodes,
         }
     }
 
     /// The one address to show. Of two families, the one that it was registered with.
     pub fn address(&self) -> Option<Address> {
         let registered = self.instance.plain_address().and_then(Address::ip);
-        let ip = self.location.addresses.iter().min_by_key(|ip| Some(*ip) != registered);
+        let ip = self.addresses.iter().min_by_key(|ip| Some(*ip) != registered);
+        ip.map(Address::Ip).or_else(|| Some(Address::Host(self.host()?.into())))
+    }
+
+    /// Its host name, if it has no IP address.
+    fn host(&self) -> Option<&str> {
         let Instance { address, tagged_addresses, node, .. } = &*self.instance;
-        let host = || {
-            if self.uses_node {
-                node_place(node, self.side).1
-            } else {
-                place(address.as_ref(), tagged_addresses, self.side).1
-            }
-        };
-        ip.map(Address::Ip).or_else(|| Some(Address::Host(host()?.into())))
+        match self.reached_at {
+            _ if !self.addresses.is_empty() => None,
+            ReachedAt::Instance => place(address.as_ref(), tagged_addresses, self.side).1,
+            ReachedAt::Node | ReachedAt::NodeName => node_place(node, self.side).1,
+        }
     }
 
     /// `None` for a peer's instance, and until the local datacenter has a name.
     pub fn datacenter(&self) -> Option<&str> {
         self.service.datacenter.as_deref()
     }
-}
 
-impl Located for Arc<Endpoint> {
-    fn location(&self) -> &Location {
-        &self.location
+    pub fn namespace(&self) -> &str {
+        &self.service.namespace
     }
 
-    fn node_meta(&self) -> Option<(&Target, &Meta)> {
-        Some((self.meta_owner.as_deref()?, &self.instance.node.meta))
+    pub fn location(&self) -> Location {
+        let target = match self.host() {
+            Some(host) => Target::Host(host.into()),
+            None if self.reached_at == ReachedAt::NodeName => Target::Node,
+            None => Target::Addr,
+        };
+        let Self { addresses, port, priority, weight, .. } = *self;
+        let (datacenter, node) =
+            (self.service.datacenter.clone(), self.names_node.then(|| Arc::clone(&self.instance.node)));
+        Location { target, addresses, port, priority, weight, datacenter, node }
+    }
+
+    pub(super) fn named_port(&self, name: &Text) -> Option<u16> {
+        self.instance.details().ports.iter().find(|port| port.name.eq_ignore_ascii_case(name)).map(|port| port.port)
+    }
+
+    pub(super) fn at_port(&self, name: &Text) -> Option<Self> {
+        Some(Self { port: self.named_port(name)?, ..self.clone() })
     }
 }
 
-impl Setting<'_> {
+impl Surroundings<'_> {
     /// A service whose address is its own name would be a CNAME to itself.
-    fn is_own_name(&self, host: &str) -> bool {
-        let in_datacenter =
-            |datacenter| Key::service(Scope::new(datacenter, &self.id.namespace), &self.id.name).into_owned();
+    fn is_name_of(&self, id: &ServiceId, host: &str) -> bool {
+        let in_datacenter = |datacenter| Key::service(Scope::new(datacenter, &id.namespace), &id.name).into_owned();
         Key::from_name(host, &self.rules.domains).is_some_and(|key| {
-            key == in_datacenter(self.id.datacenter.as_deref()) || (self.is_local && key == in_datacenter(None))
+            key == in_datacenter(id.datacenter.as_deref()) || (self.is_local && key == in_datacenter(None))
         })
     }
 }

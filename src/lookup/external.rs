@@ -3,68 +3,82 @@
 use std::net::IpAddr;
 use std::sync::Arc;
 
+use super::certainty::{Area, Claim, certainty};
 use super::endpoint::tagged;
-use super::filter::judge;
-use super::records::Order;
-use super::{Doubt, Endpoint, Location, Named, Policy, Records, Target, Verdict, View};
+use super::{
+    Certainty, Endpoint, Gap, Location, Locations, Miss, Named, Order, Outcome, Policy, Reach, Target, Verdict, View,
+};
 use crate::catalog::{Address, TaggedAddress};
 use crate::key::{Addresses, DEFAULT_NAMESPACE, Labels};
 
+/// What the external domain gives for one service.
+pub(super) struct Exposure {
+    locations: Locations,
+    /// What its SRV targets spell, those of unhealthy instances included.
+    pub targets: Box<[Addresses]>,
+}
+
 impl<'a> View<'a> {
     /// `labels` is what stands left of the external domain.
-    pub fn external(self, labels: Labels<'_>) -> Named<'a> {
+    pub fn external(self, labels: Labels<'_>) -> Outcome<'a, Named<'a>> {
+        const HIDDEN: Gap<'static> = Gap::Unknown(Miss::Service, Certainty::Sure);
+        let snapshot = self.snapshot;
+        let area = Area::In(Reach::One(&snapshot.local));
         let name = match (labels.get(0), labels.get(1), labels.len()) {
             (Some("addr"), Some(hex), 2) => {
-                let public = Addresses::parse(hex).filter(|addresses| addresses.iter().all(is_public));
-                return public.map_or(Named::Unknown, Named::Addr);
+                // Any other address would give its owner a host name in the operator's domain.
+                return match Addresses::parse(hex).filter(|addresses| addresses.iter().all(is_public)) {
+                    Some(addresses) if snapshot.is_exposed(addresses) => Ok(Named::Addr(addresses)),
+                    Some(_) => Err(self.miss(Miss::Node, area, Claim::Nothing)),
+                    None => Err(HIDDEN),
+                };
             }
             (Some("_tcp"), Some(service), 2) => service.strip_prefix('_').unwrap_or_default(),
             (Some(service), None, _) => service,
-            (None, ..) => return Named::Parent,
-            _ => return Named::Unknown,
+            (None, ..) => return Ok(Named::Parent),
+            _ => return Err(HIDDEN),
         };
-        let snapshot = self.snapshot;
-        let service = snapshot.local.service(DEFAULT_NAMESPACE, name);
-        match service.and_then(|service| Some((service, service.external.as_deref()?))) {
-            Some((service, records)) if !records.is_empty() => {
-                let stale = service.service.sources.intersects(snapshot.stale);
-                Named::Records { records, policy: &service.policy, stale }
+        let service = snapshot.local.service(DEFAULT_NAMESPACE, name).map(|service| &**service);
+        match service.and_then(|service| Some((service, &service.exposure.as_ref()?.locations))) {
+            Some((service, locations)) if !locations.list.is_empty() => {
+                let certainty = certainty(snapshot, area, Claim::Served(&[service]))?;
+                Ok(Named::Locations { locations, policy: &service.policy, certainty })
             }
-            _ if matches!(labels.as_str(), "addr" | "_tcp") => Named::Parent,
-            Some((service, _)) if snapshot.lacks_required() || snapshot.is_withheld(&service.service.id) => {
-                Named::CannotTell(Doubt::Sources(snapshot))
-            }
+            _ if matches!(labels.as_str(), "addr" | "_tcp") => Ok(Named::Parent),
+            Some((service, _)) => Err(self.miss(Miss::Service, area, Claim::Empty(&[service]))),
             // Decided by the settings alone, or the reply would tell which hidden services exist.
-            None if !snapshot.unavailable.is_empty() && snapshot.rules.operator_policy(name).external => {
-                Named::CannotTell(Doubt::Sources(snapshot))
+            None if snapshot.rules.operator_policy(name).external => {
+                Err(self.miss(Miss::Service, area, Claim::NoService { namespace: DEFAULT_NAMESPACE, name }))
             }
-            _ => Named::Unknown,
+            None => Err(HIDDEN),
         }
     }
 }
 
-pub(super) fn records(endpoints: &[Arc<Endpoint>], policy: &Policy, order: Order) -> Records<Location> {
-    let verdicts = judge(endpoints.iter(), &[], None, policy).into_iter();
-    // Which host keyway runs on means nothing to a client outside.
-    let mut served = verdicts.filter(|(_, verdict)| verdict.is_served() || *verdict == Verdict::OnOtherNode);
-    if policy.external_addresses.is_empty() {
-        return Records::new(served.filter_map(|(endpoint, _)| wan_location(endpoint)).collect(), order);
+impl Exposure {
+    pub fn new(verdicts: &[(&Arc<Endpoint>, Verdict)], policy: &Policy, order: Order) -> Self {
+        // Which host keyway runs on means nothing to a client outside.
+        let mut served = verdicts.iter().filter(|(_, verdict)| verdict.is_served() || *verdict == Verdict::OnOtherNode);
+        if policy.external_addresses.is_empty() {
+            let list = served.filter_map(|(endpoint, _)| wan_location(endpoint)).collect();
+            let targets = verdicts.iter().filter_map(|(endpoint, _)| Some(wan_location(endpoint)?.addresses)).collect();
+            return Self { locations: Locations { list, order, ..Locations::default() }, targets };
+        }
+        let is_any_served = served.next().is_some();
+        let list =
+            if is_any_served { policy.external_addresses.iter().map(fixed_location).collect() } else { Vec::new() };
+        let targets = policy.external_addresses.iter().filter_map(Address::ip).map(Addresses::from).collect();
+        Self { locations: Locations { list, has_portless: true, ..Locations::default() }, targets }
     }
-    let fixed = served.next().iter().flat_map(|_| &policy.external_addresses).map(fixed_location).collect();
-    let mut records = Records::new(fixed, Order::Even);
-    if !records.is_alias() {
-        records.drop_portless();
-    }
-    records
 }
 
 /// The port behind the operator's address is unknown, so it gets no SRV record.
 fn fixed_location(address: &Address) -> Location {
     let (target, addresses) = match address {
-        Address::Ip(ip) => (Target::addr((*ip).into(), None), (*ip).into()),
-        Address::Host(host) => (Target::host(host), Addresses::default()),
+        Address::Ip(ip) => (Target::Addr, (*ip).into()),
+        Address::Host(host) => (Target::Host(host.clone()), Addresses::default()),
     };
-    Location::new(target, addresses, 0, 1, 1)
+    Location { target, addresses, priority: 1, weight: 1, ..Location::default() }
 }
 
 fn wan_location(endpoint: &Endpoint) -> Option<Location> {
@@ -75,9 +89,8 @@ fn wan_location(endpoint: &Endpoint) -> Option<Location> {
         addresses = public_wan(&instance.node.tagged_addresses);
     }
     let wan_port = tagged(&instance.tagged_addresses, "wan").map(|wan| wan.port).filter(|port| *port != 0);
-    let Location { priority, weight, .. } = endpoint.location;
-    let port = wan_port.unwrap_or(instance.port);
-    (!addresses.is_empty()).then(|| Location::new(Target::addr(addresses, None), addresses, port, priority, weight))
+    let (port, priority, weight) = (wan_port.unwrap_or(instance.port), endpoint.priority, endpoint.weight);
+    (!addresses.is_empty()).then(|| Location { addresses, port, priority, weight, ..Location::default() })
 }
 
 fn public_wan(all: &[TaggedAddress]) -> Addresses {

@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use super::Prepared;
+use super::{Certainty, Judged};
 use crate::catalog::{Demand, Node};
 
 #[derive(Clone)]
 pub enum Fetch {
-    Instances { service: Arc<Prepared>, stale: bool },
-    Node { node: Arc<Node>, stale: bool },
+    Instances { service: Arc<Judged>, certainty: Certainty },
+    Node { node: Arc<Node>, certainty: Certainty },
     Absent,
     Failed(Arc<str>),
 }
@@ -23,7 +23,7 @@ impl Fetched {
         self.0.iter().find(|(known, _)| known == demand).map(|(_, fetch)| fetch)
     }
 
-    pub(super) fn services(&self) -> impl Iterator<Item = &Arc<Prepared>> {
+    pub(super) fn services(&self) -> impl Iterator<Item = &Arc<Judged>> {
         self.0.iter().filter_map(|(_, fetch)| match fetch {
             Fetch::Instances { service, .. } => Some(service),
             _ => None,

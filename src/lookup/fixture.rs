@@ -6,7 +6,8 @@ use std::sync::Arc;
 use super::policy::{Overrides, Tables};
 use super::{Catalog, Rules};
 use crate::catalog::{
-    Address, Check, Contents, Instance, Layout, Node, Registration, ServiceId, SourceSpec, Status, Update,
+    Address, Check, ClusterZone, Contents, Identity, Instance, Layout, Node, Registration, ServiceId, SourceSpec,
+    Status, Update,
 };
 use crate::key::{DEFAULT_NAMESPACE, Domain, Pattern};
 
@@ -47,7 +48,7 @@ pub fn contents(datacenter: Option<&str>, instances: impl IntoIterator<Item = In
 }
 
 /// `policy` is TOML with the `[defaults]` and `[services]` tables.
-pub fn layout(sources: &[&str], policy: &str) -> Layout<super::Prepared> {
+pub fn layout(sources: &[&str], policy: &str) -> Layout<super::Judged> {
     #[derive(Default, serde::Deserialize)]
     #[serde(default)]
     struct Policies {
@@ -56,11 +57,11 @@ pub fn layout(sources: &[&str], policy: &str) -> Layout<super::Prepared> {
     }
     let Policies { defaults, services } = toml::from_str(policy).unwrap();
     let spec = |name: &&str| SourceSpec {
-        name: (*name).into(),
+        identity: Identity { name: (*name).into(), reads: Vec::new() },
         required: true,
         max_stale: None,
         names_datacenter: false,
-        is_cluster: false,
+        cluster: ClusterZone::No,
     };
     let rules = Rules {
         domains: vec![Domain::consul()],

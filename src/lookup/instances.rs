@@ -1,149 +1,184 @@
 //! Looks up the keys that stand for instances: across datacenters, then by tag.
 
-use std::sync::Arc;
-
 use smallvec::SmallVec;
 
-use super::combined::{select, verdicts};
-use super::outcome::Held;
-use super::prepared::Selection;
-use super::tags::{has_tag, wanted_tags};
+use super::certainty::{Area, Claim, certainty};
+use super::selection::Selector;
+use super::tags::wanted_tags;
 use super::{
-    Datacenter, Doubt, Endpoint, Fetch, Filter, Found, Miss, Outcome, Prepared, Reach, Verdict, View, is_mirrorable,
+    Asker, Certainty, Datacenter, Doubt, Fetch, Found, Gap, Judged, Miss, Outcome, Reach, View, is_mirrorable, tenancy,
 };
-use crate::catalog::{Coverage, Demand, Text, Wanted};
-use crate::key::{Group, Label, Scope};
+use crate::catalog::{Demand, Text, Wanted};
+use crate::key::{DEFAULT_NAMESPACE, Label, Qualifier, Scope};
 
 #[derive(Clone, Copy)]
-struct Question<'q> {
-    scope: &'q Scope<'q>,
-    wanted: Wanted,
-    name: &'q str,
-    tags: &'q [Label<'q>],
-    filter: Filter<'q>,
+pub(super) struct Question<'q> {
+    pub scope: &'q Scope<'q>,
+    pub wanted: Wanted,
+    pub name: &'q str,
+    pub tags: &'q [Label<'q>],
+    pub asker: Asker<'q>,
+}
+
+/// What the datacenters that a question reaches hold for it.
+#[derive(Default)]
+struct Gathered<'a> {
+    services: SmallVec<[&'a Judged; 1]>,
+    of_fetches: Certainty,
+    unfetched: Vec<Demand>,
+    failed_fetch: Option<&'a str>,
+}
+
+/// How good an outcome is as the result of a failover, from worst to best.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Worth {
+    Unknown,
+    Empty,
+    CannotTell,
+    /// Only failing instances, which `fail_open` serves.
+    Failing,
+    /// Healthy instances, or a fetch that must come before any later datacenter is tried.
+    Final,
+}
+
+impl Worth {
+    fn of(outcome: &Outcome<'_, Found<'_>>) -> Self {
+        match outcome {
+            Ok(found) if found.is_empty() => Self::Empty,
+            Ok(found) if found.selection().failed_open => Self::Failing,
+            Ok(_) | Err(Gap::NeedsFetch(_) | Gap::NeedsRelay | Gap::NotListable) => Self::Final,
+            Err(Gap::CannotTell(_)) => Self::CannotTell,
+            Err(Gap::Unknown(..)) => Self::Unknown,
+        }
+    }
 }
 
 impl<'a> View<'a> {
-    pub(super) fn instances(
-        self,
-        reach: Reach<'a>,
-        scope: &Scope<'_>,
-        group: Group,
-        name: &str,
-        tags: &[Label<'_>],
-        filter: Filter<'_>,
-    ) -> Outcome<'a> {
-        let wanted = match group {
-            Group::Service => Wanted::Service,
-            Group::Query => Wanted::Query,
-            Group::Connect => Wanted::Connect,
-            Group::Ingress => Wanted::Ingress,
-        };
-        let question = Question { scope, wanted, name, tags, filter };
+    pub(super) fn instances(self, reach: Reach<'a>, question: Question<'_>) -> Outcome<'a, Found<'a>> {
+        let Question { scope, wanted, name, .. } = question;
         let here = self.within(reach, question);
-        let failover = match &here {
-            Outcome::Found(found) if !found.selection().failed_open => return here,
-            _ if scope.datacenter().is_some() || wanted != Wanted::Service || !is_mirrorable(scope) => return here,
-            Outcome::Found(found) | Outcome::Empty(found) => &found.service.policy.failover,
-            Outcome::Unknown(_) => &self.snapshot.rules.operator_policy(name).failover,
-            _ => return here,
-        };
-        self.fail_over(here, failover, question)
+        if matches!(Worth::of(&here), Worth::Final | Worth::CannotTell)
+            || scope.datacenter().is_some()
+            || wanted != Wanted::Service
+            || !is_mirrorable(scope)
+        {
+            return here;
+        }
+        let policy = here.as_ref().map_or(self.snapshot.rules.operator_policy(name), |found| &found.service.policy);
+        self.fail_over(here, &policy.failover, question)
     }
 
-    fn fail_over(self, here: Outcome<'a>, datacenters: &[Text], question: Question<'_>) -> Outcome<'a> {
-        let mut fallback = here;
+    fn fail_over(
+        self,
+        here: Outcome<'a, Found<'a>>,
+        datacenters: &[Text],
+        question: Question<'_>,
+    ) -> Outcome<'a, Found<'a>> {
+        let certainty_of = |outcome: &Outcome<'_, Found<'_>>| match outcome {
+            Ok(Found { certainty, .. }) | Err(Gap::Unknown(_, certainty)) => *certainty,
+            Err(_) => Certainty::STALE_FETCH,
+        };
+        // The result also rests on what each datacenter that was passed over seemed to lack.
+        let mut of_all = certainty_of(&here);
+        let mut best = here;
         for name in datacenters {
             let there = match self.snapshot.datacenter(Some(name)) {
                 Some(datacenter) => self.within(Reach::One(datacenter), question),
-                None => self.miss(Miss::Datacenter),
+                None => Err(self.miss(Miss::Datacenter, Area::Everywhere, Claim::Nothing)),
             };
-            match (&there, &fallback) {
-                (Outcome::NeedsFetch(_), _) => return there,
-                (Outcome::Found(found), _) if !found.selection().failed_open => return there,
-                // Failing instances beat a doubt, a doubt beats emptiness, and that beats a miss.
-                (_, Outcome::Found(_)) => {}
-                (Outcome::Found(_) | Outcome::CannotTell(_), _) | (Outcome::Empty(_), Outcome::Unknown(_)) => {
-                    fallback = there;
-                }
-                _ => {}
+            of_all = of_all.and(certainty_of(&there));
+            if Worth::of(&there) > Worth::of(&best) {
+                best = there;
+            }
+            if Worth::of(&best) == Worth::Final {
+                break;
             }
         }
-        fallback
+        if let Ok(Found { certainty, .. }) | Err(Gap::Unknown(_, certainty)) = &mut best {
+            *certainty = of_all;
+        }
+        best
     }
 
-    fn within(self, reach: Reach<'a>, question: Question<'_>) -> Outcome<'a> {
+    fn within(self, reach: Reach<'a>, question: Question<'_>) -> Outcome<'a, Found<'a>> {
+        let Question { scope, wanted, name, asker, .. } = question;
         let mut gathered = Gathered::default();
         for datacenter in reach.datacenters(self.snapshot) {
-            self.gather(datacenter, question, &mut gathered);
+            self.gather_mirrored(datacenter, question, &mut gathered.services);
+            self.gather_fetched(datacenter, question, &mut gathered);
         }
-        let Gathered { services, stale, missing, failure } = gathered;
-        if !missing.is_empty() {
-            return Outcome::NeedsFetch(missing);
+        let Gathered { services, of_fetches, unfetched, failed_fetch } = gathered;
+        if !unfetched.is_empty() {
+            return Err(Gap::NeedsFetch(unfetched));
         }
+        let port = scope.get(Qualifier::Port);
+        if port.is_some() && !services.iter().any(|service| service.has_named_ports) {
+            return Err(Gap::NeedsRelay);
+        }
+        let no_service = Claim::NoService { namespace: scope.namespace(), name };
         let Some(&service) = services.first() else {
-            return failure.map_or_else(|| self.miss(Miss::Service), |cause| Outcome::CannotTell(Doubt::Fetch(cause)));
+            return Err(match failed_fetch {
+                Some(cause) => Doubt::Fetch(cause).into(),
+                None => self.miss(Miss::Service, Area::In(reach), no_service),
+            });
         };
 
-        let tags = wanted_tags(&services, question.tags, question.filter);
-        let is_tag_unheard_of = || tags.iter().any(|tag| !has_tag(&services, tag));
-        let selection = match (&services[..], &tags[..], question.filter.health) {
-            ([only], [], None) => Held::Prepared(only.untagged()),
-            ([only], [tag], None) => Held::Prepared(only.tagged(tag).unwrap_or(Selection::none())),
-            _ if is_tag_unheard_of() => Held::Prepared(Selection::none()),
-            _ => select(&services, &tags, question.filter.health),
+        let selector = Selector {
+            tags: wanted_tags(&services, question.tags, asker.tags),
+            health: asker.health,
+            port: port.map(Text::from),
+            mesh: (wanted == Wanted::Connect).then(|| name.into()),
         };
-        // A source without data may have the healthy instances. Only an optional one, which may
-        // stay away for good, needs some sign of that.
-        let is_in_doubt = !self.snapshot.unavailable.is_empty()
-            && (self.snapshot.lacks_required()
-                || is_tag_unheard_of()
-                || services.iter().any(|one| self.snapshot.is_withheld(&one.service.id)));
-        let found = Found { service, services, stale: stale || failure.is_some(), selection };
-        match failure {
-            _ if !found.served().is_empty() => Outcome::Found(found),
-            Some(cause) => Outcome::CannotTell(Doubt::Fetch(cause)),
-            None if is_in_doubt => self.miss(Miss::Service),
-            None => Outcome::Empty(found),
+        let selected = selector.apply(&services);
+        let claim = match failed_fetch {
+            _ if !selected.served.is_empty() => Claim::Served(&services),
+            Some(cause) => return Err(Doubt::Fetch(cause).into()),
+            None if selector.has_unknown_tag(&services) => no_service,
+            None => Claim::Empty(&services),
+        };
+        let certainty = certainty(self.snapshot, Area::In(reach), claim)?.and(of_fetches);
+        Ok(Found { service, services, certainty, selector, selected })
+    }
+
+    fn gather_mirrored(self, datacenter: &'a Datacenter, question: Question<'_>, into: &mut SmallVec<[&'a Judged; 1]>) {
+        let Question { scope, wanted, name, .. } = question;
+        let namesake = datacenter.service(scope.namespace(), name).map(|service| &**service);
+        match wanted {
+            _ if !is_mirrorable(scope) => {}
+            // The mirror holds the source's own namespace, and this key spells out the real default.
+            Wanted::Service if scope.namespace() == DEFAULT_NAMESPACE && tenancy(datacenter, scope) != (None, None) => {
+                into.extend(namesake.filter(|service| !self.is_from_authority(service)));
+            }
+            Wanted::Service => into.extend(namesake),
+            Wanted::Connect => {
+                let native = namesake.filter(|service| service.has_connect_native);
+                let proxies = datacenter.proxies_of(scope.namespace(), name).map(|service| &**service);
+                let proxies = proxies.filter(|proxy| native.is_none_or(|native| native.serial != proxy.serial));
+                // Consul knows more ways into the mesh than its catalog shows, so its own are fetched.
+                into.extend(native.into_iter().chain(proxies).filter(|service| !self.is_from_authority(service)));
+            }
+            Wanted::Query | Wanted::Ingress | Wanted::Node => {}
         }
     }
 
-    fn gather(self, datacenter: &'a Datacenter, question: Question<'_>, into: &mut Gathered<'a>) {
-        let Question { scope, wanted, name, .. } = question;
-        if wanted == Wanted::Service
-            && is_mirrorable(scope)
-            && let Some(service) = datacenter.service(scope.namespace(), name)
-        {
-            // As a rule nothing is stale, and then that part of the service need not be read.
-            let stale = self.snapshot.stale;
-            into.stale |= (!stale.is_empty() && service.service.sources.intersects(stale))
-                || datacenter.coverage == Coverage::Stale;
-            into.services.push(service);
-        }
-        let Some(demand) = self.demand(datacenter, scope, wanted, name) else { return };
+    fn is_from_authority(self, judged: &Judged) -> bool {
+        let mut parts = judged.service.accounts.iter().filter_map(|account| self.snapshot.part(account.part));
+        parts.all(|(_, part)| part.contents.topology.is_authority())
+    }
+
+    fn gather_fetched(self, datacenter: &'a Datacenter, question: Question<'_>, into: &mut Gathered<'a>) {
+        let Some(demand) = self.demand(datacenter, question.scope, question.wanted, question.name) else { return };
         match self.fetched.get(&demand) {
-            None => into.missing.push(demand),
-            Some(Fetch::Instances { service, stale }) => {
-                into.stale |= stale;
+            None => into.unfetched.push(demand),
+            Some(Fetch::Instances { service, certainty }) => {
+                into.of_fetches = into.of_fetches.and(*certainty);
                 into.services.push(service);
             }
-            Some(Fetch::Failed(cause)) => into.failure = Some(cause),
+            Some(Fetch::Failed(cause)) => {
+                into.of_fetches = into.of_fetches.and(Certainty::STALE_FETCH);
+                into.failed_fetch = Some(cause);
+            }
             Some(Fetch::Absent | Fetch::Node { .. }) => {}
         }
-    }
-}
-
-#[derive(Default)]
-struct Gathered<'a> {
-    services: SmallVec<[&'a Prepared; 1]>,
-    stale: bool,
-    missing: Vec<Demand>,
-    failure: Option<&'a str>,
-}
-
-impl<'a> Found<'a> {
-    /// Every instance, and why it is served or not, for the tags and filter that found this.
-    pub fn verdicts(&self, tags: &[Label<'_>], filter: Filter<'_>) -> Vec<(&'a Arc<Endpoint>, Verdict)> {
-        verdicts(&self.services, &wanted_tags(&self.services, tags, filter), filter.health)
     }
 }

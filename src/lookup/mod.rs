@@ -1,51 +1,67 @@
 //! The one lookup behind DNS and HTTP: a pure function from a snapshot and a key to an outcome.
 
+mod certainty;
 mod cluster;
-mod combined;
 mod endpoint;
 mod external;
 mod fetched;
-mod filter;
 #[cfg(any(test, fuzzing))]
 pub mod fixture;
 mod instances;
+mod judged;
+mod listing;
+mod location;
 mod outcome;
 mod parents;
 pub mod policy;
-mod prepared;
-mod records;
 mod reverse;
+mod selection;
 mod tags;
 #[cfg(test)]
 mod tests;
+mod verdict;
 
+pub use certainty::{Certainty, Doubt};
+pub use cluster::ClusterPods;
 pub use endpoint::Endpoint;
 pub use external::is_public;
 pub use fetched::{Fetch, Fetched};
-pub use filter::{Filter, Verdict};
-pub use outcome::{Doubt, Found, FoundNode, Miss, Named, Outcome};
+pub use judged::Judged;
+pub use listing::{Child, Content, Role};
+pub use location::{Location, Locations, Order, Rendered, Target};
+pub use outcome::{Found, FoundNode, Gap, Hit, Miss, Named, Outcome};
 pub use parents::is_parent;
 pub use policy::{Health, Policy, Rules};
-pub use prepared::Prepared;
-pub use records::{Family, Located, Location, Records, Target};
 pub use reverse::Pointer;
+pub use selection::Selection;
+pub use verdict::Verdict;
 
+use self::certainty::{Area, Claim, certainty};
+use self::instances::Question;
 use crate::catalog::{self, Coverage, Demand, Supplies, Text, Wanted};
-use crate::key::{ALL_DATACENTERS, ANY_DATACENTER, DEFAULT_NAMESPACE, Key, Qualifier, Scope, Subject};
+use crate::key::{ALL_DATACENTERS, ANY_DATACENTER, DEFAULT_NAMESPACE, Group, Key, Qualifier, Scope, Subject};
 
-pub type Snapshot = catalog::Snapshot<Prepared>;
-pub type Datacenter = catalog::Datacenter<Prepared>;
-pub type Catalog = catalog::Catalog<Prepared>;
+pub type Snapshot = catalog::Snapshot<Judged>;
+pub type Datacenter = catalog::Datacenter<Judged>;
+pub type Catalog = catalog::Catalog<Judged>;
 
 /// The only partition of a community Consul, and of every other registry.
 const DEFAULT_PARTITION: &str = "default";
 
-/// Everything that a lookup may read. If the outcome is [`Outcome::NeedsFetch`], add those names
-/// to `fetched` and look again.
+/// Everything that a lookup may read.
 #[derive(Clone, Copy)]
 pub struct View<'a> {
     pub snapshot: &'a Snapshot,
     pub fetched: &'a Fetched,
+}
+
+/// Who is asking: what they want beyond the key.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Asker<'a> {
+    /// Replaces the policy's `health`, and with it `grace` and `fail_open`.
+    pub health: Option<Health>,
+    /// Literal tags, in any case, that must all be there too.
+    pub tags: &'a [String],
 }
 
 /// The datacenters that a key speaks of.
@@ -62,25 +78,35 @@ impl<'a> View<'a> {
     }
 
     /// An index in the key is left to the caller, who counts in [`Found::served`].
-    pub fn lookup(self, key: &Key<'_>, filter: Filter<'_>) -> Outcome<'a> {
+    pub fn lookup(self, key: &Key<'_>, asker: Asker<'_>) -> Outcome<'a> {
         let scope = &key.scope;
-        if let Subject::Addr(addresses) = key.subject {
-            return Outcome::Addr(addresses);
+        match key.subject {
+            Subject::Addr(addresses) => return Ok(Hit::Addr(addresses)),
+            // What looks like a datacenter may be a peer here.
+            Subject::Virtual(_) => return Err(Gap::NeedsRelay),
+            _ => {}
         }
-        let is_dns_only = scope.get(Qualifier::SamenessGroup).is_some() || scope.get(Qualifier::Port).is_some();
-        let Some(reach) = self.reach(scope) else {
-            return self.miss(Miss::Datacenter);
-        };
+        let no_datacenter = || self.miss(Miss::Datacenter, Area::Everywhere, Claim::Nothing);
+        let reach = self.reach(scope).ok_or_else(no_datacenter)?;
+        let has_sameness_group = scope.get(Qualifier::SamenessGroup).is_some();
         match &key.subject {
-            Subject::Virtual(_) => Outcome::NeedsRelay,
-            Subject::Instances { .. } | Subject::Node(_) if is_dns_only => Outcome::NeedsRelay,
-            Subject::Instances { group, name, tags, .. } => self.instances(reach, scope, *group, name, tags, filter),
-            Subject::Node(name) => self.node(reach, scope, name),
-            Subject::Datacenters(Some(name)) if self.snapshot.datacenter(Some(name)).is_none() => {
-                self.miss(Miss::Datacenter)
+            Subject::Instances { .. } | Subject::Node(_) if has_sameness_group => Err(Gap::NeedsRelay),
+            Subject::Node(_) if scope.get(Qualifier::Port).is_some() => Err(Gap::NeedsRelay),
+            Subject::Instances { group, name, tags, .. } => {
+                let wanted = match group {
+                    Group::Service => Wanted::Service,
+                    Group::Query => Wanted::Query,
+                    Group::Connect => Wanted::Connect,
+                    Group::Ingress => Wanted::Ingress,
+                };
+                self.instances(reach, Question { scope, wanted, name, tags, asker }).map(Hit::Instances)
             }
-            _ if !self.may_have_namespace(reach, scope) => self.miss(Miss::Namespace),
-            _ => Outcome::Folder(reach),
+            Subject::Node(name) => self.node(reach, scope, name).map(Hit::Node),
+            Subject::Datacenters(Some(name)) if self.snapshot.datacenter(Some(name)).is_none() => Err(no_datacenter()),
+            _ if !self.may_have_namespace(reach, scope) => {
+                Err(self.miss(Miss::Namespace, Area::In(reach), Claim::Nothing))
+            }
+            _ => Ok(Hit::Folder(reach)),
         }
     }
 
@@ -90,60 +116,55 @@ impl<'a> View<'a> {
     }
 
     fn may_have_namespace(self, reach: Reach<'a>, scope: &Scope<'_>) -> bool {
-        self.snapshot.supplier.1 == Supplies::Namespaces
-            || reach.datacenters(self.snapshot).any(|datacenter| datacenter.has_namespace(scope.namespace()))
+        let mut datacenters = reach.datacenters(self.snapshot);
+        datacenters.any(|one| one.supplies() == Supplies::Namespaces || one.has_namespace(scope.namespace()))
     }
 
-    fn node(self, reach: Reach<'a>, scope: &Scope<'_>, name: &str) -> Outcome<'a> {
+    fn node(self, reach: Reach<'a>, scope: &Scope<'_>, name: &str) -> Outcome<'a, FoundNode<'a>> {
         let Reach::One(datacenter) = reach else {
-            return Outcome::Unknown(Miss::Node);
+            return Err(Gap::Unknown(Miss::Node, Certainty::Sure));
         };
-        let found = |node, stale| Outcome::Node(FoundNode::new(self.snapshot, datacenter, node, stale));
+        let found = |node, certainty| Ok(FoundNode::new(self.snapshot, datacenter, node, certainty));
+        let miss = || Err(self.miss(Miss::Node, Area::In(reach), Claim::Nothing));
         if let Some(node) = datacenter.nodes.get(name).filter(|_| is_mirrorable(scope)) {
-            return found(node, !self.snapshot.stale.is_empty() || datacenter.coverage == Coverage::Stale);
+            return found(node, certainty(self.snapshot, Area::In(reach), Claim::Exists)?);
         }
-        let Some(demand) = self.demand(datacenter, scope, Wanted::Node, name) else {
-            return self.miss(Miss::Node);
-        };
+        let Some(demand) = self.demand(datacenter, scope, Wanted::Node, name) else { return miss() };
         match self.fetched.get(&demand) {
-            None => Outcome::NeedsFetch(vec![demand]),
-            Some(Fetch::Node { node, stale }) => found(node, *stale),
-            Some(Fetch::Failed(cause)) => Outcome::CannotTell(Doubt::Fetch(cause)),
-            Some(_) => self.miss(Miss::Node),
+            None => Err(Gap::NeedsFetch(vec![demand])),
+            Some(Fetch::Node { node, certainty }) => found(node, *certainty),
+            Some(Fetch::Failed(cause)) => Err(Doubt::Fetch(cause).into()),
+            Some(Fetch::Absent | Fetch::Instances { .. }) => miss(),
         }
     }
 
-    /// What to fetch for this name, if the mirror does not hold all of it and a source can.
+    /// What to fetch for this name, if the mirror does not hold all of it.
     fn demand(self, datacenter: &Datacenter, scope: &Scope<'_>, wanted: Wanted, name: &str) -> Option<Demand> {
-        let namespace = Some(scope.namespace()).filter(|name| *name != DEFAULT_NAMESPACE && wanted != Wanted::Node);
-        let partition = partition(scope);
-        let peer = scope.get(Qualifier::Peer);
-        let is_unmirrored = !matches!(wanted, Wanted::Service | Wanted::Node)
-            || datacenter.coverage == Coverage::OnDemand
-            || peer.is_some();
-        let needs = match (namespace.or(partition), is_unmirrored) {
-            (Some(_), _) => Supplies::Namespaces,
-            (None, true) => Supplies::Names,
-            (None, false) => return None,
+        let (namespace, partition) = tenancy(datacenter, scope);
+        let (namespace, peer) = (namespace.filter(|_| wanted != Wanted::Node), scope.get(Qualifier::Peer));
+        let is_fetched = if namespace.or(partition).is_some() {
+            datacenter.supplies() == Supplies::Namespaces
+        } else if !matches!(wanted, Wanted::Service | Wanted::Node) || peer.is_some() {
+            datacenter.supplies() >= Supplies::Names
+        } else {
+            // Even if no source can fetch from it: its names then fail, and do not pass for absent.
+            datacenter.coverage == Coverage::OnDemand
         };
-        // The source's own datacenter is mirrored, even where the settings give it another name.
-        let is_own = datacenter.coverage != Coverage::OnDemand && self.snapshot.is_local(datacenter.name.as_deref());
-        (self.snapshot.supplier.1 >= needs).then(|| Demand {
+        is_fetched.then(|| Demand {
             wanted,
             name: name.into(),
-            datacenter: datacenter.name.clone().filter(|_| !is_own),
+            datacenter: datacenter.name.clone().filter(|_| !datacenter.is_local),
             namespace: namespace.map(Text::from),
             partition: partition.map(Text::from),
             peer: peer.map(Text::from),
         })
     }
 
-    /// A miss counts only if every source has had its say.
-    fn miss(self, miss: Miss) -> Outcome<'a> {
-        if self.snapshot.unavailable.is_empty() {
-            Outcome::Unknown(miss)
-        } else {
-            Outcome::CannotTell(Doubt::Sources(self.snapshot))
+    /// Something is absent only if every source that could hold it has been heard.
+    fn miss(self, miss: Miss, area: Area<'_>, claim: Claim<'_>) -> Gap<'a> {
+        match certainty(self.snapshot, area, claim) {
+            Ok(certainty) => Gap::Unknown(miss, certainty),
+            Err(doubt) => Gap::CannotTell(doubt),
         }
     }
 }
@@ -158,11 +179,16 @@ impl<'a> Reach<'a> {
     }
 }
 
-fn partition<'s>(scope: &'s Scope<'_>) -> Option<&'s str> {
-    scope.get(Qualifier::Partition).filter(|name| *name != DEFAULT_PARTITION)
+/// The namespace and partition that a key names, unless they are the ones that a source gives unasked.
+fn tenancy<'s>(datacenter: &Datacenter, scope: &'s Scope<'_>) -> (Option<&'s str>, Option<&'s str>) {
+    let (namespace, partition) = (scope.get(Qualifier::Namespace), scope.get(Qualifier::Partition));
+    (
+        namespace.filter(|name| *name != DEFAULT_NAMESPACE || datacenter.has_other_default_namespace),
+        partition.filter(|name| *name != DEFAULT_PARTITION || datacenter.has_other_default_partition),
+    )
 }
 
 /// Peers and other partitions are never mirrored.
 fn is_mirrorable(scope: &Scope<'_>) -> bool {
-    scope.get(Qualifier::Peer).is_none() && partition(scope).is_none()
+    scope.get(Qualifier::Peer).is_none() && scope.get(Qualifier::Partition).is_none_or(|name| name == DEFAULT_PARTITION)
 }

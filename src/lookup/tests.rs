@@ -1,21 +1,25 @@
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::fixture::{at, catalog, contents, layout};
 use super::*;
-use crate::catalog::{Check, Contents, Instance, Node, Status, Supply, Topology, Update};
+use crate::catalog::{
+    Check, Contents, Details, Extent, Instance, NamedPort, Node, PartName, ServiceId, ServiceKind, Status, Supply,
+    Topology, Update,
+};
 
 /// The served addresses, or the kind of outcome.
 fn outcome(view: View<'_>, path: &str) -> String {
-    match view.lookup(&Key::from_path(&format!("/_consul/{path}")).unwrap(), Filter::default()) {
-        Outcome::Found(found) => {
+    match view.lookup(&Key::from_path(&format!("/_consul/{path}")).unwrap(), Asker::default()) {
+        Ok(Hit::Instances(found)) if found.is_empty() => "empty".into(),
+        Ok(Hit::Instances(found)) => {
             found.served().iter().map(|one| one.address().unwrap().to_string()).collect::<Vec<_>>().join(" ")
         }
-        Outcome::Empty(_) => "empty".into(),
-        Outcome::Unknown(_) => "unknown".into(),
-        Outcome::CannotTell(_) => "cannot tell".into(),
-        Outcome::NeedsFetch(demands) => format!("fetch {}", demands[0].datacenter.as_deref().unwrap_or("locally")),
-        Outcome::NeedsRelay => "relay".into(),
-        Outcome::Node(_) | Outcome::Addr(_) | Outcome::Folder(_) => "other".into(),
+        Err(Gap::Unknown(..)) => "unknown".into(),
+        Err(Gap::CannotTell(_)) => "cannot tell".into(),
+        Err(Gap::NeedsFetch(demands)) => format!("fetch {}", demands[0].datacenter.as_deref().unwrap_or("locally")),
+        Err(Gap::NeedsRelay) => "relay".into(),
+        Ok(_) | Err(Gap::NotListable) => "other".into(),
     }
 }
 
@@ -112,8 +116,13 @@ async fn names_beyond_the_mirror_are_fetched_and_a_failed_fetch_is_never_empty()
         partition: None,
         peer: None,
     };
-    let remote = Prepared::fetched(&snapshot, &demand("dc3"), &Supply::Instances(vec![Arc::new(web(3))]), None);
-    let found = Fetch::Instances { service: Arc::new(remote.unwrap()), stale: false };
+    let remote = Judged::fetched(
+        &snapshot,
+        &demand("dc3"),
+        (Default::default(), &Supply::Instances(vec![Arc::new(web(3))])),
+        None,
+    );
+    let found = Fetch::Instances { service: Arc::new(remote.unwrap()), certainty: Certainty::Sure };
     for (in_dc3, expected) in [(Fetch::Absent, "cannot tell"), (found, "10.0.0.3")] {
         let mut fetched = Fetched::default();
         fetched.extend([(demand("dc2"), Fetch::Failed("link down".into())), (demand("dc3"), in_dc3)]);
@@ -152,4 +161,98 @@ async fn kept_combinations_stay_apart_and_follow_every_datacenter() {
             assert_eq!(outcome(View::new(&snapshot), &format!("service/web/any/t{last}")), format!("10.0.0.{last}"));
         }
     }
+}
+
+/// What the paths give when `stale` has been stale for 400 s, beside `live`.
+async fn beside_stale<const N: usize>(stale: Vec<Instance>, live: Vec<Instance>, paths: [&str; N]) -> [String; N] {
+    let catalog = Catalog::start(layout(&["stale", "live"], ""));
+    catalog.sink("stale").publish([Update::Restore(contents(None, stale), Duration::from_secs(400))]).await;
+    catalog.sink("live").publish([Update::Reset(contents(None, live))]).await;
+    paths.map(|path| outcome(View::new(&catalog.snapshot()), path))
+}
+
+#[tokio::test]
+async fn stale_instances_yield_within_one_selection_to_as_many_passing_ones() {
+    let (primary, replica) = (web(1).tagged(&["primary"]), web(2).tagged(&["replica"]));
+    let paths = ["service/web/primary", "service/web/replica", "service/web"];
+    assert_eq!(beside_stale(vec![primary], vec![replica], paths).await, ["10.0.0.1", "10.0.0.2", "10.0.0.2"]);
+
+    let plain = async |stale, live| beside_stale(stale, live, ["service/web"]).await;
+    assert_eq!(plain(vec![web(1), web(2), web(3)], vec![web(4)]).await, ["10.0.0.1 10.0.0.2 10.0.0.3 10.0.0.4"]);
+    assert_eq!(plain(vec![web(1)], vec![web(2).checked("c", Status::Warning)]).await, ["10.0.0.1 10.0.0.2"]);
+    assert_eq!(plain(vec![web(1), web(2).checked("c", Status::Critical)], vec![web(3)]).await, ["10.0.0.3"]);
+}
+
+#[tokio::test]
+async fn a_live_duplicate_decides_health_but_does_not_take_away_a_stale_tag() {
+    let primary = || vec![web(1).tagged(&["primary"])];
+    assert_eq!(beside_stale(primary(), vec![web(1)], ["service/web/primary"]).await, ["10.0.0.1"]);
+    let failing = vec![web(1).checked("c", Status::Critical)];
+    assert_eq!(beside_stale(primary(), failing, ["service/web/primary"]).await, ["empty"]);
+}
+
+#[tokio::test]
+async fn failover_outlives_the_last_instance_until_another_comes() {
+    let mut both = contents(None, [web(1).tagged(&["keyway-failover=dc2"])]);
+    both.services.extend(contents(Some("dc2"), [web(2)]).services);
+    let (catalog, id) = (catalog("", []).await, ServiceId::new(None, "default", "web"));
+    for (update, expected) in [
+        (Update::Reset(both), "10.0.0.1"),
+        (Update::Remove(id.clone()), "10.0.0.2"),
+        (Update::Reset(contents(Some("dc2"), [web(2)])), "10.0.0.2"),
+        (Update::Upsert(id.clone(), Arc::new(vec![Arc::new(web(3))].into())), "10.0.0.3"),
+        (Update::Remove(id.clone()), "unknown"),
+    ] {
+        catalog.sink("main").publish([update]).await;
+        assert_eq!(outcome(View::new(&catalog.snapshot()), "service/web"), expected);
+    }
+}
+
+#[tokio::test]
+async fn a_service_that_is_set_aside_fails_alone() {
+    let catalog = catalog("", [web(1)]).await;
+    let part = PartName::own(Extent::Service(ServiceId::new(None, "default", "huge")));
+    catalog.sink("main").publish([Update::InPart(part, vec![Update::Fault("too large".into())])]).await;
+    let paths = ["service/huge", "service/other", "service/web", "service/web/v2", "node/n9"];
+    let outcomes = paths.map(|path| outcome(View::new(&catalog.snapshot()), path));
+    assert_eq!(outcomes, ["cannot tell", "unknown", "10.0.0.1", "empty", "unknown"]);
+}
+
+#[tokio::test]
+async fn only_an_authoritys_mirror_beats_a_listing() {
+    let source = |own: &str, supplies, other: &str, last| {
+        let datacenters =
+            (supplies != Supplies::Nothing).then(|| (other.into(), Coverage::OnDemand)).into_iter().collect();
+        let topology =
+            Arc::new(Topology { datacenter: Some(own.into()), datacenters, supplies, ..Topology::default() });
+        Update::Reset(Contents { topology, ..contents(Some(own), [web(last)]) })
+    };
+    for (second, expected) in [(Supplies::Names, "10.0.0.2"), (Supplies::Nothing, "fetch dc2")] {
+        let catalog = Catalog::start(layout(&["first", "second"], ""));
+        catalog.sink("first").publish([source("dc1", Supplies::Names, "dc2", 1)]).await;
+        catalog.sink("second").publish([source("dc2", second, "dc1", 2)]).await;
+        let outcomes = ["service/web", "dc2/service/web"].map(|path| outcome(View::new(&catalog.snapshot()), path));
+        assert_eq!(outcomes, ["10.0.0.1", expected]);
+    }
+}
+
+#[tokio::test]
+async fn mesh_names_and_named_ports_come_from_the_mirror() {
+    let with = |instance, details: Details| Instance { details: details.boxed(), ..instance };
+    let ports = vec![NamedPort { name: "Admin".into(), port: 9000 }];
+    let proxy = ServiceKind::ConnectProxy { destination: "Web".into() };
+    let instances = [
+        with(web(1), Details { ports, ..Details::default() }),
+        with(web(2), Details { kind: ServiceKind::ConnectNative, ..Details::default() }),
+        with(at("sidecar", "10.0.0.3", 21000), Details { kind: proxy, ..Details::default() }),
+    ];
+    let snapshot = catalog("", instances).await.snapshot();
+    let paths =
+        ["connect/web", "connect/sidecar", "port/admin/service/web", "port/no/service/web", "port/a/service/sidecar"];
+    let outcomes = paths.map(|path| outcome(View::new(&snapshot), path));
+    assert_eq!(outcomes, ["10.0.0.2 10.0.0.3", "unknown", "10.0.0.1", "empty", "relay"]);
+
+    let key = Key::from_path("/_consul/port/admin/service/web").unwrap();
+    let Ok(Hit::Instances(found)) = View::new(&snapshot).lookup(&key, Asker::default()) else { panic!() };
+    assert_eq!(found.served()[0].port, 9000);
 }

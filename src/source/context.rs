@@ -8,14 +8,16 @@ use async_trait::async_trait;
 use futures_util::future::BoxFuture;
 
 use super::Fault;
-use crate::catalog::{Contents, Sink, Supplier, Text, Update};
+use crate::catalog::{Contents, KeywayId, PartName, Saved, Sink, Supplier, Text, Update};
 
 #[derive(Clone)]
 pub struct Context {
     pub sink: Sink,
     pub stats: Arc<Stats>,
     /// What the catalog already holds for this source, from the state file or before a reload.
-    pub held: Option<Contents>,
+    /// It must drop the parts among these that it no longer has.
+    pub held: Vec<Saved>,
+    pub keyway: KeywayId,
     pub host: Host,
     /// Resolves a source's own host name, even where keyway is the host's resolver.
     pub resolver: Arc<dyn Resolver>,
@@ -48,18 +50,33 @@ pub trait Resolver: Send + Sync {
 }
 
 impl Context {
+    /// What is held of the main part, if it has ever synced.
+    pub fn held_main(&self) -> Option<&Contents> {
+        self.held.iter().find(|saved| saved.part == PartName::MAIN && saved.has_synced).map(|saved| &saved.contents)
+    }
+
+    /// The same, for a source without other parts. The context then keeps no old data alive.
+    pub fn take_held_main(&mut self) -> Option<Contents> {
+        let main = self.held_main().cloned();
+        self.held = Vec::new();
+        main
+    }
+
     /// Marks the source stale, or failed if it has no data. The state's change is what gets logged.
     pub async fn report(&self, fault: &Fault) {
         self.stats.errors.fetch_add(1, Ordering::Relaxed);
         self.sink.send([Update::Fault(fault.to_string())]).await;
     }
 
-    /// Counts a malformed entry that was left out. Logs ever more rarely, as it may recur on every read.
+    /// Counts a malformed entry that was left out, and names it in `/status`. Logs ever more rarely, as it may recur on every read.
     pub fn skipped(&self, entry: impl std::fmt::Display) {
         let count = self.stats.skipped.fetch_add(1, Ordering::Relaxed) + 1;
+        let entry = entry.to_string();
         if count <= 10 || count.is_power_of_two() {
-            tracing::warn!(source = self.sink.source(), count, entry = entry.to_string(), "skipped a malformed entry");
+            tracing::warn!(source = self.sink.source(), count, entry, "skipped a malformed entry");
         }
+        let about = entry[..entry.floor_char_boundary(200)].into();
+        self.sink.try_send(Update::Warning { about, text: Some(format!("skipped {entry}")) });
     }
 }
 

@@ -2,14 +2,18 @@
 
 use std::time::Duration;
 
+use compact_str::format_compact;
 use serde::{Deserialize, Serialize};
 
 use super::{Built, Context};
-use crate::catalog::{SourceSpec, Text};
+use crate::catalog::{ClusterZone, Identity, SourceSpec, Text};
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Settings {
     pub name: Text,
+    /// Whether the operator gave the name, and not the source's type and position.
+    #[serde(skip)]
+    pub is_named: bool,
     #[serde(flatten)]
     pub kind: Kind,
     pub max_stale: MaxStale,
@@ -36,16 +40,18 @@ pub struct MaxStale(pub Option<Duration>);
 
 impl Settings {
     pub fn spec(&self) -> SourceSpec {
-        let (names_datacenter, is_cluster) = match self.kind {
-            Kind::Consul(_) | Kind::Feed(_) => (true, false),
+        let (names_datacenter, cluster) = match self.kind {
+            Kind::Consul(_) => (true, ClusterZone::No),
+            Kind::Feed(_) => (true, ClusterZone::Perhaps),
             #[cfg(feature = "nomad")]
-            Kind::Nomad(_) => (true, false),
+            Kind::Nomad(_) => (true, ClusterZone::No),
             #[cfg(feature = "kubernetes")]
-            Kind::Kubernetes(_) => (false, true),
-            Kind::File(_) => (false, false),
+            Kind::Kubernetes(_) => (false, ClusterZone::Yes),
+            Kind::File(_) => (false, ClusterZone::No),
         };
-        let (name, required, max_stale) = (self.name.clone(), self.required, self.max_stale.0);
-        SourceSpec { name, required, max_stale, names_datacenter, is_cluster }
+        let reads = if self.is_named { Vec::new() } else { self.kind.reads() };
+        let identity = Identity { name: self.name.clone(), reads };
+        SourceSpec { identity, required: self.required, max_stale: self.max_stale.0, names_datacenter, cluster }
     }
 }
 
@@ -68,6 +74,24 @@ impl Kind {
     /// Reads the files that the source needs, but contacts nothing.
     pub fn build(&self, context: Context) -> anyhow::Result<Built> {
         for_any_kind!(self, settings => settings.build(context))
+    }
+
+    /// Each place that it reads, with whatever narrows what it takes from there.
+    fn reads(&self) -> Vec<Text> {
+        let each = |addresses: &[super::Origin], narrowed: &dyn std::fmt::Debug| {
+            addresses.iter().map(|address| format_compact!("{address} {narrowed:?}")).collect()
+        };
+        match self {
+            Self::Consul(own) => each(&own.remote.addresses, &(&own.namespace, &own.partition)),
+            #[cfg(feature = "nomad")]
+            Self::Nomad(own) => each(&own.remote.addresses, &own.region),
+            #[cfg(feature = "kubernetes")]
+            Self::Kubernetes(own) => {
+                vec![format_compact!("{:?} {:?} {:?}", own.kubeconfig, own.context, own.namespaces)]
+            }
+            Self::File(own) => own.paths.iter().map(|path| format_compact!("{}", path.display())).collect(),
+            Self::Feed(own) => each(&own.remote.addresses, &own.services.patterns().collect::<Vec<_>>()),
+        }
     }
 
     /// What it mirrors, for the start-up text.

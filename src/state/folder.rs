@@ -9,7 +9,7 @@ use anyhow::{Context, bail};
 use nix::errno::Errno;
 use nix::unistd::{AccessFlags, access};
 
-use super::Saved;
+use super::Stored;
 use super::read::{Flaw, Reading, read};
 
 pub const FILE_NAME: &str = "catalog.state";
@@ -47,7 +47,7 @@ pub fn claim(folder: &Path) -> anyhow::Result<Option<File>> {
 }
 
 /// Fails only if a file that cannot be used cannot be moved out of harm's way either.
-pub fn load(folder: &Path) -> anyhow::Result<Vec<Saved>> {
+pub fn load(folder: &Path) -> anyhow::Result<Vec<Stored>> {
     let path = folder.join(FILE_NAME);
     let Reading { sources, flaw } = match fs::metadata(&path) {
         Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Vec::new()),

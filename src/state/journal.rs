@@ -5,9 +5,11 @@ use std::io::{self, BufWriter};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
-use super::Saved;
+use super::Stored;
 use super::folder::{self, BUFFER, FILE_NAME};
 use super::write::Encoder;
+use crate::catalog::Changed;
+use crate::problems::{Reporter, Topic};
 
 /// Changes may add half the size of the whole catalog, or this much, before the file is replaced.
 const LEAST_ROOM: u64 = 256 * 1024;
@@ -17,6 +19,7 @@ pub struct Journal {
     open: Option<Open>,
     /// Why the last save failed, so that a lasting cause is logged once.
     failure: Option<String>,
+    problem: Reporter,
 }
 
 struct Open {
@@ -27,21 +30,22 @@ struct Open {
 
 impl Journal {
     pub fn new(folder: PathBuf) -> Self {
-        Self { folder, open: None, failure: None }
+        Self { problem: Reporter::new(Topic::State, folder.display()), folder, open: None, failure: None }
     }
 
     pub fn is_failing(&self) -> bool {
         self.failure.is_some()
     }
 
-    /// Blocks. A failure is logged, and leaves the last save in place.
-    pub fn save(&mut self, sources: Vec<Saved>) {
+    /// Blocks. A failure is logged, and leaves the last save in place. `changed` is since the last call.
+    pub fn save(&mut self, sources: Vec<Stored>, changed: Option<&Changed>) {
         // A start with the wrong settings should not cost the data of the right ones.
         if sources.is_empty() {
+            self.open = None;
             return;
         }
         let path = self.folder.join(FILE_NAME);
-        let appended = self.open.take().filter(|open| open.is_at(&path)).map(|open| open.append(&sources));
+        let appended = self.open.take().filter(|open| open.is_at(&path)).map(|open| open.append(&sources, changed));
         let saved = match appended {
             Some(Ok(open)) if open.encoder.length <= open.limit => Ok(open),
             _ => self.replace(&path, &sources),
@@ -51,14 +55,18 @@ impl Journal {
         match &failure {
             _ if failure == self.failure => {}
             Some(error) => {
-                tracing::warn!(%file, error, "cannot save the state file; answers go on, and so do attempts")
+                tracing::warn!(%file, error, "cannot save the state file; answers go on, and so do attempts");
+                self.problem.report(format!("cannot save the state file: {error}"));
             }
-            None => tracing::info!(%file, "the state file is being saved again"),
+            None => {
+                tracing::info!(%file, "the state file is being saved again");
+                self.problem.clear();
+            }
         }
         (self.open, self.failure) = (saved.ok(), failure);
     }
 
-    fn replace(&self, path: &Path, sources: &[Saved]) -> io::Result<Open> {
+    fn replace(&self, path: &Path, sources: &[Stored]) -> io::Result<Open> {
         let temporary = path.with_added_extension("new");
         let write = || {
             folder::create(&self.folder)?;
@@ -66,7 +74,7 @@ impl Journal {
             fs::remove_file(&temporary).ok();
             let file = OpenOptions::new().write(true).create_new(true).mode(0o600).open(&temporary)?;
             let mut encoder = Encoder::new(BufWriter::with_capacity(BUFFER, file))?;
-            encoder.commit(sources)?;
+            encoder.commit(sources, None)?;
             encoder.output.get_ref().sync_all()?;
             fs::rename(&temporary, path)?;
             File::open(&self.folder)?.sync_all()?;
@@ -85,11 +93,15 @@ impl Open {
         (there.dev(), there.ino(), there.len()) == (ours.dev(), ours.ino(), self.encoder.length)
     }
 
-    fn append(mut self, sources: &[Saved]) -> io::Result<Self> {
+    fn append(mut self, sources: &[Stored], changed: Option<&Changed>) -> io::Result<Self> {
         let committed = self.encoder.length;
         // Losing a time alone only makes the data look older, so that is not worth a flush to disk.
         let sync = |has_changed, file: &File| if has_changed { file.sync_data() } else { Ok(()) };
-        match self.encoder.commit(sources).and_then(|has_changed| sync(has_changed, self.encoder.output.get_ref())) {
+        match self
+            .encoder
+            .commit(sources, changed)
+            .and_then(|has_changed| sync(has_changed, self.encoder.output.get_ref()))
+        {
             Ok(()) => Ok(self),
             Err(error) => {
                 let (file, _unwritten) = self.encoder.output.into_parts();

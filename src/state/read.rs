@@ -4,15 +4,15 @@ use std::io::{self, BufRead, Read};
 use std::sync::Arc;
 use std::time::{Duration, UNIX_EPOCH};
 
-use super::Saved;
+use super::Stored;
 use super::format::{MAGIC, MAX_FILE, MAX_LINE, NodeNumber, Record, VERSION};
-use crate::catalog::{Contents, Node, SourceId};
+use crate::catalog::{Contents, Identity, Node, NodeId, Source, SourceId};
 
 const MAX_HEADER: u64 = 64;
 
 pub struct Reading {
     /// As of the last good commit; `None` if there is none.
-    pub sources: Option<Vec<Saved>>,
+    pub sources: Option<Vec<Stored>>,
     /// Why the rest of the file cannot be used.
     pub flaw: Option<Flaw>,
 }
@@ -21,7 +21,7 @@ pub struct Reading {
 pub enum Flaw {
     #[error("it is not a keyway state file")]
     Foreign,
-    #[error("it has format version {0}, and this release reads version {VERSION}")]
+    #[error("it has format version {0}, and this release reads up to version {VERSION}")]
     Newer(u64),
     #[error("it is cut short")]
     Torn,
@@ -38,8 +38,8 @@ pub enum Flaw {
 #[derive(Default)]
 struct Decoder {
     nodes: Vec<Arc<Node>>,
-    committed: Option<Vec<Saved>>,
-    pending: Vec<Saved>,
+    committed: Option<Vec<Stored>>,
+    pending: Vec<Stored>,
 }
 
 pub fn read(input: impl BufRead) -> Reading {
@@ -80,30 +80,46 @@ impl Decoder {
     /// `None` if the record makes no sense here.
     fn apply(&mut self, record: Record) -> Option<()> {
         let node = |number: NodeNumber| self.nodes.get(number.0).cloned();
-        let contents = self.pending.last_mut().map(|source| &mut source.contents);
+        let current = self.pending.last_mut();
         match record {
-            Record::Source { name, current_at } => {
-                let before = self.committed.iter().flatten().find(|source| source.name == name);
-                let contents = before.map_or_else(Contents::default, |source| source.contents.clone());
+            Record::Source { name, reads, part, current_at, never_synced } => {
+                let (source, part) = (Identity { name, reads }, part.into());
+                let before = self.committed.iter().flatten().find(|stored| stored.is(&source, &part));
+                let contents = before.map_or_else(Contents::default, |stored| stored.contents.clone());
+                let lacks = before.and_then(|stored| stored.lacks.clone());
                 let current_at = UNIX_EPOCH.checked_add(Duration::from_millis(current_at))?;
-                self.pending.push(Saved { name, current_at, contents });
-                return (self.pending.len() <= SourceId::LIMIT).then_some(());
+                self.pending.push(Stored { source, part, current_at, has_synced: !never_synced, contents, lacks });
+                return (self.pending.len() <= SourceId::LIMIT * Source::MAX_PARTS).then_some(());
             }
-            Record::Topology(topology) => contents?.topology = topology,
-            Record::Node(node) => self.nodes.push(node),
-            Record::Nodes { datacenter, nodes: Some(nodes) } => {
-                contents?.nodes.insert(datacenter, nodes.into_iter().map(node).collect::<Option<_>>()?);
+            Record::Topology(topology) => {
+                let current = current?;
+                current.lacks.clone_from(&topology.incomplete);
+                current.contents.topology = Arc::new(topology.into());
             }
-            Record::Nodes { datacenter, nodes: None } => drop(contents?.nodes.remove(&datacenter)),
-            Record::Service { id, nodes, mut registration } => {
-                let mut nodes = nodes.into_iter();
-                for instance in &mut registration.instances {
-                    Arc::make_mut(instance).node = node(nodes.next()?)?;
+            Record::Node(node) => self.nodes.push(Arc::new(node.into())),
+            Record::Listed { datacenter, name, node: Some(number) } => {
+                current?.contents.nodes.insert(NodeId { datacenter, name }, node(number)?);
+            }
+            Record::Listed { datacenter, name, node: None } => {
+                drop(current?.contents.nodes.remove(&NodeId { datacenter, name }))
+            }
+            Record::Nodes { datacenter, nodes } => {
+                let contents = &mut current?.contents;
+                contents.nodes.retain(|id, _| id.datacenter != datacenter);
+                // Of two nodes with one name, the first was served.
+                for number in nodes.into_iter().flatten().rev() {
+                    contents.add_node(datacenter.as_deref(), node(number)?);
                 }
-                registration.instances.shrink_to_fit();
-                contents?.services.insert(id, Arc::new(registration));
             }
-            Record::Remove(id) => drop(contents?.services.remove(&id)),
+            Record::Service { id, nodes, mut registration } => {
+                let written = std::mem::take(&mut registration.instances);
+                let mut instances = Vec::with_capacity(written.len());
+                for (position, instance) in written.into_iter().enumerate() {
+                    instances.push(instance.into_model(node(*nodes.get(position)?)?));
+                }
+                current?.contents.services.insert(id, Arc::new(registration.into_model(instances)));
+            }
+            Record::Remove(id) => drop(current?.contents.services.remove(&id)),
             Record::Commit { .. } => self.committed = Some(std::mem::take(&mut self.pending)),
         }
         Some(())
@@ -113,7 +129,7 @@ impl Decoder {
 fn check_header(line: &[u8]) -> Result<(), Flaw> {
     let version = || std::str::from_utf8(line).ok()?.strip_prefix(MAGIC)?.trim_end().parse().ok();
     match version() {
-        Some(VERSION) => Ok(()),
+        Some(1..=VERSION) => Ok(()),
         Some(version) if version > VERSION => Err(Flaw::Newer(version)),
         _ if MAGIC.as_bytes().starts_with(line) => Err(Flaw::Torn),
         _ => Err(Flaw::Foreign),

@@ -5,11 +5,12 @@ use std::io::{self, Write};
 use std::sync::Arc;
 use std::time::UNIX_EPOCH;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
-use super::Saved;
+use super::Stored;
 use super::format::{MAGIC, MAX_FILE, MAX_LINE, NodeNumber, Record, VERSION};
-use crate::catalog::{Contents, Instance, Map, Node, Registration, ServiceId};
+use crate::catalog::{Changed, Contents, Map, Node, NodeId, Registration, ServiceId, Topology};
+use crate::format;
 
 /// Writes one file, and remembers what is in it so that it can add only what changed.
 pub struct Encoder<W> {
@@ -18,7 +19,7 @@ pub struct Encoder<W> {
     pub length: u64,
     checksum: crc32fast::Hasher,
     numbers: HashMap<Arc<Node>, NodeNumber>,
-    committed: Vec<Saved>,
+    committed: Vec<Stored>,
 }
 
 impl<W: Write> Encoder<W> {
@@ -29,21 +30,29 @@ impl<W: Write> Encoder<W> {
         Ok(encoder)
     }
 
-    /// Writes what differs from the last commit. Returns whether that was more than times.
-    /// After an error the encoder no longer matches the file.
-    pub fn commit(&mut self, sources: &[Saved]) -> io::Result<bool> {
-        let before = std::mem::replace(&mut self.committed, sources.to_vec());
-        let mut has_changed = !before.iter().map(|old| &old.name).eq(sources.iter().map(|new| &new.name));
-        if !has_changed && before.iter().zip(sources).all(|(old, new)| is_same(old, new)) {
+    /// Writes what differs from the last commit, looking only at what is `changed` if that is known.
+    /// Returns whether that was more than times. After an error the encoder no longer matches the file.
+    pub fn commit(&mut self, parts: &[Stored], changed: Option<&Changed>) -> io::Result<bool> {
+        let before = std::mem::replace(&mut self.committed, parts.to_vec());
+        let is_alike =
+            |(old, new): (&Stored, &Stored)| old.is(&new.source, &new.part) && old.has_synced == new.has_synced;
+        let mut has_changed = before.len() != parts.len() || !before.iter().zip(parts).all(is_alike);
+        if !has_changed && before.iter().zip(parts).all(|(old, new)| is_same(old, new)) {
             return Ok(false);
         }
-        let nothing = Contents::default();
-        for source in sources {
-            let since_epoch = source.current_at.duration_since(UNIX_EPOCH).unwrap_or_default();
-            self.record(&Record::Source { name: source.name.clone(), current_at: since_epoch.as_millis() as u64 })?;
-            let old = before.iter().find(|old| old.name == source.name).map_or(&nothing, |old| &old.contents);
+        for stored in parts {
+            self.record(&Record::Source {
+                name: stored.source.name.clone(),
+                reads: stored.source.reads.clone(),
+                part: stored.part.clone().into(),
+                current_at: stored.current_at.duration_since(UNIX_EPOCH).unwrap_or_default().as_millis() as u64,
+                never_synced: !stored.has_synced,
+            })?;
             let length = self.length;
-            self.differences(old, &source.contents)?;
+            match before.iter().find(|old| old.is(&stored.source, &stored.part)) {
+                Some(old) => self.differences(&old.contents, &stored.contents, changed)?,
+                None => self.differences(&Contents::default(), &stored.contents, None)?,
+            }
             has_changed |= self.length > length;
         }
         self.record(&Record::Commit { crc32: self.checksum.clone().finalize() })?;
@@ -51,31 +60,32 @@ impl<W: Write> Encoder<W> {
         Ok(has_changed)
     }
 
-    fn differences(&mut self, old: &Contents, new: &Contents) -> io::Result<()> {
+    fn differences(&mut self, old: &Contents, new: &Contents, changed: Option<&Changed>) -> io::Result<()> {
         if old.topology != new.topology {
-            self.record(&Record::Topology(Arc::clone(&new.topology)))?;
+            self.record(&Record::Topology(Topology::clone(&new.topology).into()))?;
         }
-        for (datacenter, nodes) in changed(&old.nodes, &new.nodes) {
-            let nodes = nodes.map(|nodes| self.number(nodes.iter())).transpose()?;
-            self.record(&Record::Nodes { datacenter: datacenter.clone(), nodes })?;
+        // A change names the local datacenter, which a source may leave out.
+        let nodes =
+            changed.map(|changed| changed.nodes.iter().flat_map(|id| [id.clone(), id.in_datacenter(None)]).collect());
+        for (NodeId { datacenter, name }, node) in differing(&old.nodes, &new.nodes, nodes) {
+            let node = self.number(node.into_iter())?.pop();
+            self.record(&Record::Listed { datacenter, name, node })?;
         }
-        for (id, registration) in changed(&old.services, &new.services) {
+        let services = changed
+            .map(|changed| changed.services.iter().flat_map(|id| [id.clone(), id.in_datacenter(None)]).collect());
+        for (id, registration) in differing(&old.services, &new.services, services) {
             match registration {
                 Some(registration) => self.service(id, registration)?,
-                None => self.record(&Record::Remove(id.clone()))?,
+                None => self.record(&Record::Remove(id))?,
             }
         }
         Ok(())
     }
 
-    fn service(&mut self, id: &ServiceId, registration: &Registration) -> io::Result<()> {
+    fn service(&mut self, id: ServiceId, registration: &Registration) -> io::Result<()> {
         let nodes = self.number(registration.instances.iter().map(|instance| &instance.node))?;
-        let blank = Arc::new(Node::default());
-        let mut registration = registration.clone();
-        for instance in &mut registration.instances {
-            *instance = Arc::new(Instance { node: Arc::clone(&blank), ..Instance::clone(instance) });
-        }
-        self.record(&Record::Service { id: id.clone(), nodes, registration })
+        let instances = registration.instances.iter().map(format::Instance::without_node);
+        self.record(&Record::Service { id, nodes, registration: format::Registration::new(registration, instances) })
     }
 
     /// Writes those of the nodes that the file does not hold yet.
@@ -85,7 +95,7 @@ impl<W: Write> Encoder<W> {
             if let Some(known) = self.numbers.get(node) {
                 return Ok(*known);
             }
-            self.record(&Record::Node(Arc::clone(node)))?;
+            self.record(&Record::Node((&**node).into()))?;
             self.numbers.insert(Arc::clone(node), next);
             Ok(next)
         };
@@ -109,20 +119,22 @@ impl<W: Write> Encoder<W> {
 }
 
 /// Compares by identity, so it may say no for equal contents.
-fn is_same(old: &Saved, new: &Saved) -> bool {
+fn is_same(old: &Stored, new: &Stored) -> bool {
     let (is_as_old, old, new) = (old.current_at == new.current_at, &old.contents, &new.contents);
     is_as_old && old.services.ptr_eq(&new.services) && old.nodes.ptr_eq(&new.nodes) && old.topology == new.topology
 }
 
-/// The keys that differ, each with its new value if it has one.
-fn changed<'a, K: Hash + Eq, V: ?Sized>(
-    old: &'a Map<K, Arc<V>>,
+/// The keys that differ, each with its new value if it has one. Without `suspects`, any key may.
+fn differing<'a, K: Clone + Hash + Eq, V>(
+    old: &Map<K, Arc<V>>,
     new: &'a Map<K, Arc<V>>,
-) -> Vec<(&'a K, Option<&'a Arc<V>>)> {
+    suspects: Option<HashSet<K>>,
+) -> Vec<(K, Option<&'a Arc<V>>)> {
     if old.ptr_eq(new) {
         return Vec::new();
     }
-    let altered = new.iter().filter(|(key, value)| old.get(*key).is_none_or(|old| !Arc::ptr_eq(old, value)));
-    let removed = old.keys().filter(|key| !new.contains_key(*key));
-    altered.map(|(key, value)| (key, Some(value))).chain(removed.map(|key| (key, None))).collect()
+    let keys = suspects.unwrap_or_else(|| old.keys().chain(new.keys()).cloned().collect());
+    let with_value = keys.into_iter().map(|key| (new.get(&key), key));
+    let altered = with_value.filter(|(value, key)| value.map(Arc::as_ptr) != old.get(key).map(Arc::as_ptr));
+    altered.map(|(value, key)| (key, value)).collect()
 }

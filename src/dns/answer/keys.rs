@@ -1,10 +1,10 @@
 //! Names under our own domains: each is a key, and this renders its lookup's outcome.
 
-use super::{Answering, End, Owner, Pending, Upstream};
-use crate::dns::encode::Section;
+use super::{Answering, End, Owner, Upstream};
+use crate::dns::encode::{Records, Section, WireName};
 use crate::dns::wire::{Code, ExtendedError, Type, flag, seconds};
-use crate::key::{Domain, Key, Labels, NameForm, is_host_name, wire_labels};
-use crate::lookup::{Filter, FoundNode, Outcome, is_parent};
+use crate::key::{Domain, Key, Labels, NameForm};
+use crate::lookup::{Asker, Found, FoundNode, Gap, Hit, is_parent};
 
 impl<'a> Answering<'a, '_> {
     pub(super) fn key(&mut self, owner: Owner<'_>, domain: &Domain, labels: Labels<'_>) -> End<'a> {
@@ -15,40 +15,36 @@ impl<'a> Answering<'a, '_> {
             return self.no_such_name(owner, domain);
         };
         let view = self.inputs.view;
-        let outcome = view.lookup(&key, Filter::default());
-        self.reply.note_stale(match &outcome {
-            Outcome::Found(found) | Outcome::Empty(found) => found.stale,
-            Outcome::Node(found) => found.stale,
-            Outcome::Unknown(_) => !view.snapshot.stale.is_empty(),
-            _ => false,
-        });
-        match outcome {
-            Outcome::Found(_) if form == NameForm::SrvOnly && !self.asked().covers(Type::SRV) => {
-                self.no_data(owner, domain)
+        match view.lookup(&key, Asker::default()) {
+            Ok(Hit::Instances(found)) if !found.is_empty() => self.instances(owner, domain, &found, form),
+            Ok(Hit::Instances(Found { certainty, .. })) | Err(Gap::Unknown(_, certainty)) => {
+                self.reply.note_stale(certainty.is_stale());
+                if is_parent(view, &key) { self.no_data(owner, domain) } else { self.no_such_name(owner, domain) }
             }
-            Outcome::Found(found) if form == NameForm::SrvOnly || self.asked() == Type::SRV => {
-                self.srv(owner, domain, found.records(), seconds(found.policy().ttl))
-            }
-            Outcome::Found(found) => {
-                self.addresses(owner, domain, found.records(), found.policy(), seconds(found.policy().ttl))
-            }
-            Outcome::Node(found) => self.node(owner, domain, &found),
-            Outcome::Addr(addresses) => self.fixed_addresses(owner, domain, addresses),
-            Outcome::Folder(_) => self.no_data(owner, domain),
-            Outcome::Empty(_) | Outcome::Unknown(_) if is_parent(view, &key) => self.no_data(owner, domain),
-            Outcome::Empty(_) | Outcome::Unknown(_) => self.no_such_name(owner, domain),
-            Outcome::CannotTell(doubt) => End::CannotTell(doubt),
-            Outcome::NeedsFetch(demands) => End::Wait(Pending::Fetch(demands)),
-            Outcome::NeedsRelay => self.relay(owner),
+            Ok(Hit::Node(found)) => self.node(owner, domain, &found),
+            Ok(Hit::Addr(addresses)) => self.fixed_addresses(owner, domain, addresses, self.node_ttl()),
+            Ok(Hit::Folder(_)) => self.no_data(owner, domain),
+            Err(gap) => self.gap(owner, domain, gap),
+        }
+    }
+
+    fn instances(&mut self, owner: Owner<'_>, domain: &Domain, found: &Found<'_>, form: NameForm) -> End<'a> {
+        self.reply.note_stale(found.certainty.is_stale());
+        let (records, ttl) = (Records::of_selection(found.selection()), seconds(found.policy().ttl));
+        match form {
+            NameForm::SrvOnly if self.asked().covers(Type::SRV) => self.srv(owner, domain, records, ttl),
+            NameForm::SrvOnly => self.no_data(owner, domain),
+            NameForm::Plain if self.asked() == Type::SRV => self.srv(owner, domain, records, ttl),
+            NameForm::Plain => self.addresses(owner, domain, records, found.policy(), ttl),
         }
     }
 
     fn node(&mut self, owner: Owner<'_>, domain: &Domain, found: &FoundNode<'_>) -> End<'a> {
         let settings = &self.inputs.config.settings;
         let (ttl, asked) = (seconds(settings.node_ttl), self.asked());
-        if let Some(host) = found.host.map(|host| host.trim_end_matches('.')).filter(|host| is_host_name(host)) {
-            let target: smallvec::SmallVec<[u8; 256]> = wire_labels(host).chain([0]).collect();
-            return self.alias(owner, &target, ttl);
+        self.reply.note_stale(found.certainty.is_stale());
+        if let Some(host) = found.host.and_then(WireName::host) {
+            return self.alias(owner, host.wire(), ttl);
         }
         let before = self.reply.len();
         self.reply.addresses(Section::Answer, &[&owner.pointer()], found.addresses, asked, ttl);
@@ -60,7 +56,7 @@ impl<'a> Answering<'a, '_> {
         self.written_since(before, owner, domain)
     }
 
-    fn relay(&mut self, owner: Owner<'_>) -> End<'a> {
+    pub(super) fn relay(&mut self, owner: Owner<'_>) -> End<'a> {
         self.ask_upstream(Upstream::ConsulDns, owner).unwrap_or_else(|| {
             self.reply.set_flag(flag::AUTHORITATIVE, true);
             let remedy = &"only Consul's own DNS can answer this form of name; set [dns] consul_dns to its address";

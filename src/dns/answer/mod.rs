@@ -142,7 +142,9 @@ impl<'a, 'r> Answering<'a, 'r> {
         match self.own_zone(owner.wire, labels) {
             Some((OwnZone::Keys, domain, inner)) => self.key(owner, domain, inner),
             Some((OwnZone::Cluster, domain, inner)) => self.cluster(owner, domain, inner),
-            None => self.reverse(owner, labels).or_else(|| self.reserved(owner)).unwrap_or_else(|| self.forward(owner)),
+            None => {
+                self.beyond_zones(owner, labels).or_else(|| self.reserved(owner)).unwrap_or_else(|| self.forward(owner))
+            }
         }
     }
 
@@ -153,7 +155,7 @@ impl<'a, 'r> Answering<'a, 'r> {
         let snapshot = self.inputs.view.snapshot;
         let rules = &*snapshot.rules;
         let within = |domain: &'a Domain| Some((domain, labels.strip(domain)?));
-        let cluster = rules.cluster_domain.as_ref().filter(|_| !snapshot.cluster_sources.is_empty()).and_then(within);
+        let cluster = rules.cluster_domain.as_ref().filter(|_| snapshot.has_cluster).and_then(within);
         let keyed = rules.domains.iter().filter_map(within).min_by_key(|(_, inner)| inner.len());
         let (zone, (domain, inner)) = match (keyed, cluster) {
             (Some(keyed), Some(cluster)) if cluster.1.len() < keyed.1.len() => (OwnZone::Cluster, cluster),

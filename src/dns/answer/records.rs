@@ -1,28 +1,28 @@
 //! The records of a name that was found, and the SOA of one that was not. Shared by all zones.
 
-use super::{Answering, End, Owner};
+use super::{Answering, End, Owner, Pending};
 use crate::dns::client::Face;
-use crate::dns::encode::{Section, SrvOptions};
+use crate::dns::encode::{Records, Section, SrvOptions};
 use crate::dns::wire::{Code, ExtendedError, Type, flag, seconds};
 use crate::key::{Addresses, Domain, Labels, NameBuffer};
-use crate::lookup::{Located, Policy, Records, is_public};
+use crate::lookup::{Gap, Policy, is_public};
 
 const MAX_ALIASES: u8 = 4;
 const NAME_SERVER: &[u8] = b"\x02ns";
 const MAILBOX: &[u8] = b"\x0ahostmaster";
 
 impl<'a> Answering<'a, '_> {
-    pub(super) fn addresses<T: Located>(
+    pub(super) fn addresses(
         &mut self,
         owner: Owner<'_>,
         domain: &Domain,
-        records: &Records<T>,
+        records: &Records,
         policy: &Policy,
         ttl: u32,
     ) -> End<'a> {
         if records.is_alias() {
             let position = if records.keeps_order { 0 } else { self.rng.usize(..records.best) };
-            return self.alias(owner, records.srv[position].location().target.wire(), ttl);
+            return self.alias(owner, records.srv[position].target.wire(), ttl);
         }
         let before = self.reply.len();
         let mut cap = if policy.max_addresses == 0 { usize::MAX } else { policy.max_addresses.into() };
@@ -36,13 +36,7 @@ impl<'a> Answering<'a, '_> {
         self.written_since(before, owner, domain)
     }
 
-    pub(super) fn srv<T: Located>(
-        &mut self,
-        owner: Owner<'_>,
-        domain: &Domain,
-        records: &Records<T>,
-        ttl: u32,
-    ) -> End<'a> {
+    pub(super) fn srv(&mut self, owner: Owner<'_>, domain: &Domain, records: &Records, ttl: u32) -> End<'a> {
         let before = self.reply.len();
         let options = SrvOptions {
             owner: owner.pointer(),
@@ -55,11 +49,34 @@ impl<'a> Answering<'a, '_> {
         self.written_since(before, owner, domain)
     }
 
-    pub(super) fn fixed_addresses(&mut self, owner: Owner<'_>, domain: &Domain, addresses: Addresses) -> End<'a> {
+    pub(super) fn fixed_addresses(
+        &mut self,
+        owner: Owner<'_>,
+        domain: &Domain,
+        addresses: Addresses,
+        ttl: u32,
+    ) -> End<'a> {
         let before = self.reply.len();
-        let ttl = seconds(self.inputs.config.settings.node_ttl);
         self.reply.addresses(Section::Answer, &[&owner.pointer()], addresses, self.asked(), ttl);
         self.written_since(before, owner, domain)
+    }
+
+    pub(super) fn node_ttl(&self) -> u32 {
+        seconds(self.inputs.config.settings.node_ttl)
+    }
+
+    /// The reply to a lookup that gave nothing.
+    pub(super) fn gap(&mut self, owner: Owner<'_>, domain: &Domain, gap: Gap<'a>) -> End<'a> {
+        match gap {
+            Gap::Unknown(_, certainty) => {
+                self.reply.note_stale(certainty.is_stale());
+                self.no_such_name(owner, domain)
+            }
+            Gap::CannotTell(doubt) => End::CannotTell(doubt),
+            Gap::NeedsFetch(demands) => End::Wait(Pending::Fetch(demands)),
+            Gap::NeedsRelay => self.relay(owner),
+            Gap::NotListable => self.no_data(owner, domain),
+        }
     }
 
     /// A CNAME, then whatever its target has of the type that was asked.
@@ -94,7 +111,7 @@ impl<'a> Answering<'a, '_> {
         let own_addresses: Addresses = local.into_iter().collect();
         if labels.len() == 1 {
             let is_server = labels.as_str() == "ns" && named_servers.is_empty();
-            return is_server.then(|| self.fixed_addresses(owner, domain, own_addresses));
+            return is_server.then(|| self.fixed_addresses(owner, domain, own_addresses, self.node_ttl()));
         }
 
         let (before, asked, apex) = (self.reply.len(), self.asked(), owner.pointer());

@@ -5,10 +5,10 @@ use std::net::{Ipv4Addr, Ipv6Addr};
 use fastrand::Rng;
 use smallvec::{Array, SmallVec};
 
+use super::records::Family;
 use super::reply::{Reply, Section, record_head};
 use crate::dns::wire::Type;
 use crate::key::Addresses;
-use crate::lookup::Family;
 
 /// With `weighted`, this many places are drawn by weight. Clients hardly look further.
 const WEIGHTED_PLACES: usize = 8;

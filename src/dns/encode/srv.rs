@@ -7,10 +7,10 @@ use std::net::{IpAddr, Ipv4Addr};
 use fastrand::Rng;
 use foldhash::HashSet;
 
+use super::records::{Records, SrvRecord, WireName};
 use super::reply::{Reply, Section, record_head};
 use crate::dns::wire::{POINTER_REACH, Type, pointer};
 use crate::key::Addresses;
-use crate::lookup::{Located, Location, Records, Target};
 
 /// Owner, fixed fields, priority, weight and port.
 const BEFORE_TARGET: usize = 18;
@@ -27,20 +27,14 @@ pub struct SrvOptions<'a> {
 }
 
 /// The records that are given: `whole`, then `partial`, which may wrap around its priority.
-struct Chosen<'a, T> {
-    whole: &'a [T],
-    partial: [&'a [T]; 2],
+struct Chosen<'a> {
+    whole: &'a [SrvRecord],
+    partial: [&'a [SrvRecord]; 2],
 }
 
 impl Reply<'_> {
     /// `seen` is scratch space.
-    pub fn srv<T: Located>(
-        &mut self,
-        records: &Records<T>,
-        options: &SrvOptions<'_>,
-        rng: &mut Rng,
-        seen: &mut HashSet<u64>,
-    ) {
+    pub fn srv(&mut self, records: &Records, options: &SrvOptions<'_>, rng: &mut Rng, seen: &mut HashSet<u64>) {
         let chosen = choose(records, options, self.room());
         let count = chosen.whole.len() + chosen.partial[0].len() + chosen.partial[1].len();
         if count < records.srv.len() {
@@ -54,28 +48,28 @@ impl Reply<'_> {
         let given = || runs.iter().flat_map(|run| run.iter());
 
         let start = self.len();
-        given().for_each(|one| self.srv_record(one.location(), options));
+        given().for_each(|one| self.srv_record(one, options));
         self.count(Section::Answer, count);
 
         let mut at = start;
         seen.clear();
-        for location in given().map(T::location) {
-            let is_repeat = records.shares_targets && !is_new(seen, &location.target);
+        for record in given() {
+            let is_repeat = records.shares_targets && !is_new(seen, &record.target);
             if !is_repeat && self.room() >= A_RECORD_LEN {
-                match (at + BEFORE_TARGET, location.addresses) {
+                match (at + BEFORE_TARGET, record.addresses) {
                     (near @ ..POINTER_REACH, Addresses { v4: Some(v4), v6: None }) => {
                         self.bytes.extend_from_slice(&a_record(pointer(near), v4, options.ttl));
                         self.count(Section::Additional, 1);
                     }
-                    (near @ ..POINTER_REACH, _) => self.glue(&[&pointer(near)], location, options.ttl),
-                    _ => self.glue(&[location.target.wire(), options.domain], location, options.ttl),
+                    (near @ ..POINTER_REACH, _) => self.glue(&[&pointer(near)], record, options.ttl),
+                    _ => self.glue(&[record.target.wire(), options.domain], record, options.ttl),
                 }
             }
-            at += record_len(location, options);
+            at += record_len(record, options);
         }
         if options.with_node_meta && records.has_node_meta {
             seen.clear();
-            for (node, meta) in given().filter_map(T::node_meta).filter(|(node, _)| is_new(seen, node)) {
+            for (node, meta) in given().filter_map(SrvRecord::node_meta).filter(|(node, _)| is_new(seen, node)) {
                 if !self.node_meta(Section::Additional, &[node.wire(), options.domain], meta, options.ttl) {
                     break;
                 }
@@ -83,23 +77,23 @@ impl Reply<'_> {
         }
     }
 
-    fn srv_record(&mut self, location: &Location, options: &SrvOptions<'_>) {
+    fn srv_record(&mut self, record: &SrvRecord, options: &SrvOptions<'_>) {
         let mut head = [0; BEFORE_TARGET];
-        let data_len = record_len(location, options) - 12;
+        let data_len = record_len(record, options) - 12;
         head[..12].copy_from_slice(&record_head(options.owner, Type::SRV, options.ttl, data_len));
-        head[12..14].copy_from_slice(&location.priority.to_be_bytes());
-        head[14..16].copy_from_slice(&location.weight.to_be_bytes());
-        head[16..].copy_from_slice(&location.port.to_be_bytes());
+        head[12..14].copy_from_slice(&record.priority.to_be_bytes());
+        head[14..16].copy_from_slice(&record.weight.to_be_bytes());
+        head[16..].copy_from_slice(&record.port.to_be_bytes());
         self.bytes.extend_from_slice(&head);
         // Never compressed: Go and c-ares reject a compressed target.
-        self.bytes.extend_from_slice(location.target.wire());
-        self.bytes.extend_from_slice(suffix(location, options));
+        self.bytes.extend_from_slice(record.target.wire());
+        self.bytes.extend_from_slice(suffix(record, options));
     }
 
     /// Both families or neither, so that a client never takes half for the whole.
-    fn glue(&mut self, owner: &[&[u8]], location: &Location, ttl: u32) {
+    fn glue(&mut self, owner: &[&[u8]], record: &SrvRecord, ttl: u32) {
         let head = owner.iter().map(|piece| piece.len()).sum::<usize>() + 10;
-        let addresses = location.addresses;
+        let addresses = record.addresses;
         if addresses.v4.map_or(0, |_| head + 4) + addresses.v6.map_or(0, |_| head + 16) <= self.room() {
             self.addresses(Section::Additional, owner, addresses, Type::ANY, ttl);
         }
@@ -113,23 +107,23 @@ fn a_record(owner: [u8; 2], address: Ipv4Addr, ttl: u32) -> [u8; A_RECORD_LEN] {
     record
 }
 
-fn suffix<'a>(location: &Location, options: &SrvOptions<'a>) -> &'a [u8] {
-    if matches!(location.target, Target::InZone(_)) { options.domain } else { &[] }
+fn suffix<'a>(record: &SrvRecord, options: &SrvOptions<'a>) -> &'a [u8] {
+    if matches!(record.target, WireName::InZone(_)) { options.domain } else { &[] }
 }
 
-fn record_len(location: &Location, options: &SrvOptions<'_>) -> usize {
-    BEFORE_TARGET + location.target.wire().len() + suffix(location, options).len()
+fn record_len(record: &SrvRecord, options: &SrvOptions<'_>) -> usize {
+    BEFORE_TARGET + record.target.wire().len() + suffix(record, options).len()
 }
 
-fn is_new(seen: &mut HashSet<u64>, name: &Target) -> bool {
+fn is_new(seen: &mut HashSet<u64>, name: &WireName) -> bool {
     seen.insert(seen.hasher().hash_one(name.wire()))
 }
 
 /// Whole priorities while they fit; then, of the next, a run that starts at the client's rank.
-fn choose<'a, T: Located>(records: &'a Records<T>, options: &SrvOptions<'_>, room: usize) -> Chosen<'a, T> {
+fn choose<'a>(records: &'a Records, options: &SrvOptions<'_>, room: usize) -> Chosen<'a> {
     let all = &*records.srv;
-    let fitting = |run: &'a [T], room: &mut usize| {
-        let fits = |one: &&T| room.checked_sub(record_len(one.location(), options)).map(|left| *room = left).is_some();
+    let fitting = |run: &'a [SrvRecord], room: &mut usize| {
+        let fits = |one: &&SrvRecord| room.checked_sub(record_len(one, options)).map(|left| *room = left).is_some();
         &run[..run.iter().take_while(fits).count()]
     };
     let from_the_top = fitting(all, &mut room.clone());
@@ -137,14 +131,14 @@ fn choose<'a, T: Located>(records: &'a Records<T>, options: &SrvOptions<'_>, roo
         return Chosen { whole: from_the_top, partial: [&[], &[]] };
     };
 
-    let priority = first_left_out.location().priority;
-    let (whole, rest) = all.split_at(all.partition_point(|one| one.location().priority < priority));
-    let group = &rest[..rest.partition_point(|one| one.location().priority == priority)];
+    let priority = first_left_out.priority;
+    let (whole, rest) = all.split_at(all.partition_point(|one| one.priority < priority));
+    let group = &rest[..rest.partition_point(|one| one.priority == priority)];
     let client = match options.client.to_canonical() {
-        IpAddr::V4(v4) => Location::rank_of(&[&v4.octets()]),
-        IpAddr::V6(v6) => Location::rank_of(&[&v6.octets()]),
+        IpAddr::V4(v4) => SrvRecord::rank_of(&[&v4.octets()]),
+        IpAddr::V6(v6) => SrvRecord::rank_of(&[&v6.octets()]),
     };
-    let (before, after) = group.split_at(group.partition_point(|one| one.location().rank < client));
+    let (before, after) = group.split_at(group.partition_point(|one| one.rank < client));
     let mut room = room;
     fitting(whole, &mut room);
     let first = fitting(after, &mut room);
@@ -152,9 +146,9 @@ fn choose<'a, T: Located>(records: &'a Records<T>, options: &SrvOptions<'_>, roo
     Chosen { whole, partial: [first, second] }
 }
 
-impl<'a, T> Chosen<'a, T> {
+impl<'a> Chosen<'a> {
     /// The order to write in: the best priority turned so that it starts at `first`, then the rest.
-    fn rotated(&self, best: usize, first: usize) -> [&'a [T]; 5] {
+    fn rotated(&self, best: usize, first: usize) -> [&'a [SrvRecord]; 5] {
         let [one, two] = self.partial;
         if !self.whole.is_empty() {
             let (best, rest) = self.whole.split_at(best.min(self.whole.len()));

@@ -12,6 +12,7 @@ use std::any::TypeId;
 use std::hash::{BuildHasher, Hash, Hasher, RandomState};
 use std::sync::Arc;
 
+use axum::http::HeaderMap;
 use bytes::Bytes;
 use moka::policy::EvictionPolicy;
 use moka::sync::Cache;
@@ -21,10 +22,10 @@ use tokio::time::{Instant, sleep_until};
 pub use document::{Document, Part, to_json};
 pub use reply::{JSON, with_index};
 
-use super::Failure;
+pub use super::unanswered::Unanswered;
 use crate::catalog::{self, Demand};
-use crate::directory::{Directory, Resolved};
-use crate::key::{Key, Scope, Subject};
+use crate::directory::{Directory, OwnedView};
+use crate::key::Key;
 use crate::lookup::Snapshot;
 
 /// A request that is forgotten gets a new index, which costs its watchers one needless reply.
@@ -39,17 +40,14 @@ pub trait Question: Hash + Send + Sync + 'static {
     fn key(&self) -> Option<&Key<'static>>;
 
     /// The same `resolved` must always give the same document.
-    fn document(&self, resolved: &Resolved) -> Result<Document, Gap>;
+    fn document(&self, owned: &OwnedView) -> Result<Document, Unanswered>;
 
     fn content_type(&self) -> &'static str {
         JSON
     }
-}
 
-/// Why there is no document.
-pub enum Gap {
-    Failure(Failure),
-    Needs(Vec<Demand>),
+    /// Adds the headers that may change while the result stays the same.
+    fn add_headers(&self, _: &OwnedView, _: &mut HeaderMap) {}
 }
 
 pub struct Answers {
@@ -85,13 +83,7 @@ struct Version {
 pub struct Current {
     id: u64,
     version: Version,
-    pub resolved: Resolved,
-}
-
-impl From<Failure> for Gap {
-    fn from(failure: Failure) -> Self {
-        Self::Failure(failure)
-    }
+    pub owned: OwnedView,
 }
 
 impl Current {
@@ -120,26 +112,25 @@ impl Answers {
 
     pub async fn current<Q: Question>(self: &Arc<Self>, question: &Arc<Q>) -> Current {
         let id = self.id(&**question);
-        let resolved = Resolved::from(self.directory.catalog.snapshot());
-        match self.still_valid(id, &**question, &resolved) {
-            Some(version) => Current { id, version, resolved },
+        let owned = OwnedView::from(self.directory.catalog.snapshot());
+        match self.still_valid(id, &**question, &owned) {
+            Some(version) => Current { id, version, owned },
             // Boxed, to keep the usual case's future small.
-            None => Box::pin(self.work_out(id, question, resolved)).await,
+            None => Box::pin(self.work_out(id, question, owned)).await,
         }
     }
 
     /// Waits until the result is no longer the one that was `seen`.
     pub async fn changed<Q: Question>(self: &Arc<Self>, question: &Arc<Q>, seen: Mark) -> Current {
-        let root = Key { scope: Scope::default(), subject: Subject::Scope };
-        let mut changes = self.directory.changes(question.key().unwrap_or(&root));
+        let mut wake_ups = self.directory.wake_ups(question.key());
         loop {
             let current = self.current(question).await;
             if current.mark().fingerprint != seen.fingerprint {
                 return current;
             }
-            let Current { version, resolved: Resolved { snapshot, fetched }, .. } = current;
-            drop(snapshot);
-            changes.next(&fetched).await;
+            let version = current.version;
+            drop(current);
+            wake_ups.next(version.has_fetches).await;
             if version.rest_until > Instant::now() {
                 sleep_until(version.rest_until).await;
             }
@@ -150,20 +141,20 @@ impl Answers {
         self.ids.hash_one((TypeId::of::<Q>(), question))
     }
 
-    fn still_valid(&self, id: u64, question: &impl Question, resolved: &Resolved) -> Option<Version> {
-        self.versions.get(&id).filter(|version| version.holds_in(&resolved.snapshot, question))
+    fn still_valid(&self, id: u64, question: &impl Question, owned: &OwnedView) -> Option<Version> {
+        self.versions.get(&id).filter(|version| version.holds_in(&owned.snapshot, question))
     }
 
-    async fn work_out<Q: Question>(self: &Arc<Self>, id: u64, question: &Arc<Q>, mut resolved: Resolved) -> Current {
+    async fn work_out<Q: Question>(self: &Arc<Self>, id: u64, question: &Arc<Q>, mut owned: OwnedView) -> Current {
         // Every round fetches at least one more name, so this ends.
         loop {
             let examined = match question.key() {
-                Some(_) => self.examine(id, &**question, &resolved),
-                None => self.examine_listing(id, question, &resolved).await,
+                Some(_) => self.examine(id, &**question, &owned),
+                None => self.examine_listing(id, question, &owned).await,
             };
             match examined {
-                Ok(version) => return Current { id, version, resolved },
-                Err(demands) => self.directory.fetch(&mut resolved, demands).await,
+                Ok(version) => return Current { id, version, owned },
+                Err(demands) => self.directory.fetch(&mut owned, demands).await,
             }
         }
     }
@@ -172,30 +163,30 @@ impl Answers {
         self: &Arc<Self>,
         id: u64,
         question: &Arc<Q>,
-        resolved: &Resolved,
+        owned: &OwnedView,
     ) -> Result<Version, Vec<Demand>> {
         let turn = Arc::clone(&self.listing_turn).acquire_owned().await;
-        if let Some(version) = self.still_valid(id, &**question, resolved) {
+        if let Some(version) = self.still_valid(id, &**question, owned) {
             return Ok(version);
         }
-        let owned = (Arc::clone(self), Arc::clone(question), resolved.clone());
+        let moved = (Arc::clone(self), Arc::clone(question), owned.clone());
         let task = tokio::task::spawn_blocking(move || {
-            let ((answers, question, resolved), _turn) = (owned, turn);
-            answers.examine(id, &*question, &resolved)
+            let ((answers, question, owned), _turn) = (moved, turn);
+            answers.examine(id, &*question, &owned)
         });
         // The task is refused only while the runtime shuts down.
-        task.await.unwrap_or_else(|_| self.examine(id, &**question, resolved))
+        task.await.unwrap_or_else(|_| self.examine(id, &**question, owned))
     }
 
     /// Fingerprints the result and remembers it, unless names must be fetched first.
-    fn examine(&self, id: u64, question: &impl Question, resolved: &Resolved) -> Result<Version, Vec<Demand>> {
+    fn examine(&self, id: u64, question: &impl Question, owned: &OwnedView) -> Result<Version, Vec<Demand>> {
         let started = Instant::now();
         let mut hasher = self.fingerprints.build_hasher();
-        let survey = match question.document(resolved) {
+        let survey = match question.document(owned) {
             Ok(document) => document.survey(&mut hasher),
-            Err(Gap::Needs(demands)) => return Err(demands),
+            Err(Unanswered::Needs(demands)) => return Err(demands),
             // The wording of a cause is no change.
-            Err(Gap::Failure(failure)) => {
+            Err(Unanswered::Failure(failure)) => {
                 failure.status.hash(&mut hasher);
                 document::Survey::default()
             }
@@ -204,7 +195,7 @@ impl Answers {
             return Err(foldhash::HashSet::from_iter(survey.needs).into_iter().collect());
         }
 
-        let (stamp, has_fetches) = (stamp(&resolved.snapshot, question.key()), !resolved.fetched.is_empty());
+        let (stamp, has_fetches) = (stamp(&owned.snapshot, question.key()), !owned.fetched.is_empty());
         let mut version = Version {
             mark: Mark {
                 index: if has_fetches { stamp.max(catalog::index_now()) } else { stamp },
@@ -245,8 +236,8 @@ impl Version {
 /// An index that moves whenever a mirrored result may have. A service's key depends only on the
 /// services of its name, so churn in others does not even cause a second look.
 fn stamp(snapshot: &Snapshot, key: Option<&Key<'_>>) -> u64 {
-    let stamp = match key {
-        Some(Key { scope, subject: Subject::Instances { name, .. } }) => {
+    let stamp = match key.and_then(|key| Some((&key.scope, key.service_name()?))) {
+        Some((scope, name)) => {
             let namesakes = snapshot.datacenters().filter_map(|datacenter| datacenter.service(scope.namespace(), name));
             namesakes.map(|service| service.index).fold(snapshot.structure_index, u64::max)
         }

@@ -8,7 +8,7 @@ use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
 use futures_util::{StreamExt, stream};
 
-use super::{Answers, Current, Document, Gap, Mark, Question, to_json};
+use super::{Answers, Current, Document, Mark, Question, to_json};
 use crate::http::parameters::Blocking;
 use crate::http::{ErrorBody, Failure, Permit, Streams};
 
@@ -81,6 +81,17 @@ impl Answers {
         current: &Current,
         permit: impl FnOnce() -> Result<Permit, Failure>,
     ) -> Response {
+        let mut response = self.response(question, current, permit);
+        question.add_headers(&current.owned, response.headers_mut());
+        response
+    }
+
+    fn response(
+        &self,
+        question: &impl Question,
+        current: &Current,
+        permit: impl FnOnce() -> Result<Permit, Failure>,
+    ) -> Response {
         let index = current.mark().index;
         let body = match self.content(question, current) {
             Ok(Content::Whole(body)) => Body::from(body),
@@ -101,23 +112,13 @@ impl Answers {
             }
             return Ok(Content::Whole(body));
         }
-        let document = question.document(&current.resolved)?;
+        let document = question.document(&current.owned)?;
         if current.version.size > LARGEST_KEPT {
             return Ok(Content::Large(document));
         }
         let body = document.render(current.mark().index);
         self.bodies.insert(current.id, (current.version, body.clone()));
         Ok(Content::Whole(body))
-    }
-}
-
-/// For a [`Current`] result, which has all that it needs.
-impl From<Gap> for Failure {
-    fn from(gap: Gap) -> Self {
-        match gap {
-            Gap::Failure(failure) => failure,
-            Gap::Needs(_) => Self::cannot_tell("the name has not been fetched yet"),
-        }
     }
 }
 

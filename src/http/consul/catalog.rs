@@ -4,27 +4,25 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use axum::extract::State;
-use axum::http::{StatusCode, Uri};
+use axum::http::{HeaderMap, StatusCode, Uri};
 use axum::response::Response;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-use super::{lag, with_contact};
+use super::{add_contact, lag};
 use crate::catalog::{Node, fold};
-use crate::directory::Resolved;
-use crate::http::answers::{Document, Gap, Part, Question};
-use crate::http::parameters::{Parameters, Selection, path_after};
-use crate::http::tree::children::children;
-use crate::http::tree::find::{Hit, find};
+use crate::directory::OwnedView;
+use crate::http::answers::{Document, Part, Question, Unanswered};
+use crate::http::parameters::{OwnedAsker, Parameters, path_after};
 use crate::http::views::{Entry, HealthEntry};
 use crate::http::{ErrorBody, Failure, Server, Streams};
 use crate::key::{Key, Kind, Qualifier, Scope, Subject};
-use crate::lookup::{Filter, Health, Miss, Outcome, Verdict, View};
+use crate::lookup::{Asker, Gap, Health, Hit, Miss, Verdict, View};
 
 #[derive(Hash)]
 struct ServiceHealth {
     key: Key<'static>,
-    selection: Selection,
+    asker: OwnedAsker,
     node_meta: NodeMeta,
 }
 
@@ -68,7 +66,7 @@ async fn health(State(server): State<Arc<Server>>, streams: Streams, uri: Uri) -
     let health = if parameters.switch("passing")? { Health::Passing } else { Health::Any };
     let question = ServiceHealth {
         key: Key::service(scope(&parameters)?, &name).into_owned(),
-        selection: Selection { health: Some(health), tags: parameters.tags() },
+        asker: OwnedAsker { health: Some(health), tags: parameters.tags() },
         node_meta: NodeMeta::of(&parameters),
     };
     answer(&server, question, &parameters, &streams).await
@@ -110,8 +108,7 @@ async fn answer(
     parameters: &Parameters,
     streams: &Streams,
 ) -> Result<Response, Failure> {
-    let response = server.answers.reply(question, parameters.blocking()?, streams).await?;
-    Ok(with_contact(response, lag(&server.directory.catalog.load())))
+    server.answers.reply(question, parameters.blocking()?, streams).await
 }
 
 /// Also refuses the one parameter that could not be ignored without giving too many instances.
@@ -132,14 +129,25 @@ fn scope(parameters: &Parameters) -> Result<Scope<'static>, Failure> {
 }
 
 /// `None` where Consul gives an empty result for a name that it does not know.
-fn find_as_consul<'a>(view: View<'a>, key: &Key<'_>, filter: Filter<'_>) -> Result<Option<Hit<'a>>, Gap> {
-    match view.lookup(key, filter) {
-        Outcome::Unknown(Miss::Datacenter) => {
+fn find_as_consul<'a>(view: View<'a>, key: &Key<'_>, asker: Asker<'_>) -> Result<Option<Hit<'a>>, Unanswered> {
+    match view.lookup(key, asker) {
+        Err(Gap::Unknown(Miss::Datacenter, _)) => {
             let message = "No path to datacenter; /v1/catalog/datacenters lists them";
             Err(Failure::new(StatusCode::INTERNAL_SERVER_ERROR, message).into())
         }
-        Outcome::Unknown(_) => Ok(None),
-        _ => find(view, key, filter).map(Some),
+        Err(Gap::Unknown(..)) => Ok(None),
+        outcome => outcome.map(Some).map_err(Unanswered::about(key)),
+    }
+}
+
+impl ServiceHealth {
+    /// With its datacenter named, which turns failover off.
+    fn placed_key(&self, owned: &OwnedView) -> Key<'static> {
+        let mut key = self.key.clone();
+        if let Some(name) = owned.snapshot.local.name.as_deref().filter(|_| key.scope.datacenter().is_none()) {
+            key.scope = key.scope.with(Qualifier::Datacenter, name.to_owned());
+        }
+        key
     }
 }
 
@@ -148,21 +156,21 @@ impl Question for ServiceHealth {
         Some(&self.key)
     }
 
-    fn document(&self, resolved: &Resolved) -> Result<Document, Gap> {
-        // Naming the datacenter turns failover off.
-        let mut key: Key<'_> = self.key.clone();
-        if let Some(name) = key.scope.datacenter().or(resolved.snapshot.local.name.as_deref()).map(str::to_owned) {
-            key.scope = key.scope.with(Qualifier::Datacenter, name);
-        }
-        let verdicts = match find_as_consul(resolved.view(), &key, self.selection.filter())? {
-            Some(Hit::Instances(found)) => found.verdicts(&[], self.selection.filter()),
+    fn add_headers(&self, owned: &OwnedView, headers: &mut HeaderMap) {
+        add_contact(headers, lag(owned, Some(&self.placed_key(owned))));
+    }
+
+    fn document(&self, owned: &OwnedView) -> Result<Document, Unanswered> {
+        let key = self.placed_key(owned);
+        let verdicts = match find_as_consul(owned.view(), &key, self.asker.borrowed())? {
+            Some(Hit::Instances(found)) => found.verdicts(),
             _ => Vec::new(),
         };
         let entries = verdicts
             .into_iter()
             .filter(|(_, verdict)| verdict.is_served() || *verdict == Verdict::OnOtherNode)
             .filter(|(endpoint, _)| self.node_meta.matches(&endpoint.instance.node))
-            .map(|(endpoint, _)| [Part::HealthEntry(Entry::new(&resolved.snapshot, endpoint))]);
+            .map(|(endpoint, _)| [Part::HealthEntry(Entry::new(&owned.snapshot, endpoint))]);
         Ok(Document::array(entries.collect::<Vec<_>>().into_iter()))
     }
 }
@@ -172,12 +180,16 @@ impl Question for Services {
         None
     }
 
-    fn document(&self, resolved: &Resolved) -> Result<Document, Gap> {
+    fn add_headers(&self, owned: &OwnedView, headers: &mut HeaderMap) {
+        add_contact(headers, lag(owned, Some(&self.key)));
+    }
+
+    fn document(&self, owned: &OwnedView) -> Result<Document, Unanswered> {
         let mut tags_by_name: BTreeMap<&str, BTreeSet<&str>> = BTreeMap::new();
-        if let Some(hit @ Hit::Folder(reach)) = find_as_consul(resolved.view(), &self.key, Filter::default())? {
+        if let Some(hit @ Hit::Folder(reach)) = find_as_consul(owned.view(), &self.key, Asker::default())? {
             // For its verdict on whether the list is whole.
-            children(&resolved.snapshot, &self.key, &hit)?;
-            let datacenters = reach.datacenters(&resolved.snapshot);
+            owned.view().children(&self.key, &hit).map_err(Unanswered::about(&self.key))?;
+            let datacenters = reach.datacenters(&owned.snapshot);
             for service in datacenters.flat_map(|datacenter| datacenter.services(self.key.scope.namespace())) {
                 let instances = service.endpoints.iter().map(|endpoint| &endpoint.instance);
                 for instance in instances.filter(|instance| self.node_meta.matches(&instance.node)) {
@@ -195,10 +207,18 @@ impl Question for Datacenters {
         None
     }
 
-    fn document(&self, resolved: &Resolved) -> Result<Document, Gap> {
+    fn add_headers(&self, owned: &OwnedView, headers: &mut HeaderMap) {
+        add_contact(headers, lag(owned, None));
+    }
+
+    fn document(&self, owned: &OwnedView) -> Result<Document, Unanswered> {
         let key = Key { scope: Scope::default(), subject: Subject::Datacenters(None) };
-        children(&resolved.snapshot, &key, &find(resolved.view(), &key, Filter::default())?)?;
-        let names: Vec<_> = resolved.snapshot.datacenters().filter_map(|datacenter| datacenter.name.as_ref()).collect();
+        // For its verdict on whether the list is whole.
+        let view = owned.view();
+        view.lookup(&key, Asker::default())
+            .and_then(|hit| view.children(&key, &hit))
+            .map_err(Unanswered::about(&key))?;
+        let names: Vec<_> = owned.snapshot.datacenters().filter_map(|datacenter| datacenter.name.as_ref()).collect();
         Ok(Document::line(Part::json(&names)))
     }
 }

@@ -62,7 +62,7 @@ async fn read(State(server): State<Arc<Server>>, streams: Streams, request: Requ
             *response.body_mut() = Body::empty();
             response.headers_mut().remove(header::CONTENT_TYPE);
         }
-        return Ok(with_contact(response, lag(&server.directory.catalog.load())));
+        return Ok(response);
     }
     let passed_on = parameters.pairs().filter(|(name, _)| PASSED_ON.contains(name));
     let mut read = KvRead {
@@ -153,7 +153,7 @@ async fn read_both(
         return Ok(relay(outside, false));
     }
     let response = join(&tree, &inside, &outside, permit).into_response();
-    let lag = outside.lag.max(lag(&inside.resolved.snapshot));
+    let lag = outside.lag.max(lag(&inside.owned, None));
     Ok(with_contact(with_index(response, joint_index(&inside, &outside)), lag))
 }
 
@@ -185,7 +185,7 @@ fn join(tree: &StoreRead, inside: &Current, outside: &Answer, permit: Permit) ->
             side.push(vec![Part::Text(element.get().to_owned())]);
         }
     }
-    let document = Document::array(before.into_iter().chain(tree.rows(&inside.resolved)?).chain(after));
+    let document = Document::array(before.into_iter().chain(tree.rows(&inside.owned)?).chain(after));
     let body = permit.body(stream::iter(document.chunks(inside.mark().index)));
     Ok(([(header::CONTENT_TYPE, JSON)], body).into_response())
 }

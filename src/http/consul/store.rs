@@ -1,16 +1,16 @@
 //! The tree as a key-value store, where a prefix is a run of bytes and not of whole segments.
 
-use axum::http::StatusCode;
+use axum::http::HeaderMap;
 
-use crate::directory::Resolved;
+use super::{add_contact, lag};
+use crate::directory::OwnedView;
 use crate::http::Failure;
-use crate::http::answers::{Document, Gap, JSON, Part, Question, to_json};
-use crate::http::parameters::Selection;
-use crate::http::tree::children::{Child, Role, children, children_near};
-use crate::http::tree::find::{Hit, Value, find};
+use crate::http::answers::{Document, JSON, Part, Question, Unanswered, to_json};
+use crate::http::parameters::OwnedAsker;
+use crate::http::tree::value::{Value, value};
 use crate::http::tree::walk::{Forms, Leaf, Walk, rows};
 use crate::key::{Key, Subject};
-use crate::lookup::{Filter, View};
+use crate::lookup::{Asker, Child, Content, Gap, Hit, Outcome, Role, View};
 
 /// Every key of the tree starts with this.
 pub const TREE: &str = "_consul/";
@@ -46,15 +46,19 @@ impl Question for StoreRead {
         if self.shape == Shape::Raw { "text/plain; charset=utf-8" } else { JSON }
     }
 
-    fn document(&self, resolved: &Resolved) -> Result<Document, Gap> {
+    fn add_headers(&self, owned: &OwnedView, headers: &mut HeaderMap) {
+        add_contact(headers, lag(owned, self.service.as_ref().or(Key::from_path(&self.path).ok().as_ref())));
+    }
+
+    fn document(&self, owned: &OwnedView) -> Result<Document, Unanswered> {
         if self.shape.is_listing() {
-            let mut rows = self.rows(resolved)?.peekable();
+            let mut rows = self.rows(owned)?.peekable();
             rows.peek().ok_or_else(missing)?;
             return Ok(Document::array(rows));
         }
         let key = Key::from_path(&self.path).ok().filter(|_| !self.path.ends_with('/')).ok_or_else(missing)?;
-        let hit = find(resolved.view(), &key, Filter::default())?;
-        let value = hit.value(resolved.view(), &key)?.ok_or_else(missing)?;
+        let hit = owned.view().lookup(&key, Asker::default()).map_err(Unanswered::about(&key))?;
+        let value = value(owned.view(), &key, &hit)?.ok_or_else(missing)?;
         Ok(match self.shape {
             Shape::Raw => Document::new([value.into_raw()]),
             _ => Document::array(std::iter::once(pair(&self.path, value))),
@@ -72,10 +76,10 @@ impl StoreRead {
     }
 
     /// A listing's elements, in the order of their keys.
-    pub fn rows(&self, resolved: &Resolved) -> Result<impl Iterator<Item = Vec<Part>> + Send + use<>, Gap> {
+    pub fn rows(&self, owned: &OwnedView) -> Result<impl Iterator<Item = Vec<Part>> + Send + use<>, Unanswered> {
         let (shape, prefix_len) = (self.shape.clone(), self.path.len());
         let mut last = String::new();
-        Ok(rows(self.leaves(resolved)?, move |mut path, value| {
+        Ok(rows(self.leaves(owned)?, move |mut path, value| {
             let Shape::Keys { separator } = &shape else { return Some(pair(&path, value)) };
             if let Some(at) = path.get(prefix_len..)?.find(separator).filter(|_| !separator.is_empty()) {
                 path.truncate(prefix_len + at + separator.len());
@@ -87,58 +91,59 @@ impl StoreRead {
         }))
     }
 
-    fn leaves(&self, resolved: &Resolved) -> Result<impl Iterator<Item = Leaf> + Send + use<>, Gap> {
-        let view = resolved.view();
+    fn leaves(&self, owned: &OwnedView) -> Result<impl Iterator<Item = Leaf> + Send + use<>, Unanswered> {
+        let view = owned.view();
         let path = if self.path.starts_with(TREE) { &self.path } else { TREE };
         let (folder, partial) = path.split_at(path.rfind('/').map_or(0, |slash| slash + 1));
 
         // What the whole path names decides whether keyway can tell. The names that merely start
         // the same way are added as far as they are known.
         let own = existing(view, path)?;
-        let mut start = match &own {
-            Some((key, hit)) if partial.is_empty() => children(view.snapshot, key, hit)?,
-            _ if partial.is_empty() => Vec::new(),
-            _ => {
-                if let Some((key, hit @ Hit::Folder(_))) = &own {
-                    children(view.snapshot, key, hit)?;
-                }
-                match longer_names(view, folder, partial) {
-                    Err(Gap::Failure(failure)) if own.is_some() || failure.status == StatusCode::NOT_IMPLEMENTED => {
-                        Vec::new()
-                    }
-                    other => other?,
+        let mut start = Vec::new();
+        if let Some((key, hit)) = own.as_ref().filter(|(_, hit)| partial.is_empty() || matches!(hit, Hit::Folder(_))) {
+            let children = view.children(key, hit).map_err(Unanswered::about(key))?;
+            start.extend(children.into_iter().filter(|_| partial.is_empty()));
+        }
+        if !partial.is_empty() {
+            if let Ok(parent) = Key::from_path(folder) {
+                match longer_names(view, &parent, partial) {
+                    Ok(children) => start.extend(children),
+                    Err(Gap::Unknown(..) | Gap::NotListable | Gap::NeedsRelay) => {}
+                    Err(Gap::CannotTell(_)) if own.is_some() => {}
+                    Err(gap) => return Err(Unanswered::about(&parent)(gap)),
                 }
             }
-        };
-        if !partial.is_empty() {
-            start.push(Child { segment: partial.to_owned(), role: Role::Leaf });
-            start.push(Child { segment: format!("{partial}/"), role: Role::Folder });
+            // The last segment may name a value and a folder: `0` is an index, and `0/` a tag.
+            for (segment, role) in [(partial.to_owned(), Role::Leaf), (format!("{partial}/"), Role::Folder)] {
+                let key = Key::from_path(&format!("{folder}{segment}"));
+                start.extend(key.ok().map(|key| Child { segment, content: Content::Key(Box::new(key), role) }));
+            }
         }
-        let mut walk = Walk::new(resolved, &Selection::default(), Forms::Store);
+        let mut walk = Walk::new(owned, &OwnedAsker::default(), Forms::Store);
         walk.add(folder, start);
-        Ok(walk.begin(own.as_ref().map(|(_, hit)| hit))?)
+        walk.begin(own.as_ref().map(|(_, hit)| hit))
     }
 }
 
 /// `None` if there is no such key.
-fn existing<'a>(view: View<'a>, path: &str) -> Result<Option<(Key<'static>, Hit<'a>)>, Gap> {
+fn existing<'a>(view: View<'a>, path: &str) -> Result<Option<(Key<'static>, Hit<'a>)>, Unanswered> {
     let Ok(key) = Key::from_path(path) else { return Ok(None) };
-    match find(view, &key, Filter::default()) {
+    match view.lookup(&key, Asker::default()) {
         Ok(hit) => Ok(Some((key, hit))),
-        Err(Gap::Failure(failure)) if failure.status == StatusCode::NOT_FOUND => Ok(None),
-        Err(gap) => Err(gap),
+        Err(Gap::Unknown(..)) => Ok(None),
+        Err(gap) => Err(Unanswered::about(&key)(gap)),
     }
 }
 
 /// The folder's children that start with `partial` and go on, spelled with the request's case.
-fn longer_names(view: View<'_>, folder: &str, partial: &str) -> Result<Vec<Child>, Gap> {
-    let Some((key, hit)) = existing(view, folder)? else { return Ok(Vec::new()) };
+fn longer_names<'a>(view: View<'a>, folder: &Key<'_>, partial: &str) -> Outcome<'a, Vec<Child>> {
+    let hit = view.lookup(folder, Asker::default())?;
     let rest = |segment: &str| {
         let (start, rest) = segment.split_at_checked(partial.len())?;
         (start.eq_ignore_ascii_case(partial) && !matches!(rest, "" | "/")).then(|| rest.to_owned())
     };
     let unescaped = partial.split('%').next().unwrap_or_default();
-    let candidates = children_near(view.snapshot, &key, &hit, &unescaped.to_ascii_lowercase())?;
+    let candidates = view.children_starting(folder, &hit, &unescaped.to_ascii_lowercase())?;
     let respell = |child: Child| Some(Child { segment: format!("{partial}{}", rest(&child.segment)?), ..child });
     Ok(candidates.into_iter().filter_map(respell).collect())
 }

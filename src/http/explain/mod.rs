@@ -17,9 +17,9 @@ pub use report::{Conclusion, ExplainedInstance, Explanation, PolicyKey};
 use super::parameters::{Parameters, path_after};
 use super::views::{Entry, dns_name};
 use super::{ErrorBody, Failure, Server, SourceStatus, tree};
-use crate::catalog::{Source, SourceSet};
-use crate::key::{Key, Label, Qualifier, ROOT, Subject};
-use crate::lookup::{Filter, Found, Miss, Outcome, Snapshot, View};
+use crate::catalog::{Part, Source, SourceId};
+use crate::key::{Key, Qualifier, ROOT, Subject};
+use crate::lookup::{Asker, Found, Gap, Hit, Miss, Snapshot, Verdict, View};
 
 const PREFIX: &str = "/explain/";
 
@@ -42,7 +42,7 @@ pub fn router() -> OpenApiRouter<Arc<Server>> {
 async fn explain(State(server): State<Arc<Server>>, uri: Uri) -> Result<Json<Explanation>, Failure> {
     let parameters = Parameters::of(&uri)?;
     parameters.allow_only(&["health", "tag"])?;
-    let selection = parameters.selection()?;
+    let asker = parameters.asker()?;
 
     let snapshot = server.directory.catalog.snapshot();
     let (text, path) = (path_after(&uri, PREFIX), uri.path().strip_prefix(PREFIX).unwrap_or_default());
@@ -51,7 +51,7 @@ async fn explain(State(server): State<Arc<Server>>, uri: Uri) -> Result<Json<Exp
         _ => tree::parse_name(&text, &snapshot.rules.domains),
     };
     Ok(Json(match key {
-        Ok(key) => of_key(server.directory.resolve(&key, selection.filter()).await.view(), &key, selection.filter()),
+        Ok(key) => of_key(server.directory.view_for(&key, asker.borrowed()).await.view(), &key, asker.borrowed()),
         Err(failure) => Explanation {
             summary: failure.message,
             near_misses: near::for_text(&snapshot, &text),
@@ -60,31 +60,31 @@ async fn explain(State(server): State<Arc<Server>>, uri: Uri) -> Result<Json<Exp
     }))
 }
 
-fn of_key(view: View<'_>, key: &Key<'static>, filter: Filter<'_>) -> Explanation {
+fn of_key(view: View<'_>, key: &Key<'static>, asker: Asker<'_>) -> Explanation {
     let snapshot = view.snapshot;
     let plain = |outcome, summary: &str| Explanation {
         outcome,
         summary: summary.to_owned(),
         ..Explanation::resting_on(snapshot.sources.iter())
     };
-    let mut explanation = match view.lookup(key, filter) {
-        Outcome::Found(found) | Outcome::Empty(found) => of_service(view, key, filter, &found),
-        Outcome::Node(found) => {
-            Explanation { stale: found.stale, ..plain(Conclusion::Found, "the node exists; its health plays no part") }
-        }
-        Outcome::Addr(_) => plain(Conclusion::Found, "the name spells its own address"),
-        Outcome::Folder(_) => plain(Conclusion::Found, "it is a folder, with no instances of its own"),
-        Outcome::Unknown(miss) => Explanation {
+    let mut explanation = match view.lookup(key, asker) {
+        Ok(Hit::Instances(found)) => of_service(view, key, asker, &found),
+        Ok(Hit::Node(found)) => Explanation {
+            stale: found.certainty.is_stale(),
+            ..plain(Conclusion::Found, "the node exists; its health plays no part")
+        },
+        Ok(Hit::Addr(_)) => plain(Conclusion::Found, "the name spells its own address"),
+        Ok(Hit::Folder(_)) => plain(Conclusion::Found, "it is a folder, with no instances of its own"),
+        Err(Gap::Unknown(miss, certainty)) => Explanation {
+            stale: certainty.is_stale(),
             near_misses: near::for_unknown(snapshot, key),
             ..plain(Conclusion::Unknown, &format!("no source has this {}", missing_part(miss)))
         },
-        Outcome::CannotTell(doubt) => {
-            let mut explanation = plain(Conclusion::CannotTell, &format!("cannot tell: {doubt}"));
-            explanation.instances =
-                local(view, key, filter).map_or_else(Vec::new, |local| judged(view, key, filter, &local));
-            explanation
-        }
-        Outcome::NeedsFetch(_) | Outcome::NeedsRelay => plain(
+        Err(Gap::CannotTell(doubt)) => Explanation {
+            instances: local(view, key, asker).map_or_else(Vec::new, |local| judged(view, asker, &local)),
+            ..plain(Conclusion::CannotTell, &format!("cannot tell: {doubt}"))
+        },
+        Err(Gap::NeedsFetch(_) | Gap::NeedsRelay | Gap::NotListable) => plain(
             Conclusion::CannotTell,
             "only Consul's own DNS knows this name; keyway passes it on to dns.consul_dns",
         ),
@@ -99,7 +99,7 @@ fn of_key(view: View<'_>, key: &Key<'static>, filter: Filter<'_>) -> Explanation
     explanation
 }
 
-fn of_service(view: View<'_>, key: &Key<'static>, filter: Filter<'_>, found: &Found<'_>) -> Explanation {
+fn of_service(view: View<'_>, key: &Key<'static>, asker: Asker<'_>, found: &Found<'_>) -> Explanation {
     let snapshot = view.snapshot;
     let explained = snapshot.rules.explain(&found.service.service);
     let mut notes = explained.ignored;
@@ -107,10 +107,10 @@ fn of_service(view: View<'_>, key: &Key<'static>, filter: Filter<'_>, found: &Fo
     let datacenter = found.service.service.id.datacenter.as_deref();
     if key.scope.datacenter().is_none() && !snapshot.is_local(datacenter) {
         notes.push(format!("nothing is healthy here, so it fails over to {}", datacenter.unwrap_or_default()));
-        instances.extend(local(view, key, filter).iter().flat_map(|local| judged(view, key, filter, local)));
+        instances.extend(local(view, key, asker).iter().flat_map(|local| judged(view, asker, local)));
         instances.iter_mut().for_each(|local| local.served = false);
     }
-    instances.extend(judged(view, key, filter, found));
+    instances.extend(judged(view, asker, found));
     notes.extend(notes_on_served(snapshot, found));
 
     let (served, all) = (found.served().len(), instances.len());
@@ -124,39 +124,40 @@ fn of_service(view: View<'_>, key: &Key<'static>, filter: Filter<'_>, found: &Fo
         }
         _ => (Conclusion::Found, format!("{served} of {all} instances are served")),
     };
-    let sources: SourceSet = found.services.iter().fold(snapshot.unavailable, |set, one| set | one.service.sources);
+    let is_involved = |(id, source): &(SourceId, &Source)| {
+        let knows_it = |part: &Part| found.services.iter().any(|one| one.service.is_known_to(part.id));
+        source.parts().iter().any(|part| knows_it(part) || !part.standing.has_data())
+            || found.services.iter().flat_map(|one| &one.endpoints).any(|endpoint| endpoint.source == *id)
+    };
+    let sources = SourceId::all().zip(&snapshot.sources).filter(is_involved).map(|(_, source)| source);
     let policy =
         explained.keys.into_iter().map(|(key, value, origin)| PolicyKey { key, value, set_by: origin.to_string() });
     Explanation {
         outcome,
         summary,
-        stale: found.stale,
+        stale: found.certainty.is_stale(),
         instances,
         policy: policy.collect(),
         notes,
         near_misses: near::for_tags(snapshot, key, found),
-        ..Explanation::resting_on(snapshot.sources_in(sources))
+        ..Explanation::resting_on(sources)
     }
 }
 
 /// What the key gives without failover, which naming the datacenter turns off.
-fn local<'a>(view: View<'a>, key: &Key<'static>, filter: Filter<'_>) -> Option<Found<'a>> {
+fn local<'a>(view: View<'a>, key: &Key<'static>, asker: Asker<'_>) -> Option<Found<'a>> {
     let name = view.snapshot.local.name.as_deref().filter(|_| key.scope.datacenter().is_none())?;
     let key =
         Key { scope: key.scope.clone().with(Qualifier::Datacenter, name.to_owned()), subject: key.subject.clone() };
-    match view.lookup(&key, filter) {
-        Outcome::Found(found) | Outcome::Empty(found) => Some(found),
+    match view.lookup(&key, asker) {
+        Ok(Hit::Instances(found)) => Some(found),
         _ => None,
     }
 }
 
-fn judged(view: View<'_>, key: &Key<'static>, filter: Filter<'_>, found: &Found<'_>) -> Vec<ExplainedInstance> {
-    let tags: &[Label<'_>] = match &key.subject {
-        Subject::Instances { tags, .. } => tags,
-        _ => &[],
-    };
-    let line = filter.health.unwrap_or(found.policy().health);
-    let explained = found.verdicts(tags, filter).into_iter().map(|(endpoint, verdict)| ExplainedInstance {
+fn judged(view: View<'_>, asker: Asker<'_>, found: &Found<'_>) -> Vec<ExplainedInstance> {
+    let line = asker.health.unwrap_or(found.policy().health);
+    let explained = found.verdicts().into_iter().map(|(endpoint, verdict)| ExplainedInstance {
         served: verdict.is_served(),
         reason: reasons::reason(endpoint, &verdict, line),
         instance: Entry::new(view.snapshot, endpoint).view(),
@@ -167,17 +168,24 @@ fn judged(view: View<'_>, key: &Key<'static>, filter: Filter<'_>, found: &Found<
 fn notes_on_served(snapshot: &Snapshot, found: &Found<'_>) -> impl Iterator<Item = String> {
     let served = found.served();
     let unchecked = served.iter().filter(|endpoint| endpoint.instance.unchecked).count();
-    let best = served.iter().map(|endpoint| endpoint.location.priority).min();
-    let standby = served.iter().filter(|endpoint| Some(endpoint.location.priority) != best).count();
-    let missing = snapshot.sources_in(snapshot.unavailable).map(|source| &source.spec.name);
+    let best = served.iter().map(|endpoint| endpoint.priority).min();
+    let standby = served.iter().filter(|endpoint| Some(endpoint.priority) != best).count();
+    let yielded = found.verdicts().iter().filter(|(_, verdict)| *verdict == Verdict::Yielded).count();
+    let missing = snapshot.sources.iter().filter(|source| source.is_partial() || !source.standing().has_data());
     [
+        (yielded > 0).then(|| {
+            format!("{yielded} stale instances yield to live ones, since their source has been down for 5 minutes")
+        }),
         (unchecked > 0).then(|| format!("{unchecked} of those served are unchecked: their registry cannot run checks")),
         (standby > 0)
             .then(|| format!("{standby} of those served have a worse keyway-priority, and are in SRV answers only")),
     ]
     .into_iter()
     .flatten()
-    .chain(missing.map(|name| format!("source {name} has no data, and may know more instances")))
+    .chain(missing.map(|source| {
+        let lack = if source.is_partial() { "lacks some of its data" } else { "has no data" };
+        format!("source {} {lack}, and may know more instances", source.name())
+    }))
 }
 
 fn shared_reason(instances: &[ExplainedInstance]) -> &str {
@@ -221,7 +229,7 @@ mod tests {
         let unchecked = Instance { unchecked: true, ..fixture::at("web", "10.0.0.1", 80) };
         let resting = fixture::at("web", "10.0.0.2", 80).checked("_service_maintenance:web", Status::Critical);
         let snapshot = fixture::catalog("", [unchecked, resting]).await.snapshot();
-        let report = of_key(View::new(&snapshot), &Key::from_path("/_consul/service/web").unwrap(), Filter::default());
+        let report = of_key(View::new(&snapshot), &Key::from_path("/_consul/service/web").unwrap(), Asker::default());
         assert!(report.instances[0].served && report.instances[0].reason.starts_with("unchecked"));
         assert_eq!(report.instances[1].reason, "in maintenance (_service_maintenance:web)");
         assert_eq!(report.notes, ["1 of those served are unchecked: their registry cannot run checks"]);

@@ -1,6 +1,7 @@
 //! A verdict in words.
 
-use crate::catalog::{Check, Instance, Status};
+use crate::catalog::{Address, Check, Instance, Status};
+use crate::key::is_host_name;
 use crate::lookup::{Endpoint, Health, Verdict};
 
 /// `line` is the worst state that is served.
@@ -17,12 +18,20 @@ pub fn reason(endpoint: &Endpoint, verdict: &Verdict, line: Health) -> String {
         Verdict::InGrace => "only its node's agent is failing, and grace has not run out".to_owned(),
         Verdict::FailedOpen => format!("{}, but nothing is healthy and fail_open is set", not_passing()),
         Verdict::LacksTag(tag) => format!("it lacks the tag {tag:?}"),
+        Verdict::LacksPort(name) => format!("it has no port named {name:?}"),
+        Verdict::Yielded => {
+            "it yields: its source has been stale for 5 minutes, and as many live instances pass".to_owned()
+        }
         Verdict::NeedsTag => format!("this port is served only by its tag: {}", instance.tags.join(", ")),
         Verdict::Unhealthy => checks(instance, |status| !line.admits(status)),
         Verdict::OnOtherNode => "prefer = \"node\" found a healthy instance on this host".to_owned(),
     };
-    if verdict.is_served() && endpoint.address().is_none() {
-        reason.push_str("; it has no address, so DNS leaves it out");
+    match endpoint.address().filter(|_| verdict.is_served()) {
+        None if verdict.is_served() => reason.push_str("; it has no address, so DNS leaves it out"),
+        Some(Address::Host(host)) if !is_host_name(host.strip_suffix('.').unwrap_or(&host)) => {
+            reason += &format!("; its address {host:?} is neither an IP address nor a host name, so DNS leaves it out");
+        }
+        _ => {}
     }
     reason
 }

@@ -6,16 +6,14 @@ use std::time::Duration;
 use axum::Json;
 use axum::extract::State;
 use axum::http::Uri;
-use tokio::time::{Instant, sleep_until};
+use tokio::time::Instant;
 
-use crate::catalog::{Coverage, Demand, Text, fold};
-use crate::feed::Answer;
+use crate::catalog::{Delivery, Demand, Text, fold};
+use crate::feed::DemandReply;
 use crate::http::parameters::Parameters;
 use crate::http::{ErrorBody, Failure, Server, Streams};
+use crate::key::{Key, Scope};
 use crate::lookup::Snapshot;
-
-/// A name stays watched only while it is asked for.
-const ASK_AGAIN: Duration = Duration::from_secs(10);
 
 /// An on-demand name, for a follower. With `index`, waits until the answer's version is another.
 #[utoipa::path(get, path = "/feed/demand", tag = "feed",
@@ -36,7 +34,11 @@ const ASK_AGAIN: Duration = Duration::from_secs(10);
         (status = 503, description = "It cannot be fetched", body = ErrorBody),
     ),
 )]
-pub async fn demand(State(server): State<Arc<Server>>, streams: Streams, uri: Uri) -> Result<Json<Answer>, Failure> {
+pub async fn demand(
+    State(server): State<Arc<Server>>,
+    streams: Streams,
+    uri: Uri,
+) -> Result<Json<DemandReply>, Failure> {
     let blocking = Parameters::of(&uri)?.blocking()?;
     let demand = serde_urlencoded::from_str(uri.query().unwrap_or_default()).map_err(Failure::bad_request)?;
     let directory = &server.directory;
@@ -45,36 +47,30 @@ pub async fn demand(State(server): State<Arc<Server>>, streams: Streams, uri: Ur
     let deadline = Instant::now() + blocking.map_or(Duration::ZERO, |blocking| blocking.wait);
     let permit = blocking.map(|_| streams.permit()).transpose()?;
 
-    let mut last: Option<Answer> = None;
+    let mut wake_ups = directory.wake_ups(Some(&Key::service(Scope::default(), &demand.name)));
+    let mut last: Option<(Delivery, DemandReply)> = None;
     loop {
-        let supplier = directory.supplier(&directory.catalog.load());
-        let supplier = supplier.ok_or_else(|| Failure::cannot_tell("no source here can fetch names on demand"))?;
-        let mut changes = supplier.changes();
-        let delivery = supplier.get(&demand).await.map_err(Failure::cannot_tell)?;
+        let (_, delivery) =
+            directory.deliver(&directory.catalog.snapshot(), &demand).await.map_err(Failure::cannot_tell)?;
         // Any name's change wakes every waiter, so most rounds find nothing new to digest.
-        let same = last.filter(|last| Arc::ptr_eq(&last.supply, &delivery.supply) && last.stale == delivery.stale);
-        let answer = same.unwrap_or_else(|| delivery.into());
-        let Some(permit) =
-            permit.as_ref().filter(|_| index == Some(answer.version.into()) && Instant::now() < deadline)
-        else {
-            return Ok(Json(answer));
-        };
-        tokio::select! {
-            Ok(()) = changes.changed() => last = Some(answer),
-            () = sleep_until(deadline.min(Instant::now() + ASK_AGAIN)) => last = Some(answer),
-            () = permit.stopping() => return Ok(Json(answer)),
+        let same = last.filter(|(last, _)| last.supply == delivery.supply && last.stale == delivery.stale);
+        let reply = same.map_or_else(|| DemandReply::from(&delivery), |(_, reply)| reply);
+        let is_unchanged = index == Some(reply.version.into());
+        let Some(permit) = permit.as_ref().filter(|_| is_unchanged) else { return Ok(Json(reply)) };
+        if permit.wait(deadline.saturating_duration_since(Instant::now()), wake_ups.next(true)).await.is_none() {
+            return Ok(Json(reply));
         }
+        last = Some((delivery, reply));
     }
 }
 
 /// Spells it as our own lookup would, so that both share one watch.
 fn as_our_own(demand: Demand, snapshot: &Snapshot) -> Demand {
     let folded = |name: Option<Text>| name.as_deref().filter(|name| !name.is_empty()).map(fold);
-    let is_own = |name: &str| snapshot.is_local(Some(name)) && snapshot.local.coverage != Coverage::OnDemand;
     Demand {
         wanted: demand.wanted,
         name: fold(&demand.name),
-        datacenter: folded(demand.datacenter).filter(|name| !is_own(name)),
+        datacenter: folded(demand.datacenter).filter(|name| !snapshot.is_local(Some(name))),
         namespace: folded(demand.namespace),
         partition: folded(demand.partition),
         peer: folded(demand.peer),

@@ -43,10 +43,10 @@ async fn feed(
     parameters.allow_only(&[Subset::PARAMETER])?;
     let subset = Subset::parse(parameters.all(Subset::PARAMETER)).map_err(Failure::bad_request)?;
     let snapshot = server.directory.catalog.snapshot();
-    if snapshot.sources.iter().all(|source| source.contents.is_none()) {
+    if snapshot.sources.iter().all(|source| !source.main().has_synced) {
         return Err(Failure::cannot_tell(Doubt::Sources(&snapshot)));
     }
-    let body = streams.permit()?.endless_body(stream::start(Arc::clone(&server.directory), encoder, subset));
+    let body = streams.permit()?.endless_body(stream::start(server.directory.catalog.backlog(), encoder, subset));
     // The last keeps nginx from holding lines back.
     let headers = [
         (header::CONTENT_TYPE.as_str(), "application/x-ndjson"),

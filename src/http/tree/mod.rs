@@ -1,9 +1,8 @@
 //! The tree of keys as JSON: `/_consul/...`, and `/name/...` for the same by DNS name.
 
-pub(super) mod children;
-pub(super) mod find;
 mod prometheus;
 mod question;
+pub(super) mod value;
 pub(super) mod walk;
 
 use std::sync::Arc;
@@ -165,7 +164,7 @@ fn question(key: Key<'static>, spelling: Option<&str>, parameters: &Parameters) 
         Some("prometheus") => Format::Prometheus,
         Some(other) => return Err(invalid("format", other, "json, text or prometheus")),
     };
-    Ok(KeyQuestion { key, selection: parameters.selection()?, format })
+    Ok(KeyQuestion { key, asker: parameters.asker()?, format })
 }
 
 fn is_about_nodes(key: &Key<'_>) -> bool {

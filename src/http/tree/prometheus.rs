@@ -14,14 +14,14 @@ pub struct TargetGroup {
     labels: BTreeMap<String, String>,
 }
 
-pub fn target_group(entry: &Entry, namespace: &str) -> Option<TargetGroup> {
+pub fn target_group(entry: &Entry) -> Option<TargetGroup> {
     let (endpoint, instance) = (&entry.endpoint, &entry.endpoint.instance);
     let text = |address: &Option<Address>| address.as_ref().map(Address::to_string).unwrap_or_default();
     let fixed = [
         ("address", text(&instance.node.address)),
         ("dc", endpoint.datacenter().unwrap_or_default().to_owned()),
         ("health", endpoint.status.as_str().to_owned()),
-        ("namespace", namespace.to_owned()),
+        ("namespace", endpoint.namespace().to_owned()),
         ("node", instance.node.name.to_string()),
         ("service", instance.service.to_string()),
         ("service_address", text(&instance.address)),

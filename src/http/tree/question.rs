@@ -1,20 +1,19 @@
 //! A request for a key, in each of its formats.
 
-use super::children::{Child, Role, children};
-use super::find::{Hit, Value, find};
 use super::prometheus::target_group;
+use super::value::{Value, value};
 use super::walk::{Forms, Leaf, Walk, rows};
-use crate::directory::Resolved;
-use crate::http::answers::{Document, Gap, JSON, Part, Question, to_json};
-use crate::http::parameters::Selection;
-use crate::http::views::{FolderView, ServiceHead};
+use crate::directory::OwnedView;
+use crate::http::answers::{Document, JSON, Part, Question, Unanswered, to_json};
+use crate::http::parameters::OwnedAsker;
+use crate::http::views::{Entry, FolderView, ServiceHead};
 use crate::key::{Key, Subject};
-use crate::lookup::{Found, Outcome, View};
+use crate::lookup::{Child, Content, Found, Hit, View};
 
 #[derive(Hash)]
 pub struct KeyQuestion {
     pub key: Key<'static>,
-    pub selection: Selection,
+    pub asker: OwnedAsker,
     pub format: Format,
 }
 
@@ -36,13 +35,13 @@ impl Question for KeyQuestion {
         if self.format == Format::Text { "text/plain; charset=utf-8" } else { JSON }
     }
 
-    fn document(&self, resolved: &Resolved) -> Result<Document, Gap> {
-        let hit = find(resolved.view(), &self.key, self.selection.filter())?;
-        let targets = || self.leaves(resolved, &hit, &self.key.to_string(), Forms::Targets);
+    fn document(&self, owned: &OwnedView) -> Result<Document, Unanswered> {
+        let hit = owned.view().lookup(&self.key, self.asker.borrowed()).map_err(Unanswered::about(&self.key))?;
+        let targets = || self.leaves(owned, &hit, &self.key.to_string(), Forms::Targets);
         Ok(match &self.format {
-            Format::View => self.view(resolved.view(), &hit)?,
+            Format::View => self.view(owned.view(), &hit)?,
             Format::Recursive(path) => {
-                let leaves = self.leaves(resolved, &hit, path, Forms::Instances)?;
+                let leaves = self.leaves(owned, &hit, path, Forms::Instances)?;
                 let members =
                     rows(leaves, |path, value| Some(vec![Part::Text(to_json(&path) + ":"), value.into_json()]));
                 Document::list(vec![Part::Fixed("{")], members, "}\n")
@@ -57,10 +56,9 @@ impl Question for KeyQuestion {
                 });
                 Document::new(lines.flatten())
             }
-            Format::Prometheus => Document::array(rows(targets()?, |path, value| {
+            Format::Prometheus => Document::array(rows(targets()?, |_, value| {
                 let Value::Instance(entry) = value else { return None };
-                let key = Key::from_path(&path).ok()?;
-                Some(vec![Part::json(&target_group(&entry, key.scope.namespace())?)])
+                Some(vec![Part::json(&target_group(&entry)?)])
             })),
         })
     }
@@ -68,26 +66,29 @@ impl Question for KeyQuestion {
 
 impl KeyQuestion {
     /// The key's own value, or else those beneath it.
-    fn leaves(
+    fn leaves<'a>(
         &self,
-        resolved: &Resolved,
-        hit: &Hit<'_>,
+        owned: &'a OwnedView,
+        hit: &Hit<'a>,
         path: &str,
         forms: Forms,
-    ) -> Result<Box<dyn Iterator<Item = Leaf> + Send>, Gap> {
-        if let Some(value) = hit.value(resolved.view(), &self.key)? {
+    ) -> Result<Box<dyn Iterator<Item = Leaf> + Send>, Unanswered> {
+        if let Some(value) = value(owned.view(), &self.key, hit)? {
             return Ok(Box::new(std::iter::once(Ok((path.to_owned(), value)))));
         }
-        let mut walk = Walk::new(resolved, &self.selection, forms);
-        walk.add(&format!("{}/", path.trim_end_matches('/')), children(&resolved.snapshot, &self.key, hit)?);
+        let mut walk = Walk::new(owned, &self.asker, forms);
+        walk.add(
+            &format!("{}/", path.trim_end_matches('/')),
+            owned.view().children(&self.key, hit).map_err(Unanswered::about(&self.key))?,
+        );
         Ok(Box::new(walk.begin(Some(hit))?))
     }
 
-    fn view(&self, view: View<'_>, hit: &Hit<'_>) -> Result<Document, Gap> {
-        if let Some(value) = hit.value(view, &self.key)? {
+    fn view<'a>(&self, view: View<'a>, hit: &Hit<'a>) -> Result<Document, Unanswered> {
+        if let Some(value) = value(view, &self.key, hit)? {
             return Ok(Document::line(value.into_json()));
         }
-        let children = children(view.snapshot, &self.key, hit)?;
+        let children = view.children(&self.key, hit).map_err(Unanswered::about(&self.key))?;
         if let Hit::Instances(found) = hit {
             return Ok(self.service(view, found, children));
         }
@@ -98,11 +99,11 @@ impl KeyQuestion {
     /// A [`ServiceView`](crate::http::ServiceView), with its instances one part each.
     fn service(&self, view: View<'_>, found: &Found<'_>, children: Vec<Child>) -> Document {
         let (mut segments, mut instances) = (Vec::new(), Vec::new());
-        for Child { segment, role } in children {
-            match role {
-                Role::Instance(entry) => instances.push([Part::Instance(entry)]),
-                _ if self.is_served(view, &segment) => {}
-                _ => continue,
+        for Child { segment, content } in children {
+            match content {
+                Content::Instance(endpoint) => instances.push([Part::Instance(Entry::new(view.snapshot, &endpoint))]),
+                Content::Key(tag, _) if self.is_served(view, &tag) => {}
+                Content::Key(..) => continue,
             }
             segments.push(segment);
         }
@@ -113,8 +114,7 @@ impl KeyQuestion {
     }
 
     /// A tag that only filtered-out instances have is not shown, or they would wake a watcher.
-    fn is_served(&self, view: View<'_>, tag_segment: &str) -> bool {
-        Key::from_path(&format!("{}/{tag_segment}", self.key))
-            .is_ok_and(|key| matches!(view.lookup(&key, self.selection.filter()), Outcome::Found(_)))
+    fn is_served(&self, view: View<'_>, tag: &Key<'_>) -> bool {
+        matches!(view.lookup(tag, self.asker.borrowed()), Ok(Hit::Instances(found)) if !found.is_empty())
     }
 }

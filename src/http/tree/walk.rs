@@ -1,15 +1,14 @@
 //! Every key with a value beneath a path, made as it is needed and from one snapshot.
 
-use axum::http::StatusCode;
-
-use super::children::{Child, Role, children, confirm_empty};
-use super::find::{Hit, Value, find};
+use super::value::{Value, value};
 use crate::catalog::Demand;
-use crate::directory::Resolved;
+use crate::directory::OwnedView;
 use crate::http::Failure;
-use crate::http::answers::{Gap, Part};
-use crate::http::parameters::Selection;
+use crate::http::answers::{Part, Unanswered};
+use crate::http::parameters::OwnedAsker;
+use crate::http::views::Entry;
 use crate::key::Key;
+use crate::lookup::{Child, Content, Gap, Hit, Outcome, Role, View};
 
 /// Which of the keys beneath a folder are wanted. Nodes are listed only from their own folder.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -23,11 +22,11 @@ pub enum Forms {
 }
 
 pub struct Walk {
-    resolved: Resolved,
-    selection: Selection,
+    view: OwnedView,
+    asker: OwnedAsker,
     forms: Forms,
-    /// Paths as the request spelled them, the next one last.
-    pending: Vec<(String, Role)>,
+    /// With their paths as the request spelled them, the next one last.
+    pending: Vec<(String, Content)>,
     /// Why some service was left out that may have instances.
     doubt: Option<Failure>,
 }
@@ -35,48 +34,48 @@ pub struct Walk {
 /// A path and its value, or the names that must be fetched to know them.
 pub type Leaf = Result<(String, Value), Vec<Demand>>;
 
+enum Visited {
+    Value(Option<Value>),
+    Children(Vec<Child>),
+}
+
 impl Walk {
-    pub fn new(resolved: &Resolved, selection: &Selection, forms: Forms) -> Self {
-        Self { resolved: resolved.clone(), selection: selection.clone(), forms, pending: Vec::new(), doubt: None }
+    pub fn new(view: &OwnedView, asker: &OwnedAsker, forms: Forms) -> Self {
+        Self { view: view.clone(), asker: asker.clone(), forms, pending: Vec::new(), doubt: None }
     }
 
     /// Puts these first. `folder` is the text that their segments are appended to.
     pub fn add(&mut self, folder: &str, mut children: Vec<Child>) {
-        children.retain(|child| match child.role {
-            Role::Instance(_) | Role::Leaf | Role::Folder => true,
-            Role::Tag | Role::Local => self.forms != Forms::Targets,
-            Role::Datacenters => self.forms == Forms::Store,
-            Role::Nodes => false,
+        children.retain(|child| match child.content {
+            Content::Instance(_) | Content::Key(_, Role::Leaf | Role::Folder) => true,
+            Content::Key(_, Role::Tag | Role::Local) => self.forms != Forms::Targets,
+            Content::Key(_, Role::Datacenters) => self.forms == Forms::Store,
+            Content::Key(_, Role::Nodes) => false,
         });
         if self.forms == Forms::Store {
             children.sort_by(|a, b| a.segment.cmp(&b.segment));
         }
-        self.pending.extend(children.into_iter().rev().map(|child| (format!("{folder}{}", child.segment), child.role)));
+        let with_path = |child: Child| (format!("{folder}{}", child.segment), child.content);
+        self.pending.extend(children.into_iter().rev().map(with_path));
     }
 
-    /// `start` is what the request's own key gave. Nothing beneath a service is a result in itself;
+    /// `hit` is what the request's own `key` gave. Nothing beneath a service is a result in itself;
     /// nothing beneath a folder may only mean that a source is missing.
-    pub fn begin(mut self, start: Option<&Hit<'_>>) -> Result<impl Iterator<Item = Leaf> + use<>, Failure> {
+    pub fn begin(mut self, hit: Option<&Hit<'_>>) -> Result<impl Iterator<Item = Leaf> + use<>, Unanswered> {
         let first = self.next();
-        if first.is_none() && !matches!(start, Some(Hit::Instances(_))) {
-            confirm_empty(&self.resolved.snapshot)?;
+        if first.is_none() && !matches!(hit, Some(Hit::Instances(_))) {
+            self.view.view().confirm_nothing().map_err(Failure::cannot_tell)?;
             self.doubt.take().map_or(Ok(()), Err)?;
         }
         Ok(first.into_iter().chain(self))
     }
 
-    /// The path's value if it has one; a folder's children are added instead.
-    fn visit(&mut self, path: &str) -> Result<Option<Value>, Gap> {
-        let key = Key::from_path(path).map_err(Failure::not_found)?;
-        let view = self.resolved.view();
-        let hit = find(view, &key, self.selection.filter())?;
-        if !path.ends_with('/') {
-            return Ok(hit.value(view, &key)?);
+    fn visit<'a>(&self, view: View<'a>, key: &Key<'_>, role: Role) -> Outcome<'a, Visited> {
+        let hit = view.lookup(key, self.asker.borrowed())?;
+        match role {
+            Role::Leaf => Ok(Visited::Value(value(view, key, &hit).ok().flatten())),
+            _ => view.children(key, &hit).map(Visited::Children),
         }
-        let children = children(view.snapshot, &key, &hit)?;
-        drop(hit);
-        self.add(path, children);
-        Ok(None)
     }
 }
 
@@ -85,19 +84,21 @@ impl Iterator for Walk {
 
     fn next(&mut self) -> Option<Leaf> {
         loop {
-            let (path, role) = self.pending.pop()?;
-            if let Role::Instance(entry) = role {
-                return Some(Ok((path, Value::Instance(entry))));
-            }
-            match self.visit(&path) {
-                Ok(Some(value)) => return Some(Ok((path, value))),
-                Err(Gap::Needs(demands)) => return Some(Err(demands)),
-                // A datacenter that is not mirrored, or a service with nothing here whose failover
-                // is down. Neither may take the rest of a listing with it.
-                Err(Gap::Failure(failure)) if failure.status == StatusCode::SERVICE_UNAVAILABLE => {
-                    self.doubt = Some(failure)
+            let (path, content) = self.pending.pop()?;
+            let view = self.view.view();
+            let (key, role) = match content {
+                Content::Instance(endpoint) => {
+                    return Some(Ok((path, Value::Instance(Entry::new(view.snapshot, &endpoint)))));
                 }
-                Ok(None) | Err(Gap::Failure(_)) => {}
+                Content::Key(key, role) => (key, role),
+            };
+            match self.visit(view, &key, role) {
+                Ok(Visited::Value(Some(value))) => return Some(Ok((path, value))),
+                Ok(Visited::Children(children)) => self.add(&path, children),
+                Err(Gap::NeedsFetch(demands)) => return Some(Err(demands)),
+                // One service or datacenter must not take the rest of a listing with it.
+                Err(Gap::CannotTell(doubt)) => self.doubt = Some(Failure::cannot_tell(doubt)),
+                Ok(Visited::Value(None)) | Err(Gap::Unknown(..) | Gap::NeedsRelay | Gap::NotListable) => {}
             }
         }
     }

@@ -9,10 +9,9 @@ use serde::Serialize;
 
 use crate::catalog::{Text, fold};
 use crate::http::parameters::Parameters;
-use crate::http::tree::children::confirm_empty;
 use crate::http::{Failure, Server};
 use crate::key::{Key, Scope};
-use crate::lookup::{Filter, Outcome, Prepared, View};
+use crate::lookup::{Asker, Hit, Judged, View};
 
 const ROWS: usize = 200;
 
@@ -38,7 +37,7 @@ struct Row {
 pub async fn services(State(server): State<Arc<Server>>, uri: Uri) -> Result<Json<Matches>, Failure> {
     let text = fold(Parameters::of(&uri)?.get("q").unwrap_or_default().trim());
     let snapshot = server.directory.catalog.snapshot();
-    let closeness = |service: &Prepared| match service.service.id.name.find(text.as_str()) {
+    let closeness = |service: &Judged| match service.service.id.name.find(text.as_str()) {
         Some(position) => Some(position.min(1)),
         None => service.tags().any(|tag| tag.contains(text.as_str())).then_some(2),
     };
@@ -49,10 +48,10 @@ pub async fn services(State(server): State<Arc<Server>>, uri: Uri) -> Result<Jso
     });
 
     if matches.is_empty() {
-        confirm_empty(&snapshot)?;
+        View::new(&snapshot).confirm_nothing().map_err(Failure::cannot_tell)?;
     }
 
-    let row = |service: &Prepared| {
+    let row = |service: &Judged| {
         let id = &service.service.id;
         let key = Key::service(Scope::new(id.datacenter.as_deref(), &id.namespace), &id.name);
         let remote = id.datacenter.as_deref().filter(|name| !snapshot.is_local(Some(name)));
@@ -60,8 +59,8 @@ pub async fn services(State(server): State<Arc<Server>>, uri: Uri) -> Result<Jso
             key: key.to_string(),
             name: id.name.clone(),
             place: Scope::new(remote, &id.namespace).labels().collect::<Vec<_>>().join("/"),
-            served: match View::new(&snapshot).lookup(&key, Filter::default()) {
-                Outcome::Found(found) => found.served().len(),
+            served: match View::new(&snapshot).lookup(&key, Asker::default()) {
+                Ok(Hit::Instances(found)) => found.served().len(),
                 _ => 0,
             },
             instances: service.endpoints.iter().filter(|endpoint| !endpoint.instance.by_tag_only).count(),

@@ -106,14 +106,14 @@ pub struct CheckView {
 
 impl Entry {
     pub fn new(snapshot: &Snapshot, endpoint: &Arc<Endpoint>) -> Self {
-        let source = snapshot.source(endpoint.source).map(|source| source.spec.name.clone());
+        let source = snapshot.source(endpoint.source).map(|source| source.name().clone());
         Self { endpoint: Arc::clone(endpoint), source: source.unwrap_or_default() }
     }
 
     pub fn view(&self) -> InstanceView {
         InstanceView {
             address: text(self.endpoint.address().as_ref()),
-            port: self.endpoint.location.port,
+            port: self.endpoint.port,
             status: self.endpoint.status,
             source: self.source.as_str().into(),
             entry: self.health_entry(),
@@ -137,7 +137,7 @@ impl Entry {
 
     /// `address:port`, with an IPv6 address in brackets. `None` if it has no address.
     pub fn target(&self) -> Option<String> {
-        let port = self.endpoint.location.port;
+        let port = self.endpoint.port;
         Some(match self.endpoint.address()? {
             Address::Ip(ip) => std::net::SocketAddr::new(ip, port).to_string(),
             // A registry takes any text for an address, and a line break would make two targets.
@@ -148,8 +148,8 @@ impl Entry {
 
 impl Hash for Entry {
     fn hash<H: Hasher>(&self, state: &mut H) {
-        let Endpoint { instance, location, .. } = &*self.endpoint;
-        (instance, self.endpoint.address(), location.port, self.endpoint.datacenter(), &self.source).hash(state);
+        let Endpoint { instance, port, .. } = &*self.endpoint;
+        (instance, self.endpoint.address(), port, self.endpoint.datacenter(), &self.source).hash(state);
     }
 }
 

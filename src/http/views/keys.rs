@@ -88,7 +88,7 @@ impl ServiceHead {
         // A prepared query is defined where it was asked, wherever its instances came from.
         let is_query = matches!(key.subject, Subject::Instances { group: Group::Query, .. });
         let home = if is_query { &snapshot.local.name } else { &service.id.datacenter };
-        let (domain_internal, domain) = match &service.route {
+        let (domain_internal, domain) = match service.route() {
             Some(route) => (route.internal.as_deref().map(Into::into), route.external.as_deref().map(Into::into)),
             None => (None, external_name(snapshot, key, found)),
         };
@@ -97,7 +97,7 @@ impl ServiceHead {
             datacenter: everywhere.or(service.id.datacenter.as_deref()).map(Into::into),
             domain_internal: domain_internal.or_else(|| full_name(snapshot, key, home.as_deref())),
             domain,
-            stale: found.stale,
+            stale: found.certainty.is_stale(),
         }
     }
 }
@@ -110,7 +110,7 @@ impl NodeKeyView {
             folder: FolderView::new(key, Vec::new()),
             datacenter: datacenter.map(Into::into),
             domain_internal: full_name(snapshot, key, datacenter),
-            stale: found.stale,
+            stale: found.certainty.is_stale(),
             address: ip.or(found.host.map(Into::into)).unwrap_or_default(),
             node: NodeView::new(found.node, datacenter),
             checks: CheckView::of_node(found.node).collect(),
@@ -147,7 +147,7 @@ mod tests {
 
     use super::*;
     use crate::catalog::{Registration, Route, ServiceId, Update};
-    use crate::lookup::{Filter, Outcome, View, fixture};
+    use crate::lookup::{Asker, Hit, View, fixture};
 
     #[tokio::test]
     async fn a_route_gives_both_names() {
@@ -158,7 +158,7 @@ mod tests {
         catalog.sink("main").publish([Update::Upsert(ServiceId::new(None, "prod", "web"), registration)]).await;
 
         let (snapshot, key) = (catalog.snapshot(), Key::from_path("/_consul/ns/prod/service/web").unwrap());
-        let Outcome::Empty(found) = View::new(&snapshot).lookup(&key, Filter::default()) else { panic!("unknown") };
+        let Ok(Hit::Instances(found)) = View::new(&snapshot).lookup(&key, Asker::default()) else { panic!("unknown") };
         let head = ServiceHead::new(&snapshot, &key, &found, Vec::new());
         assert_eq!(head.domain_internal.unwrap(), "web.prod.svc.cluster.local");
         assert_eq!(head.domain.unwrap(), "web.example.com");

@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::de::{DeserializeOwned, IntoDeserializer, value};
 
 use super::Overrides;
-use crate::catalog::{Instance, Service, Text};
+use crate::catalog::{Instance, Service, Text, declaration};
 
 const PREFIX: &str = "keyway-";
 const DEFAULT_PRIORITY: u16 = 1;
@@ -20,15 +20,19 @@ pub(super) struct Declared {
 
 /// An instance's SRV priority; lower is better.
 pub fn priority(instance: &Instance) -> u16 {
-    let mut values = declarations(instance).filter(|(key, _)| key.eq_ignore_ascii_case("priority"));
+    let mut values = instance.declarations().filter(|(key, _)| key.eq_ignore_ascii_case("priority"));
     values.find_map(|(_, value)| value.parse().ok()).unwrap_or(DEFAULT_PRIORITY)
 }
 
 impl Declared {
-    /// Where instances disagree, the first in index order wins.
+    /// The service's own meta wins, then the first instance in index order. What is remembered of
+    /// instances that have left counts only while there are no others.
     pub fn by(service: &Service) -> Self {
         let mut declared = Self::default();
-        for (key, value) in service.members.iter().flat_map(|member| declarations(&member.instance)) {
+        let current = service.registrations().filter(|one| !one.is_remembered || service.members.is_empty());
+        let of_service = current.flat_map(|registration| registration.meta.iter().filter_map(declaration));
+        let of_instances = service.members.iter().flat_map(|member| member.instance.declarations());
+        for (key, value) in of_service.chain(of_instances) {
             if let Err(reason) = declared.set(&key.to_ascii_lowercase().replace('-', "_"), value) {
                 let note = format!("{PREFIX}{key}={value} is ignored: {reason}");
                 if declared.ignored.len() < 16 && !declared.ignored.contains(&note) {
@@ -68,15 +72,6 @@ impl Declared {
             _ => Err("there is no such policy key"),
         }
     }
-}
-
-/// Keys without the prefix, and their values: meta first, then tags.
-fn declarations(instance: &Instance) -> impl Iterator<Item = (&str, &str)> {
-    let tags = instance.tags.iter().filter_map(|tag| tag.split_once('='));
-    instance.meta.iter().chain(tags).filter_map(|(key, value)| {
-        let (prefix, key) = key.split_at_checked(PREFIX.len())?;
-        prefix.eq_ignore_ascii_case(PREFIX).then(|| (key.trim(), value.trim()))
-    })
 }
 
 fn keep_first<T>(slot: &mut Option<T>, value: Option<T>, remedy: &'static str) -> Result<(), &'static str> {

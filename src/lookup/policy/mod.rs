@@ -36,6 +36,9 @@ macro_rules! policy_keys {
         #[derive(Clone, Debug, PartialEq, Serialize)]
         pub struct Policy {
             $($(#[$attribute])* pub $key: $kind,)*
+            /// Whether anything sets `ttl`. If not, a zone may have a default other than 0.
+            #[serde(skip)]
+            pub has_ttl: bool,
         }
 
         /// The keys that one place sets: `[defaults]`, a `[services]` table, or a service itself.
@@ -47,7 +50,7 @@ macro_rules! policy_keys {
 
         impl Default for Policy {
             fn default() -> Self {
-                Self { $($key: $default,)* }
+                Self { has_ttl: false, $($key: $default,)* }
             }
         }
 
@@ -58,7 +61,7 @@ macro_rules! policy_keys {
             }
 
             fn fill(self) -> Policy {
-                Policy { $($key: self.$key.unwrap_or_else(|| $default),)* }
+                Policy { has_ttl: false, $($key: self.$key.unwrap_or_else(|| $default),)* }
             }
         }
     };
@@ -84,7 +87,7 @@ policy_keys! {
 impl Overrides {
     /// The policy that these keys give, with the built-in default for the others.
     pub fn resolve(self) -> Policy {
-        let mut policy = self.fill();
+        let mut policy = Policy { has_ttl: self.ttl.is_some(), ..self.fill() };
         policy.failover.iter_mut().for_each(|datacenter| *datacenter = fold(datacenter));
         policy
     }

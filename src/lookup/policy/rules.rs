@@ -10,6 +10,7 @@ use super::declared::Declared;
 use super::{Overrides, Policy};
 use crate::catalog::Service;
 use crate::key::{Domain, Pattern};
+use crate::lookup::ClusterPods;
 use crate::lookup::endpoint::Side;
 
 #[derive(Debug, Default, PartialEq)]
@@ -18,6 +19,7 @@ pub struct Rules {
     pub domains: Vec<Domain>,
     pub external_domain: Option<Domain>,
     pub cluster_domain: Option<Domain>,
+    pub cluster_pods: ClusterPods,
     /// This host's node name.
     pub node: String,
     pub translate_wan_addrs: bool,
@@ -84,6 +86,11 @@ impl Rules {
     /// The policy of a service of this name that sets nothing itself.
     pub fn operator_policy(&self, name: &str) -> &Arc<Policy> {
         &self.tables.matching(name).unwrap_or(&self.tables.defaults).policy
+    }
+
+    /// That of `[defaults]`.
+    pub fn default_policy(&self) -> &Policy {
+        &self.tables.defaults.policy
     }
 
     pub(in crate::lookup) fn policy(&self, service: &Service) -> Arc<Policy> {

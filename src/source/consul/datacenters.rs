@@ -56,13 +56,6 @@ impl Datacenters {
         self.state().mirrored.insert(name.into(), coverage);
     }
 
-    /// A datacenter that has never been mirrored stays on demand.
-    pub fn set_stale(&self, name: &str) {
-        if let Some(coverage) = self.state().mirrored.get_mut(name) {
-            *coverage = Coverage::Stale.max(*coverage);
-        }
-    }
-
     /// Sends the updates that `updates` makes of the current topology.
     pub async fn send(&self, sink: &Sink, updates: impl FnOnce(Topology) -> Vec<Update>) {
         let _turn = self.sending.lock().await;

@@ -28,7 +28,7 @@ use crate::catalog::{Contents, Coverage, Text, fold};
 
 impl Settings {
     pub fn build(&self, mut context: Context) -> anyhow::Result<Built> {
-        let held = context.held.take().unwrap_or_default();
+        let held = context.take_held_main().unwrap_or_default();
         let mirrored = self.mirrored(&held);
         ensure!(
             mirrored.len() <= MAX_MIRRORED_DATACENTERS,
@@ -55,7 +55,7 @@ impl Settings {
     /// The datacenters to mirror, and how each is covered until it has been read.
     fn mirrored(&self, held: &Contents) -> BTreeMap<Text, Coverage> {
         let coverage = |name: &Text| match held.topology.datacenters.get(name) {
-            Some(Coverage::Mirrored | Coverage::Stale) => Coverage::Stale,
+            Some(Coverage::Mirrored) => Coverage::Mirrored,
             _ => Coverage::OnDemand,
         };
         self.mirror_datacenters
@@ -70,7 +70,7 @@ async fn run(api: Arc<Api>, others: Vec<Text>, held: Contents, learns_servers: b
     let is_other = |datacenter: &Option<Text>| datacenter.as_ref().is_some_and(|name| others.contains(name));
     let mut carried = held.clone();
     carried.services.retain(|id, _| is_other(&id.datacenter));
-    carried.nodes.retain(|datacenter, _| is_other(datacenter));
+    carried.nodes.retain(|id, _| is_other(&id.datacenter));
 
     let (started, has_started) = oneshot::channel();
     let local = Mirror::new(&api, Role::Local { start: Some((carried.clone(), started)), learns_servers }, None, &held);

@@ -7,7 +7,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
 
 use super::endpoint::Endpoint;
 use crate::catalog::{Demand, Supply};
-use crate::feed::Answer;
+use crate::feed::DemandReply;
 use crate::source::on_demand::{OnDemand, Reader, Reading};
 use crate::source::remote::Request;
 use crate::source::{Fault, Supplier};
@@ -32,8 +32,8 @@ impl Gateway {
         let http = http.ok_or_else(|| Fault::new("this name is fetched on demand, which needs a feed over HTTP"))?;
         let query = serde_urlencoded::to_string(demand).map_err(Fault::new)?;
         let request = Request::get(format!("{}/demand?{query}", http.path)).blocking(index, WAIT);
-        let Answer { version, stale, supply } = http.remote.send(&request).await?.success().await?.json().await?;
-        Ok(Reading { supply: Arc::unwrap_or_clone(supply), index: version.into(), stale })
+        let DemandReply { version, stale, supply } = http.remote.send(&request).await?.success().await?.json().await?;
+        Ok(Reading { supply: supply.into(), index: version.into(), stale })
     }
 }
 

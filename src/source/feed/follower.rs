@@ -42,7 +42,7 @@ struct Opened {
 
 impl Follower {
     pub fn new(mut context: Context, subset: Subset, endpoints: Arc<[Endpoint]>, in_use: watch::Sender<usize>) -> Self {
-        let mirror = Mirror::new(context.held.take(), subset.clone());
+        let mirror = Mirror::new(std::mem::take(&mut context.held), subset.clone(), context.keyway);
         Self { context, subset, endpoints, in_use, first: 0, mirror }
     }
 

@@ -1,240 +1,410 @@
 //! Turns a feed's messages into catalog updates, so that no break or resync ever shows as a gap.
+//!
+//! The follower holds one part for each of the gateway's. A gateway that restarts during an outage
+//! knows less than its followers, so they keep what it still waits for, as stale: a whole part if
+//! the gateway names that part's source, and otherwise the services that it has not mentioned.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use foldhash::HashSet;
+use tokio::time::Instant;
 
-use crate::catalog::{Contents, Node, Registration, ServiceId, Supplies, Text, Topology, Update, fold};
+use super::standing::{PartState, Report, Reports, reports};
+use crate::catalog::{
+    Contents, Extent, KeywayId, Node, NodeId, PartName, RING, Registration, Saved, ServiceId, Source, Supplies, Text,
+    Topology, Update, ago,
+};
 use crate::feed::{Condition, Message, Parsed, SharedNodes, Subset, VERSION};
+use crate::format;
 
 /// Services, instances and nodes together.
 const MAX_ENTRIES: usize = 2_000_000;
-const MAX_CAUSE: usize = 500;
-/// Ages arrive with the network's delay, so the time that they point to wavers.
-const AGE_TOLERANCE: Duration = Duration::from_secs(2);
+const LEFTOVERS: PartName = PartName::own(Extent::Leftovers);
 
-#[derive(Default)]
 pub struct Mirror {
     pub nodes: SharedNodes,
     subset: Subset,
-    /// What messages call the feed in use, and whether it can be asked for on-demand names.
-    feed: String,
-    can_supply: bool,
+    keyway: KeywayId,
+    connection: Connection,
     /// What the catalog holds.
-    published: Contents,
+    published: BTreeMap<PartName, Published>,
+    /// When the last line came. What was live then has been stale since, if the connection broke.
+    last_heard: Instant,
+}
+
+#[derive(Default)]
+struct Connection {
+    /// What messages call the feed.
+    feed: String,
+    /// Whether it can be asked for on-demand names.
+    can_supply: bool,
     /// The catalog that is arriving, between a reset and its `synced`.
-    pending: Option<Contents>,
-    /// The size of the one that messages now go to.
+    arriving: Option<BTreeMap<PartName, Contents>>,
+    /// The size of the catalog that messages now go to.
     entries: usize,
-    /// Services from before this connection that it has not mentioned. They go only once it has
-    /// a whole catalog: a gateway that restarts during an outage must not empty its followers.
-    leftovers: HashSet<ServiceId>,
-    /// The source is being held stale for their sake.
-    has_published_leftovers: bool,
+    topology: format::Topology,
     condition: Condition,
-    /// Since when the feed's own data is stale.
-    stale_since: Option<SystemTime>,
+    reports: Reports,
+    /// The parts that came from this keyway in the first place.
+    ringed: BTreeSet<PartName>,
+}
+
+#[derive(Clone)]
+struct Published {
+    contents: Contents,
+    state: PartState,
+    provenance: Provenance,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Provenance {
+    ThisConnection,
+    /// It will be replaced, kept or dropped when this connection has a catalog.
+    EarlierConnection,
+    /// The gateway lacks it, so no message applies to it.
+    Kept,
 }
 
 impl Mirror {
-    pub fn new(held: Option<Contents>, subset: Subset) -> Self {
-        let mut mirror = Self { published: held.unwrap_or_default(), subset, ..Self::default() };
-        for instance in mirror.published.services.values().flat_map(|service| &service.instances) {
-            mirror.nodes.share(Arc::clone(&instance.node));
+    pub fn new(held: Vec<Saved>, subset: Subset, keyway: KeywayId) -> Self {
+        let (mut nodes, mut published) = (SharedNodes::default(), BTreeMap::new());
+        for Saved { part, mut contents, age, has_synced } in held {
+            contents.services.retain(|id, _| subset.includes(&id.name));
+            for instance in contents.services.values().flat_map(|service| &service.instances) {
+                nodes.share(Arc::clone(&instance.node));
+            }
+            let state = match has_synced {
+                true => PartState::Stale { since: ago(age), cause: String::new() },
+                false => PartState::NoData { cause: None },
+            };
+            published.insert(part, Published { contents, state, provenance: Provenance::EarlierConnection });
         }
-        mirror
+        Self { nodes, subset, keyway, connection: Connection::default(), published, last_heard: Instant::now() }
     }
 
     /// Every connection starts a new catalog, whether or not it says `reset`.
     pub fn connect(&mut self, feed: String, can_supply: bool) {
-        (self.feed, self.can_supply) = (feed, can_supply);
-        self.leftovers = self.published.services.keys().filter(|id| self.subset.includes(&id.name)).cloned().collect();
-        self.reset();
+        self.connection = Connection { feed, can_supply, arriving: Some(BTreeMap::new()), ..Connection::default() };
+        for published in self.published.values_mut() {
+            published.provenance = Provenance::EarlierConnection;
+            if published.state == PartState::Live {
+                published.state = PartState::Stale { since: self.last_heard, cause: String::new() };
+            }
+        }
     }
 
     pub fn is_synced(&self) -> bool {
-        self.pending.is_none()
+        self.connection.arriving.is_none()
     }
 
     pub fn is_sound(&self) -> bool {
-        !self.is_synced() || self.condition.is_sound()
+        !self.is_synced() || self.connection.condition.is_sound()
     }
 
     /// An error says what the feed did that makes it useless.
     pub fn apply(&mut self, parsed: Parsed) -> Result<Vec<Update>, String> {
-        if let (Some(id), Some(pending)) = (parsed.spoiled, &mut self.pending)
-            && let Some(last_good) = self.published.services.get(&id).filter(|_| self.subset.includes(&id.name))
-        {
-            self.leftovers.remove(&id);
-            self.entries += size(last_good);
-            self.entries -= pending.services.insert(id, Arc::clone(last_good)).as_deref().map_or(0, size);
+        self.last_heard = Instant::now();
+        if let Some(id) = parsed.spoiled.filter(|_| !self.is_synced()) {
+            self.keep_last_good(id);
         }
-        let changes = match parsed.message {
+        let updates = match parsed.message {
             Some(Message::Reset { version, .. }) if version != VERSION => {
                 return Err(format!("speaks version {version} of the protocol, and this keyway {VERSION}; upgrade"));
             }
             Some(Message::Reset { .. }) => {
-                self.reset();
+                let connection = &mut self.connection;
+                (connection.arriving, connection.entries) = (Some(BTreeMap::new()), 0);
+                connection.topology = format::Topology::default();
                 Vec::new()
             }
-            Some(Message::Synced(condition)) => return Ok(self.settle(condition)),
-            Some(Message::Heartbeat(condition)) if self.is_synced() => return Ok(self.settle(condition)),
-            Some(Message::Topology(topology)) => vec![self.set_topology(topology)],
-            Some(Message::Nodes { datacenter, upsert, remove }) => vec![self.set_nodes(datacenter, upsert, &remove)],
-            Some(Message::Upsert { id, registration }) => self.set_service(id, Some(registration)),
-            Some(Message::Remove(id)) => self.set_service(id, None),
+            Some(Message::Synced(condition)) => self.settle(condition),
+            Some(Message::Heartbeat(condition)) if self.is_synced() => self.settle(condition),
+            Some(Message::Topology(topology)) => self.set_topology(topology),
+            Some(Message::Nodes { datacenter, part, upsert, remove }) => {
+                self.set_nodes(datacenter, &part, upsert, remove)
+            }
+            Some(Message::Upsert { id, accounts }) => self.set_service(id, accounts),
+            Some(Message::Remove(id)) => self.set_service(id, Vec::new()),
             Some(Message::Heartbeat(_)) | None => Vec::new(),
         };
-        if self.entries > MAX_ENTRIES {
+        if self.connection.entries > MAX_ENTRIES {
             return Err(format!("holds over {MAX_ENTRIES} services, instances and nodes; follow a subset"));
         }
-        Ok(if self.is_synced() { changes } else { Vec::new() })
-    }
-
-    fn reset(&mut self) {
-        (self.pending, self.entries) = (Some(Contents::default()), 0);
-    }
-
-    fn current(&mut self) -> &mut Contents {
-        self.pending.as_mut().unwrap_or(&mut self.published)
-    }
-
-    fn set_topology(&mut self, mut topology: Topology) -> Update {
-        if !self.can_supply {
-            topology.supplies = Supplies::Nothing;
+        if self.connection.arriving.as_ref().map_or(self.published.len(), BTreeMap::len) > Source::MAX_PARTS {
+            return Err(format!("has over {} parts", Source::MAX_PARTS));
         }
-        topology.incomplete = self.current().topology.incomplete.clone();
-        self.current().topology = Arc::new(topology.clone());
-        Update::Topology(topology)
+        Ok(if self.is_synced() { updates } else { Vec::new() })
     }
 
-    fn set_nodes(&mut self, datacenter: Option<Text>, upsert: Vec<Arc<Node>>, remove: &[Text]) -> Update {
-        let old = self.current().nodes.get(&datacenter).cloned().unwrap_or_default();
-        let mut by_name: BTreeMap<Text, Arc<Node>> =
-            old.iter().cloned().chain(upsert).map(|node| (fold(&node.name), node)).collect();
-        remove.iter().for_each(|name| drop(by_name.remove(&fold(name))));
-        let nodes: Arc<[_]> = by_name.into_values().collect();
-        self.entries = (self.entries + nodes.len()).saturating_sub(old.len());
-        self.current().nodes.insert(datacenter.clone(), Arc::clone(&nodes));
-        Update::Nodes(datacenter, nodes)
+    /// A line that cannot be read must not make its service vanish from the arriving catalog.
+    fn keep_last_good(&mut self, id: ServiceId) {
+        let held = self.published.iter().filter_map(|(name, published)| {
+            let name = if *name == LEFTOVERS { PartName::MAIN } else { name.clone() };
+            Some((name, Arc::clone(published.contents.services.get(&id)?)))
+        });
+        self.set_service(id.clone(), held.collect());
     }
 
-    fn set_service(&mut self, id: ServiceId, registration: Option<Registration>) -> Vec<Update> {
+    fn set_topology(&mut self, topology: format::Topology) -> Vec<Update> {
+        self.connection.topology = topology;
+        if !self.is_synced() {
+            return Vec::new();
+        }
+        // The ages in the last condition are out of date, and without them the times stay as they are.
+        let mut condition = self.connection.condition.clone();
+        condition.parts.iter_mut().for_each(|part| part.stale_seconds = None);
+        if condition.stale_seconds.take().is_some() && !condition.is_stale() {
+            condition.stale_seconds = self.connection.condition.stale_seconds;
+        }
+        self.settle(condition)
+    }
+
+    /// The contents that messages now go to, for each part. Adds `wanted` if it is new.
+    fn current<'a>(
+        &'a mut self,
+        wanted: impl Iterator<Item = &'a PartName>,
+        updates: &mut Vec<Update>,
+    ) -> Vec<(&'a PartName, &'a mut Contents)> {
+        let Connection { arriving, ringed, .. } = &mut self.connection;
+        if let Some(arriving) = arriving {
+            for name in wanted {
+                arriving.entry(name.clone()).or_default();
+            }
+            return arriving.iter_mut().collect();
+        }
+        for name in wanted.filter(|name| !ringed.contains(*name)) {
+            // The next condition will say how it stands. Until then it must not pass for live.
+            self.published.entry(name.clone()).or_insert_with(|| {
+                let state = PartState::Stale { since: Instant::now(), cause: "its state is not known yet".into() };
+                let new = Published { contents: Contents::default(), state, provenance: Provenance::ThisConnection };
+                updates.extend(new.updates(name));
+                new
+            });
+        }
+        let current =
+            self.published.iter_mut().filter(|(_, published)| published.provenance == Provenance::ThisConnection);
+        current.map(|(name, published)| (name, &mut published.contents)).collect()
+    }
+
+    fn set_nodes(
+        &mut self,
+        datacenter: Option<Text>,
+        part: &PartName,
+        upsert: Vec<Arc<Node>>,
+        remove: Vec<Text>,
+    ) -> Vec<Update> {
+        let id = |name: &str| NodeId::new(datacenter.as_deref(), name);
+        let upserts = upsert.into_iter().map(|node| (id(&node.name), Some(node)));
+        let changes: Vec<_> = upserts.chain(remove.iter().map(|name| (id(name), None))).collect();
+
+        let (mut updates, mut entries) = (Vec::new(), self.connection.entries);
+        for (name, contents) in self.current([part].into_iter(), &mut updates) {
+            let mut in_part = Vec::new();
+            for (id, node) in &changes {
+                let node = node.clone().filter(|_| name == part);
+                let old = match &node {
+                    Some(node) => contents.nodes.insert(id.clone(), Arc::clone(node)),
+                    None => contents.nodes.remove(id),
+                };
+                entries = (entries + usize::from(node.is_some())).saturating_sub(usize::from(old.is_some()));
+                in_part.extend((old != node).then(|| Update::Node(id.clone(), node)));
+            }
+            updates.extend((!in_part.is_empty()).then(|| Update::InPart(name.clone(), in_part)));
+        }
+        self.connection.entries = entries;
+        updates
+    }
+
+    /// The parts that have no account of the service no longer know it.
+    fn set_service(&mut self, id: ServiceId, mut accounts: Vec<(PartName, Arc<Registration>)>) -> Vec<Update> {
         if !self.subset.includes(&id.name) {
             return Vec::new();
         }
-        let superseded = self.supersede_leftover(&id);
-        // Keeping the copy that is already in memory spares a resync from holding everything twice.
-        let same = self.published.services.get(&id).filter(|held| Some(&***held) == registration.as_ref());
-        let new = same.cloned().or_else(|| registration.map(Arc::new));
-        let old = match &new {
-            Some(new) => self.current().services.insert(id.clone(), Arc::clone(new)),
-            None => self.current().services.remove(&id),
-        };
-        self.entries = (self.entries + new.as_deref().map_or(0, size)).saturating_sub(old.as_deref().map_or(0, size));
-        let update = match new {
-            Some(new) => Update::Upsert(id, new),
-            None => Update::Remove(id),
-        };
-        superseded.into_iter().chain([update]).collect()
+        for (name, registration) in &mut accounts {
+            // Keeping the copy that is already in memory spares a resync from holding everything twice.
+            let held = self.published.get(name).and_then(|published| published.contents.services.get(&id));
+            if let Some(same) = held.filter(|held| *held == registration) {
+                *registration = Arc::clone(same);
+            }
+        }
+        let (mut updates, mut entries) = (self.supersede_leftover(&id), self.connection.entries);
+        for (name, contents) in self.current(accounts.iter().map(|(name, _)| name), &mut updates) {
+            let new = accounts.iter().find(|(part, _)| part == name).map(|(_, registration)| registration);
+            let (old, update) = match new {
+                Some(new) => {
+                    (contents.services.insert(id.clone(), Arc::clone(new)), Update::Upsert(id.clone(), Arc::clone(new)))
+                }
+                None => (contents.services.remove(&id), Update::Remove(id.clone())),
+            };
+            let size = |registration: Option<&Arc<Registration>>| registration.map_or(0, |one| one.instances.len() + 1);
+            entries = (entries + size(new)).saturating_sub(size(old.as_ref()));
+            updates.extend((old.as_ref() != new).then(|| Update::InPart(name.clone(), vec![update])));
+        }
+        self.connection.entries = entries;
+        updates
     }
 
-    /// A gateway names its datacenter only once it has learned it, so a leftover may be the same
-    /// service under the other spelling.
-    fn supersede_leftover(&mut self, id: &ServiceId) -> Option<Update> {
-        self.leftovers.remove(id);
-        let named = |contents: &Contents| contents.topology.datacenter.clone();
-        let local = self.pending.as_ref().and_then(named).or_else(|| named(&self.published))?;
-        let datacenter = match &id.datacenter {
-            None => Some(local),
-            Some(name) if *name == local => None,
-            Some(_) => return None,
-        };
-        let twin = self.leftovers.take(&ServiceId { datacenter, ..id.clone() })?;
-        self.current().services.remove(&twin);
-        Some(Update::Remove(twin))
+    fn supersede_leftover(&mut self, id: &ServiceId) -> Vec<Update> {
+        let local = self.local_datacenter();
+        let leftovers = self.published.get_mut(&LEFTOVERS).filter(|_| self.connection.arriving.is_none());
+        let Some(leftovers) = leftovers else { return Vec::new() };
+        let removed = spellings(id, local.as_ref()).filter(|id| leftovers.contents.services.remove(id).is_some());
+        removed.map(|id| Update::InPart(LEFTOVERS, vec![Update::Remove(id)])).collect()
     }
 
-    /// Publishes the pending catalog if there is one, and the feed's condition if that has changed.
-    fn settle(&mut self, mut condition: Condition) -> Vec<Update> {
-        let now = SystemTime::now();
-        let was_stale_since = self.stale_since.filter(|_| self.is_synced());
-        let stale_since = condition.is_stale().then(|| match condition.stale_seconds.take() {
-            Some(age) => since(now, age, was_stale_since),
-            None => was_stale_since.unwrap_or(now),
+    /// What the feed calls local, or else called local before.
+    fn local_datacenter(&self) -> Option<Text> {
+        let held = || self.published.get(&PartName::MAIN)?.contents.topology.datacenter.clone();
+        self.connection.topology.datacenter.as_deref().map(crate::catalog::fold).or_else(held)
+    }
+
+    /// Publishes the arriving catalog if there is one, and whatever the condition changes.
+    fn settle(&mut self, condition: Condition) -> Vec<Update> {
+        let mut updates = Vec::from_iter(self.read_condition(condition));
+        let arrived = self.connection.arriving.take();
+        let is_new_catalog = arrived.is_some();
+        let next = self.parts_after(arrived);
+
+        let gone = self.published.keys().filter(|name| !next.contains_key(*name));
+        updates.extend(gone.cloned().map(Update::DropPart));
+        for (name, new) in &next {
+            let is_same = |old: &Published| old.state == new.state && old.contents.topology == new.contents.topology;
+            if is_new_catalog || !self.published.get(name).is_some_and(is_same) {
+                updates.extend(new.updates(name));
+            }
+        }
+        self.published = next;
+        updates
+    }
+
+    /// Leaves out the parts that came from this keyway, since their data would go round for ever.
+    /// Returns the update that tells the operator of them, if that is news.
+    fn read_condition(&mut self, condition: Condition) -> Option<Update> {
+        let connection = &mut self.connection;
+        let mut reports = reports(&connection.feed, &condition, &connection.topology, &connection.reports);
+        let has_been_here =
+            |topology: &Topology| topology.upstream.iter().any(|one| one.through.contains(&self.keyway));
+        let ringed: BTreeSet<_> =
+            reports.extract_if(.., |_, report| has_been_here(&report.topology)).map(|(name, _)| name).collect();
+        if !connection.can_supply {
+            reports.values_mut().for_each(|report| Arc::make_mut(&mut report.topology).supplies = Supplies::Nothing);
+        }
+        let is_news = connection.arriving.is_some() || ringed.is_empty() != connection.ringed.is_empty();
+        let text = (!ringed.is_empty()).then(|| {
+            let feed = &connection.feed;
+            format!("{feed} follows this keyway in turn, which makes a ring; our own data is ignored in it, so remove one of the feeds")
         });
-        // From here on only whether it is stale counts, since the age differs on every line.
-        condition.stale_seconds = stale_since.map(|_| 0.0);
-        let is_rid_of_leftovers = self.has_published_leftovers && self.leftovers.is_empty();
-        if self.is_synced() && (&condition, stale_since) == (&self.condition, self.stale_since) && !is_rid_of_leftovers
-        {
-            return Vec::new();
-        }
-
-        let cause: String = (condition.error.as_deref().unwrap_or("it gave no reason").chars().take(MAX_CAUSE))
-            .map(|letter| if letter.is_control() { ' ' } else { letter })
-            .collect();
-        let before = self.published.clone();
-        let mut contents = self.pending.take().unwrap_or_else(|| before.clone());
-        Arc::make_mut(&mut contents.topology).incomplete = condition.incomplete.then(|| cause.as_str().into());
-        if condition.incomplete {
-            self.keep_leftovers(&mut contents);
-        } else {
-            std::mem::take(&mut self.leftovers).iter().for_each(|id| drop(contents.services.remove(id)));
-        }
-        (self.published, self.condition, self.stale_since) = (contents.clone(), condition, stale_since);
-
-        let feed = &self.feed;
-        self.has_published_leftovers = !self.leftovers.is_empty();
-        if self.has_published_leftovers {
-            // Unlike a reset, these leave the source as stale as it has been since the break.
-            let fault = Update::Fault(format!("{feed} is incomplete, so services from before are kept: {cause}"));
-            return differences(&before, &contents).chain([fault]).collect();
-        }
-        match stale_since {
-            Some(since) => vec![Update::Restore(contents, since), Update::Fault(format!("{feed} is stale: {cause}"))],
-            None => vec![Update::Reset(contents)],
-        }
+        (connection.condition, connection.reports, connection.ringed) = (condition, reports, ringed);
+        is_news.then(|| Update::Warning { about: RING.into(), text })
     }
 
-    /// Adds the leftovers, with the nodes and datacenters that their names depend on.
-    fn keep_leftovers(&self, contents: &mut Contents) {
-        if self.leftovers.is_empty() {
-            return;
+    /// Every part that the catalog should hold now.
+    fn parts_after(&self, mut arrived: Option<BTreeMap<PartName, Contents>>) -> BTreeMap<PartName, Published> {
+        let reports = &self.connection.reports;
+        let mut next = BTreeMap::new();
+        for (name, Report { topology, state }) in reports {
+            let held = || self.published.get(name).filter(|held| held.provenance == Provenance::ThisConnection);
+            let contents = match (state, &mut arrived) {
+                (PartState::NoData { .. }, _) => None,
+                (_, Some(arrived)) => arrived.remove(name),
+                (_, None) => held().map(|held| held.contents.clone()),
+            };
+            let contents = Contents { topology: Arc::clone(topology), ..contents.unwrap_or_default() };
+            next.insert(
+                name.clone(),
+                Published { contents, state: state.clone(), provenance: Provenance::ThisConnection },
+            );
         }
-        let held = &self.published;
-        let kept = held.services.iter().filter(|(id, _)| self.leftovers.contains(*id));
-        contents.services.extend(kept.map(|(id, registration)| (id.clone(), Arc::clone(registration))));
-        for (datacenter, nodes) in &held.nodes {
-            contents.nodes.entry(datacenter.clone()).or_insert_with(|| Arc::clone(nodes));
+
+        let awaited = || reports.iter().filter(|(_, report)| report.is_awaited());
+        let is_whole_source = |name: &PartName| matches!(name.extent, Extent::Main | Extent::Missing);
+        if let Some((_, report)) = awaited().find(|(name, _)| is_whole_source(name)) {
+            next.extend(
+                self.leftovers(&next, arrived.is_some())
+                    .map(|leftovers| (LEFTOVERS, leftovers.kept(&self.connection.feed, report))),
+            );
+            if let Some(main) = next.get_mut(&PartName::MAIN) {
+                Arc::make_mut(&mut main.contents.topology).datacenter = self.local_datacenter();
+            }
         }
-        let (topology, old) = (Arc::make_mut(&mut contents.topology), &held.topology);
-        topology.datacenter = topology.datacenter.take().or_else(|| old.datacenter.clone());
-        topology.datacenters = old.datacenters.clone().into_iter().chain(topology.datacenters.clone()).collect();
-        topology.supplies = topology.supplies.max(old.supplies);
-        topology.cluster |= old.cluster;
+        for (name, held) in &self.published {
+            let is_beneath =
+                |source: &PartName| source.extent == Extent::Main && name.upstream.starts_with(&source.upstream);
+            let awaiting = awaited().find(|(source, _)| *source == name || is_beneath(source));
+            if let Some((_, report)) = awaiting.filter(|_| !matches!(held.state, PartState::NoData { .. })) {
+                next.insert(name.clone(), held.clone().kept(&self.connection.feed, report));
+            }
+        }
+        next
+    }
+
+    /// The services from earlier connections that belong to no source which the gateway names, and
+    /// that it has not mentioned. `None` if there are none.
+    fn leftovers(&self, next: &BTreeMap<PartName, Published>, is_new_catalog: bool) -> Option<Published> {
+        let is_unclaimed = |name: &PartName| {
+            let is_its_source =
+                |named: &PartName| !named.upstream.is_empty() && name.upstream.starts_with(&named.upstream);
+            !self.connection.reports.keys().any(is_its_source)
+        };
+        let candidates = self.published.iter().filter(|(name, held)| {
+            **name == LEFTOVERS || (held.provenance == Provenance::EarlierConnection && is_unclaimed(name))
+        });
+        let local = self.local_datacenter();
+        let is_mentioned = |id: &ServiceId| {
+            spellings(id, local.as_ref()).any(|id| next.values().any(|part| part.contents.services.contains_key(&id)))
+        };
+
+        let mut leftovers: Option<Published> = None;
+        for (_, held) in candidates {
+            let mut held = held.clone();
+            if is_new_catalog {
+                held.contents.services.retain(|id, _| !is_mentioned(id));
+            }
+            match &mut leftovers {
+                _ if held.contents.services.is_empty() => {}
+                Some(first) => {
+                    first.contents.services.extend(held.contents.services);
+                    first.contents.nodes.extend(held.contents.nodes);
+                }
+                None => leftovers = Some(held),
+            }
+        }
+        leftovers
     }
 }
 
-fn size(registration: &Registration) -> usize {
-    registration.instances.len() + 1
+impl Published {
+    /// The same data, stale because the gateway still waits for the part that `report` is of.
+    fn kept(self, feed: &str, report: &Report) -> Self {
+        let since = if let PartState::Stale { since, .. } = self.state { since } else { Instant::now() };
+        let why = if let PartState::NoData { cause: Some(cause) } = &report.state { cause } else { "it is syncing" };
+        let cause = format!("{feed} is incomplete, so data from before is kept: {why}");
+        Self { state: PartState::Stale { since, cause }, provenance: Provenance::Kept, ..self }
+    }
+
+    /// What makes the catalog hold this part.
+    fn updates(&self, name: &PartName) -> Vec<Update> {
+        let contents = self.contents.clone();
+        let in_part = |updates| Update::InPart(name.clone(), updates);
+        match self.state.clone() {
+            PartState::Live => vec![in_part(vec![Update::Reset(contents)])],
+            PartState::Stale { since, cause } => {
+                vec![in_part(vec![Update::Restore(contents, since.elapsed()), Update::Fault(cause)])]
+            }
+            PartState::NoData { cause } => {
+                let updates =
+                    [Update::Topology(Topology::clone(&contents.topology))].into_iter().chain(cause.map(Update::Fault));
+                vec![Update::DropPart(name.clone()), in_part(updates.collect())]
+            }
+        }
+    }
 }
 
-/// The time that an age points to, or `last` if that is as good as the same.
-fn since(now: SystemTime, age: f64, last: Option<SystemTime>) -> SystemTime {
-    let age = Duration::try_from_secs_f64(age.max(0.0)).unwrap_or(Duration::MAX);
-    let time = now.checked_sub(age).unwrap_or(UNIX_EPOCH).max(UNIX_EPOCH);
-    let is_near =
-        |last: &SystemTime| time.duration_since(*last).unwrap_or_else(|early| early.duration()) < AGE_TOLERANCE;
-    last.filter(is_near).unwrap_or(time)
-}
-
-/// The catalog drops those that change nothing.
-fn differences<'a>(old: &'a Contents, new: &'a Contents) -> impl Iterator<Item = Update> + 'a {
-    let removed = old.services.keys().filter(|id| !new.services.contains_key(*id)).cloned().map(Update::Remove);
-    let services = new.services.iter().map(|(id, service)| Update::Upsert(id.clone(), Arc::clone(service)));
-    let nodes = new.nodes.iter().map(|(datacenter, nodes)| Update::Nodes(datacenter.clone(), Arc::clone(nodes)));
-    removed.chain(services).chain(nodes).chain([Update::Topology(Topology::clone(&new.topology))])
+/// A gateway names its datacenter only once it has learned it, so a local service has two IDs.
+fn spellings(id: &ServiceId, local: Option<&Text>) -> impl Iterator<Item = ServiceId> + use<> {
+    let other = match &id.datacenter {
+        None => local.map(|_| id.in_datacenter(local)),
+        named => (named.as_ref() == local).then(|| id.in_datacenter(None)),
+    };
+    [id.clone()].into_iter().chain(other)
 }

@@ -5,6 +5,7 @@ mod endpoint;
 mod follower;
 mod lines;
 mod mirror;
+mod standing;
 #[cfg(test)]
 mod tests;
 
@@ -17,6 +18,8 @@ use tokio::sync::watch;
 
 use self::endpoint::Endpoint;
 use self::follower::Follower;
+#[cfg(test)]
+pub use self::mirror::Mirror;
 use super::{Built, Context, Origin, remote, repeat};
 use crate::feed::Subset;
 

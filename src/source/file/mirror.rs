@@ -29,7 +29,7 @@ pub async fn run(mut files: Files, surroundings: Surroundings, mut context: Cont
     let mut reported = None;
     let mut next_poll = Instant::now() + POLL_INTERVAL;
     let mut is_dirty = true;
-    let had_services = context.held.take().is_some_and(|held| !held.services.is_empty());
+    let had_services = context.take_held_main().is_some_and(|held| !held.services.is_empty());
     loop {
         let has_lost_files =
             had_services && published.is_none() && !files.folders().concat().iter().any(|document| document.is_catalog);
@@ -114,12 +114,12 @@ fn advance(contents: &mut Contents, plan: &Plan, results: &Results) -> Vec<Updat
         contents.services.remove(&id);
         updates.push(Update::Remove(id));
     }
-    let datacenters: Vec<_> = contents.nodes.keys().chain(plan.nodes.keys()).cloned().collect();
-    for datacenter in datacenters {
-        let nodes = plan.nodes.get(&datacenter).cloned().unwrap_or_default();
-        if contents.nodes.insert(datacenter.clone(), nodes.clone()).as_ref() != Some(&nodes) {
-            updates.push(Update::Nodes(datacenter, nodes));
-        }
+    let mut listed = Contents::default();
+    for (datacenter, nodes) in &plan.nodes {
+        nodes.iter().for_each(|node| listed.add_node(datacenter.as_deref(), node.clone()));
     }
+    let old = std::mem::replace(&mut contents.nodes, listed.nodes);
+    let differing = old.keys().chain(contents.nodes.keys()).filter(|id| old.get(*id) != contents.nodes.get(*id));
+    updates.extend(differing.map(|id| Update::Node(id.clone(), contents.nodes.get(id).cloned())));
     updates
 }

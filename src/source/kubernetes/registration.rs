@@ -29,7 +29,7 @@ pub fn registration<'a>(name: &Text, objects: impl Iterator<Item = &'a Object>) 
     let (instances, cluster) = match &service.exposure {
         Exposure::ClusterIps(ips) => (
             instances(name, service, &slices),
-            ClusterService::ClusterIp { ips: ips.clone(), ports: service.ports.clone() },
+            ClusterService::ClusterIp { ips: ips.clone(), ports: service.ports.clone(), hosts: hosts(&slices) },
         ),
         Exposure::Headless => (instances(name, service, &slices), ClusterService::Headless(hosts(&slices))),
         Exposure::ExternalName(host) => {
@@ -38,7 +38,13 @@ pub fn registration<'a>(name: &Text, objects: impl Iterator<Item = &'a Object>) 
             (all.map(Arc::new).collect(), ClusterService::ExternalName(host.clone()))
         }
     };
-    Some(Registration { instances, cluster: Some(Arc::new(cluster)), route, meta: service.meta.clone() })
+    Some(Registration {
+        instances,
+        cluster: Some(Arc::new(cluster)),
+        route,
+        meta: service.meta.clone(),
+        is_remembered: false,
+    })
 }
 
 /// One port of a slice or Service. Each gives an instance for every address.

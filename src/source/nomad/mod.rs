@@ -20,7 +20,7 @@ use super::{Built, Context, repeat};
 
 impl Settings {
     pub fn build(&self, context: Context) -> anyhow::Result<Built> {
-        let reporter = Context { held: None, ..context.clone() };
+        let reporter = Context { held: Vec::new(), ..context.clone() };
         let api = api::Api::new(self, reporter)?;
         Ok(Built::new(repeat(session::Session::new(api, context, self.check_interval))))
     }

@@ -42,7 +42,7 @@ struct Told {
 
 impl Session {
     pub fn new(api: Api, mut context: Context, check_interval: Duration) -> Self {
-        let held = context.held.take();
+        let held = context.take_held_main();
         let mirror = Mirror::new(held.as_ref());
         let local = held.and_then(|held| held.topology.datacenter.clone()).map_or(Local::Unknown, Local::Assumed);
         Self { api, check_interval, state: State { context, mirror, local, has_warned: false } }

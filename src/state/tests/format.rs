@@ -3,20 +3,22 @@
 use std::sync::Arc;
 use std::time::{Duration, UNIX_EPOCH};
 
-use super::{id, same, service, source};
+use super::{id, service, source};
 use crate::catalog::{
-    Address, Check, ClusterHost, ClusterPort, ClusterService, Contents, Coverage, Instance, Node, Registration, Route,
-    ServiceId, Status, Supplies, TaggedAddress, Topology, Weights,
+    Address, Check, CheckType, ClusterHost, ClusterPort, ClusterService, Contents, Coverage, Details, Extent, Instance,
+    Locality, NamedPort, Node, PartName, Registration, Route, ServiceId, ServiceKind, Status, Supplies, TaggedAddress,
+    Topology, Upstream, Weights,
 };
-use crate::state::Saved;
+use crate::state::Stored;
 use crate::state::read::{Flaw, read};
 use crate::state::write::Encoder;
 
-/// Never change this file: it stands for those that users have on disk.
+/// Never change these files: they stand for those that users have on disk.
 const VERSION_1: &[u8] = include_bytes!("version-1.state");
+const VERSION_2: &[u8] = include_bytes!("version-2.state");
 
 /// The catalog that [`VERSION_1`] ends with. It uses every field of the format.
-fn sample() -> Vec<Saved> {
+fn sample() -> Vec<Stored> {
     let tagged =
         |tag: &str, address, port| TaggedAddress { tag: tag.into(), address: Address::parse(address).unwrap(), port };
     let node = Arc::new(Node {
@@ -44,12 +46,12 @@ fn sample() -> Vec<Saved> {
         ..Instance::default()
     };
     let plain = Instance { id: "web-2".into(), service: "Web".into(), node: Arc::clone(&node), ..Instance::default() };
-    let datacenters = [("dc1", Coverage::Mirrored), ("dc2", Coverage::Stale), ("dc3", Coverage::OnDemand)];
+    let datacenters = [("dc1", Coverage::Mirrored), ("dc2", Coverage::Mirrored), ("dc3", Coverage::OnDemand)];
     let mut consul = source("consul", &[("db", &[2, 3])]);
     consul.current_at = UNIX_EPOCH + Duration::from_millis(1_700_000_060_500);
     consul.contents.services.insert(id("web"), Arc::new(vec![Arc::new(full), Arc::new(plain)].into()));
     consul.contents.services.insert(ServiceId::new(Some("dc2"), "default", "db"), service("db", [4]));
-    consul.contents.nodes.insert(None, [node].into());
+    consul.contents.add_node(None, node);
     consul.contents.topology = Arc::new(Topology {
         datacenter: Some("dc1".into()),
         datacenters: datacenters.into_iter().map(|(name, coverage)| (name.into(), coverage)).collect(),
@@ -61,7 +63,11 @@ fn sample() -> Vec<Saved> {
     let ports = vec![ClusterPort { name: "http".into(), protocol: "tcp".into(), port: 80 }];
     let route = Route { internal: Some("api.prod.svc.cluster.local".into()), external: Some("api.example.com".into()) };
     let clusters = [
-        ("api", ClusterService::ClusterIp { ips: vec![ip], ports: ports.clone() }, Some(Arc::new(route))),
+        (
+            "api",
+            ClusterService::ClusterIp { ips: vec![ip], ports: ports.clone(), hosts: Vec::new() },
+            Some(Arc::new(route)),
+        ),
         ("pods", ClusterService::Headless(vec![ClusterHost { hostname: Some("pod-0".into()), ip, ports }]), None),
         ("alias", ClusterService::ExternalName("db.example.com".into()), None),
     ];
@@ -69,30 +75,63 @@ fn sample() -> Vec<Saved> {
         let registration = Registration { cluster: Some(Arc::new(cluster)), route, ..Registration::default() };
         (ServiceId::new(None, "prod", name), Arc::new(registration))
     });
-    let incomplete = Some("source nomad has not synced yet".into());
-    let topology =
-        Arc::new(Topology { cluster: true, supplies: Supplies::Namespaces, incomplete, ..Topology::default() });
+    let topology = Arc::new(Topology { cluster: true, supplies: Supplies::Namespaces, ..Topology::default() });
     let contents = Contents { topology, services: services.collect(), ..Contents::default() };
-    vec![consul, Saved { contents, ..source("feed", &[]) }]
+    vec![consul, Stored { contents, ..source("feed", &[]) }]
+}
+
+/// The catalog that [`VERSION_2`] ends with: the same, and every field that version 2 added.
+fn sample_2() -> Vec<Stored> {
+    let locality = Locality { region: "eu".into(), zone: "a".into() };
+    let kind = ServiceKind::ConnectProxy { destination: "web".into() };
+    let proxy = Instance {
+        node: Arc::new(Node { name: "n9".into(), locality: locality.clone(), ..Node::default() }),
+        checks: [Check::new("c", "tcp", Status::Passing, "").of_type(CheckType::Tcp)].into(),
+        details: Details { kind, ports: vec![NamedPort { name: "admin".into(), port: 19000 }], locality }.boxed(),
+        ..Instance::default()
+    };
+    let meta = [("keyway-failover", "dc2")].into_iter().collect();
+
+    let mut relayed = source("feed-2", &[]);
+    relayed.source.reads = vec!["http://gateway:8680 []".into()];
+    relayed.part = PartName { upstream: vec!["consul".into()], extent: Extent::Datacenter("dc2".into()) };
+    relayed.contents.services.insert(id("proxy"), Arc::new(vec![Arc::new(proxy)].into()));
+    relayed
+        .contents
+        .services
+        .insert(id("left"), Arc::new(Registration { meta, is_remembered: true, ..Registration::default() }));
+    let upstream = Upstream {
+        rank: 1,
+        is_optional: true,
+        is_withheld: true,
+        may_be_cluster: true,
+        through: vec![Default::default()],
+    };
+    let (namespace, partition) = (Some("team".into()), Some("east".into()));
+    relayed.contents.topology =
+        Arc::new(Topology { upstream: Some(upstream), namespace, partition, ..Topology::default() });
+    let awaited =
+        Stored { part: PartName::own(Extent::Service(id("huge"))), has_synced: false, ..source("consul", &[]) };
+    sample().into_iter().chain([relayed, awaited]).collect()
 }
 
 /// Catalogs that follow one another, with every kind of change between them.
-fn history() -> Vec<Vec<Saved>> {
-    let last = sample();
+fn history() -> Vec<Vec<Stored>> {
+    let last = sample_2();
     let mut first = last.clone();
     first[0].current_at -= Duration::from_secs(60);
     first[0].contents.services.insert(id("db"), service("db", [2]));
     first[0].contents.services.insert(id("old"), service("old", [3]));
-    first[0].contents.nodes.insert(Some("dc2".into()), [].into());
+    first[0].contents.add_node(Some("dc2"), Arc::new(Node { name: "gone".into(), ..Node::default() }));
     first.push(source("retired", &[("gone", &[5])]));
     vec![first, last]
 }
 
 /// The file, and its length at each commit.
-fn encode(history: &[Vec<Saved>]) -> (Vec<u8>, Vec<usize>) {
+fn encode(history: &[Vec<Stored>]) -> (Vec<u8>, Vec<usize>) {
     let mut encoder = Encoder::new(Vec::new()).unwrap();
-    let commit = |sources: &Vec<Saved>| {
-        encoder.commit(sources).unwrap();
+    let commit = |sources: &Vec<Stored>| {
+        encoder.commit(sources, None).unwrap();
         encoder.output.len()
     };
     let lengths = history.iter().map(commit).collect();
@@ -103,7 +142,16 @@ fn encode(history: &[Vec<Saved>]) -> (Vec<u8>, Vec<usize>) {
 fn a_file_of_version_1_opens_whole() {
     let reading = read(VERSION_1);
     assert!(reading.flaw.is_none(), "{:?}", reading.flaw);
-    assert!(same(reading.sources.as_ref().unwrap(), &sample()), "{:#?}", reading.sources);
+    let mut expected = sample();
+    expected[1].lacks = Some("source nomad has not synced yet".into());
+    assert_eq!(reading.sources.unwrap(), expected);
+}
+
+#[test]
+fn a_file_of_version_2_opens_whole() {
+    let reading = read(VERSION_2);
+    assert!(reading.flaw.is_none(), "{:?}", reading.flaw);
+    assert_eq!(reading.sources.unwrap(), sample_2());
 }
 
 #[test]
@@ -115,7 +163,7 @@ fn a_file_cut_anywhere_gives_its_last_commit_or_nothing() {
         assert_eq!(reading.flaw.is_none(), commits.contains(&length), "at {length}");
         assert!(matches!(reading.flaw, None | Some(Flaw::Torn)), "at {length}: {:?}", reading.flaw);
         match commits.iter().rposition(|commit| *commit <= length) {
-            Some(last) => assert!(same(&reading.sources.unwrap(), &history[last]), "at {length}"),
+            Some(last) => assert!(reading.sources.unwrap() == history[last], "at {length}"),
             None => assert!(reading.sources.is_none(), "at {length}"),
         }
     }
@@ -132,7 +180,7 @@ fn a_changed_byte_is_always_noticed() {
         let reading = read(&damaged[..]);
         assert!(reading.flaw.is_some(), "at {position}");
         assert_eq!(reading.sources.is_some(), position >= commits[0], "at {position}");
-        assert!(reading.sources.is_none_or(|sources| same(&sources, &history[0])), "at {position}");
+        assert!(reading.sources.is_none_or(|sources| sources == history[0]), "at {position}");
     }
 }
 
@@ -155,7 +203,7 @@ fn shuffled_records_with_good_checksums_cause_no_panic() {
 
 #[test]
 fn other_files_are_told_apart() {
-    assert!(matches!(read(&b"keyway-state 2\nanything"[..]).flaw, Some(Flaw::Newer(2))));
+    assert!(matches!(read(&b"keyway-state 3\nanything"[..]).flaw, Some(Flaw::Newer(3))));
     assert!(matches!(read(&b"{\"services\": []}\n"[..]).flaw, Some(Flaw::Foreign)));
     assert!(matches!(read(&[0; 4096][..]).flaw, Some(Flaw::Foreign)));
     let endless = std::io::Read::chain(&b"keyway-state 1\n"[..], std::io::repeat(b'x'));

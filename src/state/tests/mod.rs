@@ -6,8 +6,8 @@ mod format;
 use std::sync::Arc;
 use std::time::{Duration, UNIX_EPOCH};
 
-use super::Saved;
-use crate::catalog::{Address, Contents, Instance, Node, Registration, ServiceId};
+use super::Stored;
+use crate::catalog::{Address, Contents, Identity, Instance, Node, PartName, Registration, ServiceId};
 
 fn id(name: &str) -> ServiceId {
     ServiceId::new(None, "default", name)
@@ -23,16 +23,10 @@ fn service(name: &str, nodes: impl IntoIterator<Item = u8>) -> Arc<Registration>
     Arc::new(nodes.into_iter().map(instance).collect::<Vec<_>>().into())
 }
 
-fn source(name: &str, services: &[(&str, &[u8])]) -> Saved {
+fn source(name: &str, services: &[(&str, &[u8])]) -> Stored {
     let services = services.iter().map(|(name, nodes)| (id(name), service(name, nodes.iter().copied()))).collect();
     let current_at = UNIX_EPOCH + Duration::from_secs(1_700_000_000);
-    Saved { name: name.into(), current_at, contents: Contents { services, ..Contents::default() } }
-}
-
-fn same(left: &[Saved], right: &[Saved]) -> bool {
-    let parts = |source: &Saved| {
-        let Contents { topology, services, nodes } = source.contents.clone();
-        (source.name.clone(), source.current_at, topology, services, nodes)
-    };
-    left.iter().map(parts).eq(right.iter().map(parts))
+    let (source, contents) =
+        (Identity { name: name.into(), reads: Vec::new() }, Contents { services, ..Contents::default() });
+    Stored { source, part: PartName::MAIN, current_at, has_synced: true, contents, lacks: None }
 }

@@ -91,7 +91,12 @@ impl Mirror {
             names: model.services().map(|(name, _)| (name.clone(), 0)).collect(),
             model,
             names_index: 0,
-            nodes: held.nodes.get(&held_as).cloned().unwrap_or_default(),
+            nodes: held
+                .nodes
+                .iter()
+                .filter(|(id, _)| id.datacenter == held_as)
+                .map(|(_, node)| Arc::clone(node))
+                .collect(),
             nodes_index: 0,
             is_bulk: false,
             is_rewound: false,

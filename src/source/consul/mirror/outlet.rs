@@ -7,7 +7,7 @@ use tokio::sync::oneshot;
 
 use super::model::Model;
 use super::site::SERVERS;
-use crate::catalog::{Contents, Coverage, Node, Registration, ServiceId, Text, Update};
+use crate::catalog::{Contents, Coverage, Extent, Node, NodeId, PartName, Registration, ServiceId, Text, Update};
 use crate::key::DEFAULT_NAMESPACE;
 use crate::source::Fault;
 use crate::source::consul::api::Api;
@@ -39,6 +39,7 @@ impl Outlet {
     /// After a sync: all that it changed, and that the data is current, as one batch.
     pub async fn send_whole(&mut self, datacenter: Text, model: &mut Model, nodes: &Arc<[Arc<Node>]>) {
         let former = std::mem::replace(&mut self.datacenter, datacenter);
+        let before = Arc::clone(&self.sent_nodes);
         let (api, mut updates) = (Arc::clone(&self.api), self.changes(model, nodes));
         let services = || model.services().filter(|(_, held)| !held.instances.is_empty());
         let here = self.datacenter.clone();
@@ -47,7 +48,7 @@ impl Outlet {
                 let Some((mut contents, started)) = start.take() else { return };
                 contents.services.retain(|id, _| id.datacenter.as_ref() != Some(&here));
                 contents.services.extend(services().map(|(name, held)| (id(&here, name), Arc::clone(held))));
-                contents.nodes.insert(Some(here), Arc::clone(nodes));
+                nodes.iter().for_each(|node| contents.add_node(Some(&here), Arc::clone(node)));
                 let reset = |topology| vec![Update::Reset(Contents { topology: Arc::new(topology), ..contents })];
                 api.datacenters.send(&api.context.sink, reset).await;
                 started.send(()).ok();
@@ -58,6 +59,7 @@ impl Outlet {
                 *last_fault = None;
                 tracing::info!(source = api.context.sink.source(), datacenter = here.as_str(), "mirrored a datacenter");
                 api.datacenters.set_coverage(&here, Coverage::Mirrored);
+                updates.push(Update::DropPart(PartName::own(Extent::Datacenter(here.clone()))));
             }
         }
         if former != here {
@@ -66,7 +68,8 @@ impl Outlet {
             let moved: Vec<_> = removed.chain(services().map(|(name, _)| name)).map(|name| id(&former, name)).collect();
             updates.extend(moved.into_iter().map(Update::Remove));
             updates.extend(services().map(|(name, held)| Update::Upsert(id(&here, name), Arc::clone(held))));
-            updates.extend([Update::Nodes(Some(former), Arc::default()), Update::Nodes(Some(here), Arc::clone(nodes))]);
+            updates.extend(before.iter().map(|node| Update::Node(NodeId::new(Some(&former), &node.name), None)));
+            updates.extend(nodes.iter().map(|node| listing(&here, node)));
         }
         let with_topology = |topology| updates.into_iter().chain([Update::Topology(topology)]).collect();
         api.datacenters.send(&api.context.sink, with_topology).await;
@@ -80,7 +83,7 @@ impl Outlet {
     }
 
     pub async fn send_fault(&mut self, fault: Fault) {
-        let Api { context, datacenters, remote, .. } = &*self.api;
+        let Api { context, remote, .. } = &*self.api;
         match &mut self.role {
             Role::Local { .. } => {
                 remote.try_another(&fault);
@@ -90,9 +93,10 @@ impl Outlet {
             Role::Remote { last_fault } => {
                 let (source, datacenter) = (context.sink.source(), self.datacenter.as_str());
                 tracing::warn!(source, datacenter, "cannot mirror a datacenter: {fault}");
+                let stale =
+                    vec![Update::Restore(Contents::default(), Default::default()), Update::Fault(fault.to_string())];
+                context.sink.send([Update::InPart(PartName::own(Extent::Datacenter(datacenter.into())), stale)]).await;
                 *last_fault = Some(fault);
-                datacenters.set_stale(datacenter);
-                datacenters.send(&context.sink, |topology| vec![Update::Topology(topology)]).await;
             }
         }
     }
@@ -117,8 +121,9 @@ impl Outlet {
             });
         }
         if !Arc::ptr_eq(&self.sent_nodes, nodes) {
-            self.sent_nodes = Arc::clone(nodes);
-            updates.push(Update::Nodes(Some(self.datacenter.clone()), Arc::clone(nodes)));
+            let old = std::mem::replace(&mut self.sent_nodes, Arc::clone(nodes));
+            updates.extend(old.iter().map(|node| Update::Node(NodeId::new(Some(&self.datacenter), &node.name), None)));
+            updates.extend(nodes.iter().map(|node| listing(&self.datacenter, node)));
         }
         updates
     }
@@ -126,4 +131,8 @@ impl Outlet {
 
 fn id(datacenter: &str, name: &str) -> ServiceId {
     ServiceId::new(Some(datacenter), DEFAULT_NAMESPACE, name)
+}
+
+fn listing(datacenter: &str, node: &Arc<Node>) -> Update {
+    Update::Node(NodeId::new(Some(datacenter), &node.name), Some(Arc::clone(node)))
 }

@@ -1,0 +1,178 @@
+//! A service with its policy resolved and each instance's health known, made once for each change.
+
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
+
+use tokio::time::Instant;
+
+use super::cluster::ClusterNames;
+use super::endpoint::Surroundings;
+use super::external::Exposure;
+use super::selection::Selector;
+use super::tags::TagIndex;
+use super::verdict::judge;
+use super::{Endpoint, Order, Policy, Rules, Selection, Snapshot};
+use crate::catalog::{
+    Compiled, Demand, Instance, Member, Service, ServiceId, ServiceKind, SourceId, Supply, Text, carry_agent_losses,
+    fold,
+};
+use crate::key::{Addresses, DEFAULT_NAMESPACE};
+
+static SERIALS: AtomicU64 = AtomicU64::new(0);
+
+/// What most queries read comes first, since cache misses are most of their cost outside the kernel.
+#[repr(C)]
+pub struct Judged {
+    pub policy: Arc<Policy>,
+    /// What the name without tags gives.
+    pub(super) plain: Selection,
+    /// Made on first use, so that a change costs nothing for tags that nobody asks about.
+    tag_index: OnceLock<TagIndex>,
+    pub service: Service,
+    /// The index of the snapshot in which it last changed.
+    pub index: u64,
+    /// One for each of the service's members, in index order.
+    pub endpoints: Box<[Arc<Endpoint>]>,
+    /// Unique to this version of the service.
+    pub(super) serial: u64,
+    pub(super) cluster: Option<Box<ClusterNames>>,
+    /// Set if the external domain serves it.
+    pub(super) exposure: Option<Box<Exposure>>,
+    /// Facts about the endpoints that a query must not have to search them for.
+    pub(super) has_tag_only_instances: bool,
+    pub(super) has_named_ports: bool,
+    pub(super) has_connect_native: bool,
+    expires: Option<Instant>,
+}
+
+impl Compiled for Judged {
+    type Rules = Rules;
+
+    fn compile(service: Service, rules: &Rules, is_local: bool, index: u64) -> Self {
+        let policy = rules.policy(&service);
+        Self::new(service, &Surroundings { rules, policy, is_local, names_nodes: true, keeps_order: false }, index)
+    }
+
+    fn service(&self) -> &Service {
+        &self.service
+    }
+
+    fn exposed(&self) -> &[Addresses] {
+        self.exposure.as_ref().map_or(&[], |exposure| &exposure.targets)
+    }
+
+    fn expires(&self) -> Option<Instant> {
+        self.expires
+    }
+}
+
+impl Judged {
+    /// Judges fetched instances as if they were mirrored. `None` if the supply is not of instances.
+    pub fn fetched(
+        snapshot: &Snapshot,
+        demand: &Demand,
+        (source, supply): (SourceId, &Supply),
+        previous: Option<&Self>,
+    ) -> Option<Self> {
+        let asked = demand.datacenter.as_deref().or(snapshot.local.name.as_deref());
+        let (name, datacenter, keeps_order) = match supply {
+            Supply::Instances(_) => (&demand.name, asked, false),
+            Supply::Query { service, datacenter, ordered, .. } => (service, Some(datacenter.as_str()), *ordered),
+            Supply::Absent | Supply::Node(_) => return None,
+        };
+        // A query that failed over to a peer names no datacenter.
+        let is_of_peer = demand.peer.is_some() || datacenter.is_some_and(str::is_empty);
+        let datacenter = datacenter.filter(|_| !is_of_peer);
+        let id = Arc::new(ServiceId::new(datacenter, demand.namespace.as_deref().unwrap_or(DEFAULT_NAMESPACE), name));
+
+        let mut members: Vec<_> = supply.instances().iter().map(|one| Member::new(Arc::clone(one), source)).collect();
+        if !keeps_order {
+            members.sort_by(|a, b| a.sort_key().cmp(&b.sort_key()));
+            carry_agent_losses(&mut members, previous.map_or(&[], |previous| &previous.service.members));
+        }
+        let service = Service { id, members: members.into(), accounts: Box::default() };
+
+        let mut policy = snapshot.rules.policy(&service);
+        if let Supply::Query { ttl, .. } = supply {
+            policy = Arc::new(policy.for_prepared_query(*ttl));
+        }
+        let surroundings = Surroundings {
+            rules: &snapshot.rules,
+            policy,
+            is_local: !is_of_peer && snapshot.is_local(datacenter),
+            names_nodes: !is_of_peer && demand.partition.is_none(),
+            keeps_order,
+        };
+        Some(Self::new(service, &surroundings, snapshot.index))
+    }
+
+    fn new(service: Service, surroundings: &Surroundings<'_>, index: u64) -> Self {
+        let (policy, now) = (Arc::clone(&surroundings.policy), Instant::now());
+        let grace_end = |member: &Member| member.agent_lost?.checked_add(policy.grace).filter(|end| *end > now);
+        let endpoint = |member| Arc::new(Endpoint::new(member, &service.id, surroundings, grace_end(member).is_some()));
+        let endpoints: Box<[_]> = service.members.iter().map(endpoint).collect();
+
+        let order = Order::new(&policy, surroundings.keeps_order);
+        let verdicts = judge(endpoints.iter(), &Selector::default(), &policy);
+        let any = |test: fn(&Instance) -> bool| service.members.iter().any(|member| test(&member.instance));
+        Self {
+            has_tag_only_instances: any(|instance| instance.by_tag_only),
+            has_named_ports: any(|instance| !instance.details().ports.is_empty()),
+            has_connect_native: any(|instance| instance.details().kind == ServiceKind::ConnectNative),
+            exposure: policy.external.then(|| Box::new(Exposure::new(&verdicts, &policy, order))),
+            plain: Selection::new(verdicts, order),
+            tag_index: OnceLock::new(),
+            serial: SERIALS.fetch_add(1, Ordering::Relaxed),
+            cluster: service.cluster().map(|cluster| Box::new(ClusterNames::new(&service.id, cluster))),
+            expires: service.members.iter().filter_map(grace_end).min(),
+            service,
+            index,
+            policy,
+            endpoints,
+        }
+    }
+
+    /// Lower-cased and sorted, including those that only unhealthy instances have.
+    pub fn tags(&self) -> impl Iterator<Item = &str> {
+        self.tag_index().names()
+    }
+
+    pub(super) fn tag_index(&self) -> &TagIndex {
+        self.tag_index.get_or_init(|| TagIndex::new(self))
+    }
+
+    pub(super) fn is_fetched(&self) -> bool {
+        self.service.accounts.is_empty()
+    }
+
+    /// How many instances the name without tags gives.
+    pub fn served_count(&self) -> usize {
+        self.plain.served.len()
+    }
+
+    /// Whether stale instances yield to live ones under the name without tags.
+    pub fn has_yielded(&self) -> bool {
+        !self.plain.yielded.is_empty()
+    }
+
+    /// The instances that do not yield under every one of their names. These are what a reader
+    /// gets that knows nothing of each source's standing.
+    pub fn unyielding(&self) -> impl Iterator<Item = &Arc<Endpoint>> {
+        let yields_in =
+            |selection: &Selection, endpoint| selection.yielded.iter().any(|one| Arc::ptr_eq(one, endpoint));
+        self.endpoints.iter().filter(move |endpoint| {
+            let tagged = |tag: &Text| self.tagged(&fold(tag));
+            !(yields_in(&self.plain, endpoint)
+                && endpoint.instance.tags.iter().filter_map(tagged).all(|selection| yields_in(selection, endpoint)))
+        })
+    }
+
+    /// `None` if no instance has the tag.
+    pub(super) fn tagged(&self, tag: &str) -> Option<&Selection> {
+        let known = self.tag_index().get(tag)?;
+        if known.selects_as_plain {
+            return Some(&self.plain);
+        }
+        Some(known.selection.get_or_init(|| Box::new(Selector::of_tag(tag).select(&[self]))))
+    }
+}

@@ -66,8 +66,10 @@ fn restarts_lose_no_query(host: &Host) {
 fn a_bad_reload_fails_and_a_good_one_applies(host: &Host) {
     eventually("the start to end", || host.run("systemctl is-active keyway").code == Some(0));
     let pid = main_pid(host);
-    host.write(SETTINGS, format!("typo = 1\n{SOURCE}"));
-    host.run("systemctl reload keyway").failure();
+    for bad in ["typo = 1", "http.token_file = '/etc/keyway/missing'"] {
+        host.write(SETTINGS, format!("{bad}\n{SOURCE}"));
+        host.run("systemctl reload keyway").failure();
+    }
     host.write(SETTINGS, format!("alt_domains = ['other']\n{SOURCE}"));
     host.run("systemctl reload keyway").success();
     eventually_eq("the new domain", || nameserver().ask("web.service.other", A).addresses(), ["10.0.0.5"]);

@@ -20,7 +20,9 @@ pub fn every_form_of_certificate_logs_in(cluster: &Cluster) {
     let version = "client.authentication.k8s.io/v1";
     let status = json!({"clientCertificateData": text(&client.cert), "clientKeyData": text(&client.key)});
     let credential = json!({"apiVersion": version, "kind": "ExecCredential", "status": status}).to_string();
+    let [old_cert, old_key] = cluster.version_1_certificate();
     for user in [
+        json!({"client-certificate": old_cert, "client-key": old_key}),
         json!({"client-certificate-data": data(&client.cert), "client-key-data": data(&client.key)}),
         json!({"exec": {"apiVersion": version, "command": "printf", "args": ["%s", credential]}}),
     ] {

@@ -30,6 +30,12 @@ impl Cluster {
         let (folder, ca) = (TempDir::new().unwrap(), Ca::generate());
         fs::write(folder.path().join("tokens.csv"), format!("{ADMIN},admin,1,system:masters\n{GUEST},guest,2\n"))
             .unwrap();
+        let request =
+            "req -x509v1 -noenc -newkey ec -pkeyopt ec_paramgen_curve:P-256 -subj /CN=client -config /dev/null";
+        let files = ["-keyout", "v1.key", "-out", "v1.pem"];
+        run(program("openssl").current_dir(&folder).args(request.split(' ')).args(files)).success();
+        let trusted = [&ca.cert, &folder.path().join("v1.pem")].map(|file| fs::read_to_string(file).unwrap());
+        fs::write(folder.path().join("clients.pem"), trusted.concat()).unwrap();
         let _etcd = Process::spawn(
             program("etcd")
                 .current_dir(&folder)
@@ -45,6 +51,11 @@ impl Cluster {
     pub fn restart(&mut self) {
         self.process.kill();
         self.process = launch(&self.folder, &self.ca, &self.api);
+    }
+
+    /// A certificate of version 1 for the user `client`, as `openssl` used to make them, and its key.
+    pub fn version_1_certificate(&self) -> [PathBuf; 2] {
+        ["v1.pem", "v1.key"].map(|file| self.folder.path().join(file))
     }
 
     /// Its token file ends in a line break, as an editor would leave it.
@@ -116,7 +127,7 @@ fn launch(folder: &TempDir, ca: &Ca, api: &Http) -> Process {
         "--endpoint-reconciler-type=none",
         &format!("--tls-cert-file={cert}"),
         &format!("--tls-private-key-file={key}"),
-        &format!("--client-ca-file={}", ca.cert.display()),
+        "--client-ca-file=clients.pem",
         "--token-auth-file=tokens.csv",
         "--authorization-mode=RBAC",
         "--service-account-issuer=https://issuer.invalid",

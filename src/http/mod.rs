@@ -5,6 +5,8 @@ mod consul;
 mod explain;
 mod failure;
 mod feed;
+#[cfg(test)]
+pub mod fixture;
 mod operations;
 mod parameters;
 mod routes;

@@ -61,6 +61,7 @@ fn an_upstream_that_goes_bad_is_named_and_asked_last_until_it_recovers() {
     }
     assert!(!first.questions().contains(&"last.example. A".into()));
     assert_eq!(keyway.problems(), [format!("upstream {}", first.address)]);
+    assert_eq!(keyway.json("/status")["Problems"][0]["Subject"], first.address.to_string());
 
     first.set(Mode::Answer);
     eventually("a probe to find it well", || keyway.problems().is_empty());

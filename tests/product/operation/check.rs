@@ -43,6 +43,8 @@ fn a_failed_reload_is_a_problem_until_one_succeeds() {
     keyway.write_settings("http.token_file = 'absent.token'");
     keyway.signal(Signal::SIGHUP);
     eventually_eq("the problem", || keyway.problems(), ["reload settings"]);
+    let listed = keyway.json("/status")["Problems"][0].take();
+    assert!(listed["Topic"] == "reload" && listed["Message"].as_str().unwrap().contains("absent.token"), "{listed}");
 
     keyway.write_settings("# none");
     keyway.signal(Signal::SIGHUP);

@@ -10,7 +10,7 @@ const NAMES: usize = 128;
 const CLIENTS: usize = 8;
 
 #[derive(Default)]
-pub struct Misses(Mutex<Vec<Entry>>);
+pub struct Misses(Mutex<Vec<Ranked>>);
 
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize, utoipa::ToSchema)]
 #[serde(rename_all = "PascalCase")]
@@ -23,7 +23,7 @@ pub struct Miss {
     pub clients: Vec<IpAddr>,
 }
 
-struct Entry {
+struct Ranked {
     miss: Miss,
     /// The count plus that of the names it displaced. Evicting the lowest lets a frequent name
     /// outlast any flood of random ones (the space-saving algorithm).
@@ -37,7 +37,7 @@ impl Misses {
         let position = entries.iter().position(|entry| entry.miss.name == name).unwrap_or_else(|| {
             if entries.len() < NAMES {
                 let miss = Miss { name: String::with_capacity(255), count: 0, clients: Vec::with_capacity(CLIENTS) };
-                entries.push(Entry { miss, score: 0 });
+                entries.push(Ranked { miss, score: 0 });
             }
             let lowest = (0..entries.len()).min_by_key(|position| entries[*position].score).unwrap_or_default();
             let miss = &mut entries[lowest].miss;
@@ -46,7 +46,7 @@ impl Misses {
             miss.clients.clear();
             lowest
         });
-        let Entry { miss, score } = &mut entries[position];
+        let Ranked { miss, score } = &mut entries[position];
         *score += count;
         miss.count += count;
         miss.clients.retain(|known| *known != client);

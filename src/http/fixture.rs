@@ -2,34 +2,27 @@
 
 use std::sync::Arc;
 
-use axum::Router;
 use axum::body::Body;
 use axum::http::Request;
 use axum::response::Response;
 use prometheus_client::registry::Registry;
-use tower_service::Service;
+use tokio_util::sync::CancellationToken;
 
-use super::{Server, Settings, routes, tree};
+use super::server::Server;
+use super::settings::Settings;
 use crate::directory::Directory;
 
-pub struct Fixture {
-    server: Arc<Server>,
-    router: Router,
-}
+pub struct Fixture(Arc<Server>);
 
 impl Fixture {
     pub fn new(directory: Arc<Directory>) -> Self {
         let settings = Settings::default().check().expect("the default settings are valid");
-        let server = Server::new(directory, Arc::default(), Registry::default(), settings);
-        Self { router: routes::router(Arc::clone(&server)), server }
+        Self(Server::new(directory, Arc::default(), Registry::default(), settings))
     }
 
     /// Answers as a listener does once it has let the caller in.
     pub async fn get(&self, path_and_query: &str) -> Response {
         let request = Request::get(path_and_query).body(Body::empty()).expect("a valid path");
-        match tree::kept(&self.server, request.method(), request.uri()) {
-            Some(response) => response,
-            None => self.router.clone().call(request).await.unwrap_or_else(|never| match never {}),
-        }
+        self.0.dispatch(request, None, &CancellationToken::new()).await
     }
 }

@@ -11,7 +11,8 @@ use utoipa::ToSchema;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-use super::{ErrorBody, Failure, Server};
+use super::context::Context;
+use super::failure::{ErrorBody, Failure};
 use crate::catalog::{Part, Source, Standing};
 use crate::misses::Miss;
 use crate::problems;
@@ -100,7 +101,7 @@ impl From<&Part> for PartStatus {
     }
 }
 
-pub fn router() -> OpenApiRouter<Arc<Server>> {
+pub fn router() -> OpenApiRouter<Arc<Context>> {
     OpenApiRouter::default()
         .routes(routes!(healthz))
         .routes(routes!(readyz))
@@ -122,8 +123,8 @@ async fn healthz() -> &'static str {
     (status = 200, description = "Ready", body = String),
     (status = 503, description = "Not ready", body = ErrorBody),
 ))]
-async fn readyz(State(server): State<Arc<Server>>) -> Result<&'static str, Failure> {
-    let snapshot = server.directory.catalog.load();
+async fn readyz(State(context): State<Arc<Context>>) -> Result<&'static str, Failure> {
+    let snapshot = context.directory.catalog.load();
     if snapshot.is_ready() {
         return Ok("ready\n");
     }
@@ -136,8 +137,8 @@ async fn readyz(State(server): State<Arc<Server>>) -> Result<&'static str, Failu
 #[utoipa::path(get, path = "/status", tag = "operations", responses(
     (status = 200, description = "Ready or not", body = Status),
 ))]
-async fn status(State(server): State<Arc<Server>>) -> Json<Status> {
-    let snapshot = server.directory.catalog.load();
+async fn status(State(context): State<Arc<Context>>) -> Json<Status> {
+    let snapshot = context.directory.catalog.load();
     let problem = |report: problems::Report| Problem {
         topic: report.topic.as_str().to_owned(),
         subject: report.subject.to_string(),
@@ -157,17 +158,17 @@ async fn status(State(server): State<Arc<Server>>) -> Json<Status> {
 #[utoipa::path(get, path = "/misses", tag = "operations", responses(
     (status = 200, description = "The most frequent first", body = Vec<Miss>),
 ))]
-async fn misses(State(server): State<Arc<Server>>) -> Json<Vec<Miss>> {
-    Json(server.misses.top())
+async fn misses(State(context): State<Arc<Context>>) -> Json<Vec<Miss>> {
+    Json(context.misses.top())
 }
 
 /// Metrics for Prometheus.
 #[utoipa::path(get, path = "/metrics", tag = "operations", responses(
     (status = 200, description = "OpenMetrics text", body = String),
 ))]
-async fn metrics(State(server): State<Arc<Server>>) -> Result<impl IntoResponse, Failure> {
+async fn metrics(State(context): State<Arc<Context>>) -> Result<impl IntoResponse, Failure> {
     let mut text = String::new();
-    prometheus_client::encoding::text::encode(&mut text, &server.registry)
+    prometheus_client::encoding::text::encode(&mut text, &context.registry)
         .map_err(|_| Failure::new(StatusCode::INTERNAL_SERVER_ERROR, "cannot encode the metrics"))?;
     Ok(([(header::CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], text))
 }

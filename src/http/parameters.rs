@@ -6,7 +6,7 @@ use std::time::Duration;
 use axum::http::Uri;
 use percent_encoding::percent_decode_str;
 
-use super::Failure;
+use super::failure::Failure;
 use crate::lookup::{Asker, Health};
 
 const DEFAULT_WAIT: Duration = Duration::from_mins(5);

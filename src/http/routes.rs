@@ -8,13 +8,15 @@ use axum::{Json, Router};
 use utoipa::openapi::{InfoBuilder, OpenApi};
 use utoipa_axum::router::OpenApiRouter;
 
-use super::{Failure, Server, consul, explain, feed, operations, tree, ui};
+use super::context::Context;
+use super::failure::Failure;
+use super::{consul, explain, feed, operations, tree, ui};
 
-pub fn router(server: Arc<Server>) -> Router {
+pub fn router(context: Arc<Context>, kv_proxy: Arc<consul::KvProxy>) -> Router {
     let (router, api) = OpenApiRouter::default()
         .merge(tree::router())
         .merge(explain::router())
-        .merge(consul::router())
+        .merge(consul::router(kv_proxy))
         .merge(feed::router())
         .merge(operations::router())
         .merge(ui::router())
@@ -24,7 +26,7 @@ pub fn router(server: Arc<Server>) -> Router {
         .route("/openapi.json", get(async move || Json(api)))
         .fallback(unknown)
         .method_not_allowed_fallback(read_only)
-        .with_state(server)
+        .with_state(context)
 }
 
 fn finish(mut api: OpenApi) -> OpenApi {

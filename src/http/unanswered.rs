@@ -2,7 +2,7 @@
 
 use axum::http::StatusCode;
 
-use super::Failure;
+use super::failure::Failure;
 use crate::catalog::Demand;
 use crate::key::Key;
 use crate::lookup::{Gap, Miss};

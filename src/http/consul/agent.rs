@@ -9,7 +9,7 @@ use utoipa::ToSchema;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-use crate::http::Server;
+use crate::http::context::Context;
 
 #[derive(Serialize, ToSchema)]
 #[serde(rename_all = "PascalCase")]
@@ -25,7 +25,7 @@ struct AgentConfig {
     node_name: String,
 }
 
-pub fn router() -> OpenApiRouter<Arc<Server>> {
+pub fn router() -> OpenApiRouter<Arc<Context>> {
     OpenApiRouter::default().routes(routes!(agent))
 }
 
@@ -33,8 +33,8 @@ pub fn router() -> OpenApiRouter<Arc<Server>> {
 #[utoipa::path(get, path = "/v1/agent/self", tag = "consul", responses(
     (status = 200, description = "Where keyway runs", body = Agent),
 ))]
-async fn agent(State(server): State<Arc<Server>>) -> Json<Agent> {
-    let snapshot = server.directory.catalog.load();
+async fn agent(State(context): State<Arc<Context>>) -> Json<Agent> {
+    let snapshot = context.directory.catalog.load();
     let datacenter = snapshot.local.name.as_deref().map(str::to_owned);
     Json(Agent { config: AgentConfig { datacenter, node_name: snapshot.rules.node.clone() } })
 }

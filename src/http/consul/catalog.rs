@@ -3,19 +3,23 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use axum::Extension;
 use axum::extract::State;
 use axum::http::{HeaderMap, StatusCode, Uri};
 use axum::response::Response;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-use super::{add_contact, lag};
+use super::contact::{add_contact, lag};
 use crate::catalog::{Node, fold};
 use crate::directory::OwnedView;
-use crate::http::answers::{Document, Part, Question, Unanswered};
+use crate::http::context::Context;
+use crate::http::failure::{ErrorBody, Failure};
 use crate::http::parameters::{OwnedAsker, Parameters, path_after};
-use crate::http::views::{Entry, HealthEntry};
-use crate::http::{ErrorBody, Failure, Server, Streams};
+use crate::http::replies::{Document, Fragment, Resource};
+use crate::http::streams::Streams;
+use crate::http::unanswered::Unanswered;
+use crate::http::views::{HealthEntry, ShownInstance};
 use crate::key::{Key, Kind, Qualifier, Scope, Subject};
 use crate::lookup::{Asker, Gap, Health, Hit, Miss, Verdict, View};
 
@@ -39,7 +43,7 @@ struct Datacenters;
 #[derive(Hash)]
 struct NodeMeta(Vec<String>);
 
-pub fn router() -> OpenApiRouter<Arc<Server>> {
+pub fn router() -> OpenApiRouter<Arc<Context>> {
     OpenApiRouter::default().routes(routes!(health)).routes(routes!(services)).routes(routes!(datacenters))
 }
 
@@ -60,16 +64,20 @@ pub fn router() -> OpenApiRouter<Arc<Server>> {
         (status = 503, description = "A source has no data", body = ErrorBody),
     ),
 )]
-async fn health(State(server): State<Arc<Server>>, streams: Streams, uri: Uri) -> Result<Response, Failure> {
+async fn health(
+    State(context): State<Arc<Context>>,
+    Extension(streams): Extension<Streams>,
+    uri: Uri,
+) -> Result<Response, Failure> {
     let parameters = Parameters::of(&uri)?;
     let name = fold(&path_after(&uri, "/v1/health/service/"));
     let health = if parameters.switch("passing")? { Health::Passing } else { Health::Any };
-    let question = ServiceHealth {
+    let resource = ServiceHealth {
         key: Key::service(scope(&parameters)?, &name).into_owned(),
         asker: OwnedAsker { health: Some(health), tags: parameters.tags() },
         node_meta: NodeMeta::of(&parameters),
     };
-    answer(&server, question, &parameters, &streams).await
+    answer(&context, resource, &parameters, &streams).await
 }
 
 /// Every service's name, with the tags of its instances.
@@ -87,10 +95,14 @@ async fn health(State(server): State<Arc<Server>>, streams: Streams, uri: Uri) -
         (status = 503, description = "A source has no data", body = ErrorBody),
     ),
 )]
-async fn services(State(server): State<Arc<Server>>, streams: Streams, uri: Uri) -> Result<Response, Failure> {
+async fn services(
+    State(context): State<Arc<Context>>,
+    Extension(streams): Extension<Streams>,
+    uri: Uri,
+) -> Result<Response, Failure> {
     let parameters = Parameters::of(&uri)?;
     let key = Key { scope: scope(&parameters)?, subject: Subject::Folder(Kind::SERVICE) };
-    answer(&server, Services { key, node_meta: NodeMeta::of(&parameters) }, &parameters, &streams).await
+    answer(&context, Services { key, node_meta: NodeMeta::of(&parameters) }, &parameters, &streams).await
 }
 
 /// The datacenters, the local one first.
@@ -98,17 +110,21 @@ async fn services(State(server): State<Arc<Server>>, streams: Streams, uri: Uri)
     (status = 200, description = "Their names", body = Vec<String>),
     (status = 503, description = "A source has no data", body = ErrorBody),
 ))]
-async fn datacenters(State(server): State<Arc<Server>>, streams: Streams, uri: Uri) -> Result<Response, Failure> {
-    answer(&server, Datacenters, &Parameters::of(&uri)?, &streams).await
+async fn datacenters(
+    State(context): State<Arc<Context>>,
+    Extension(streams): Extension<Streams>,
+    uri: Uri,
+) -> Result<Response, Failure> {
+    answer(&context, Datacenters, &Parameters::of(&uri)?, &streams).await
 }
 
 async fn answer(
-    server: &Server,
-    question: impl Question,
+    context: &Context,
+    resource: impl Resource,
     parameters: &Parameters,
     streams: &Streams,
 ) -> Result<Response, Failure> {
-    server.answers.reply(question, parameters.blocking()?, streams).await
+    context.replies.reply(resource, parameters.blocking()?, streams).await
 }
 
 /// Also refuses the one parameter that could not be ignored without giving too many instances.
@@ -151,7 +167,7 @@ impl ServiceHealth {
     }
 }
 
-impl Question for ServiceHealth {
+impl Resource for ServiceHealth {
     fn key(&self) -> Option<&Key<'static>> {
         Some(&self.key)
     }
@@ -170,12 +186,12 @@ impl Question for ServiceHealth {
             .into_iter()
             .filter(|(_, verdict)| verdict.is_served() || *verdict == Verdict::OnOtherNode)
             .filter(|(endpoint, _)| self.node_meta.matches(&endpoint.instance.node))
-            .map(|(endpoint, _)| [Part::HealthEntry(Entry::new(&owned.snapshot, endpoint))]);
+            .map(|(endpoint, _)| [Fragment::HealthEntry(ShownInstance::new(&owned.snapshot, endpoint))]);
         Ok(Document::array(entries.collect::<Vec<_>>().into_iter()))
     }
 }
 
-impl Question for Services {
+impl Resource for Services {
     fn key(&self) -> Option<&Key<'static>> {
         None
     }
@@ -198,11 +214,11 @@ impl Question for Services {
                 }
             }
         }
-        Ok(Document::line(Part::json(&tags_by_name)))
+        Ok(Document::line(Fragment::json(&tags_by_name)))
     }
 }
 
-impl Question for Datacenters {
+impl Resource for Datacenters {
     fn key(&self) -> Option<&Key<'static>> {
         None
     }
@@ -219,7 +235,7 @@ impl Question for Datacenters {
             .and_then(|hit| view.children(&key, &hit))
             .map_err(Unanswered::about(&key))?;
         let names: Vec<_> = owned.snapshot.datacenters().filter_map(|datacenter| datacenter.name.as_ref()).collect();
-        Ok(Document::line(Part::json(&names)))
+        Ok(Document::line(Fragment::json(&names)))
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use axum::Extension;
 use axum::body::Body;
 use axum::extract::{Request, State};
 use axum::http::{HeaderMap, StatusCode, header};
@@ -13,13 +14,15 @@ use serde_json::value::RawValue;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-use super::outside::Answer;
+use super::contact::{lag, with_contact};
+use super::proxy::{KvProxy, Proxied};
 use super::store::{Shape, StoreRead, TREE};
-use super::{lag, with_contact};
-use crate::http::answers::{Current, Document, JSON, Part, with_index};
+use crate::http::access::is_own_token;
+use crate::http::context::Context;
+use crate::http::failure::{ErrorBody, Failure};
 use crate::http::parameters::{Blocking, Parameters, path_after};
-use crate::http::server::is_own_token;
-use crate::http::{ErrorBody, Failure, Permit, Server, Streams};
+use crate::http::replies::{Document, Fragment, JSON, Prepared, with_index};
+use crate::http::streams::{Permit, Streams};
 use crate::kv::{KvRead, KvReply};
 use crate::secret::Secret;
 
@@ -27,7 +30,7 @@ const PREFIX: &str = "/v1/kv/";
 /// All that bears on a read. Nothing else is passed on to Consul.
 const PASSED_ON: [&str; 9] = ["consistent", "dc", "keys", "ns", "partition", "raw", "recurse", "separator", "stale"];
 
-pub fn router() -> OpenApiRouter<Arc<Server>> {
+pub fn router() -> OpenApiRouter<Arc<Context>> {
     OpenApiRouter::default().routes(routes!(read)).route(PREFIX, get(read))
 }
 
@@ -49,14 +52,19 @@ pub fn router() -> OpenApiRouter<Arc<Server>> {
         (status = 503, description = "A source has no data, or Consul is down", body = ErrorBody),
     ),
 )]
-async fn read(State(server): State<Arc<Server>>, streams: Streams, request: Request) -> Result<Response, Failure> {
+async fn read(
+    State(context): State<Arc<Context>>,
+    Extension(proxy): Extension<Arc<KvProxy>>,
+    Extension(streams): Extension<Streams>,
+    request: Request,
+) -> Result<Response, Failure> {
     let (request, _) = request.into_parts();
     let parameters = Parameters::of(&request.uri)?;
     let (path, shape, blocking) = (path_after(&request.uri, PREFIX), shape(&parameters), parameters.blocking()?);
     let path = path.trim_start_matches('/');
 
     if path.starts_with(TREE) {
-        let mut response = server.answers.reply(StoreRead::new(path, shape), blocking, &streams).await?;
+        let mut response = context.replies.reply(StoreRead::new(path, shape), blocking, &streams).await?;
         if response.status() == StatusCode::NOT_FOUND {
             // Scripts take any body for a value, so Consul sends none.
             *response.body_mut() = Body::empty();
@@ -68,15 +76,15 @@ async fn read(State(server): State<Arc<Server>>, streams: Streams, request: Requ
     let mut read = KvRead {
         key: path.to_owned(),
         parameters: passed_on.map(|(name, value)| (name.to_owned(), value.to_owned())).collect(),
-        token: callers_token(&server, &request.headers, &parameters),
+        token: callers_token(&context, &request.headers, &parameters),
     };
     read.parameters.sort();
     if shape.is_listing() && TREE.starts_with(path) {
-        read_both(&server, &streams, StoreRead::new(path, shape), &read, blocking).await
+        read_both(&context, &proxy, &streams, StoreRead::new(path, shape), &read, blocking).await
     } else if path.is_empty() {
         Err(Failure::bad_request("Missing key name; add one, or ?recurse or ?keys to list them"))
     } else {
-        read_outside(&server, &streams, &read, blocking, shape == Shape::Raw).await
+        read_proxied(&proxy, &streams, &read, blocking, shape == Shape::Raw).await
     }
 }
 
@@ -94,29 +102,29 @@ fn shape(parameters: &Parameters) -> Shape {
 }
 
 /// Never keyway's own token, which Consul's client may have had to send in the same header.
-fn callers_token(server: &Server, headers: &HeaderMap, parameters: &Parameters) -> Option<Secret> {
+fn callers_token(context: &Context, headers: &HeaderMap, parameters: &Parameters) -> Option<Secret> {
     let in_header = headers.get("x-consul-token").and_then(|value| value.to_str().ok());
     let tokens = parameters.get("token").into_iter().chain(in_header).map(|token| Secret::from(token.to_owned()));
-    let settings = server.settings.load();
+    let settings = context.access.settings.load();
     tokens.into_iter().find(|token| !token.expose().is_empty() && !is_own_token(&settings, token.expose().as_bytes()))
 }
 
-async fn read_outside(
-    server: &Server,
+async fn read_proxied(
+    proxy: &KvProxy,
     streams: &Streams,
     read: &KvRead,
     blocking: Option<Blocking>,
     is_raw: bool,
 ) -> Result<Response, Failure> {
-    let mut answer = server.outside.read(read).await?;
-    if let Some(blocking) = blocking.filter(|blocking| blocking.index == answer.reply.index) {
-        let changed = streams.permit()?.wait(blocking.wait, server.outside.changed(read, &answer.reply)).await;
-        answer = changed.unwrap_or(answer);
+    let mut proxied = proxy.read(read).await?;
+    if let Some(blocking) = blocking.filter(|blocking| blocking.index == proxied.reply.index) {
+        let changed = streams.permit()?.wait(blocking.wait, proxy.changed(read, &proxied.reply)).await;
+        proxied = changed.unwrap_or(proxied);
     }
-    Ok(relay(answer, is_raw))
+    Ok(relay(proxied, is_raw))
 }
 
-fn relay(Answer { reply: KvReply { status, index, body }, lag }: Answer, is_raw: bool) -> Response {
+fn relay(Proxied { reply: KvReply { status, index, body }, lag }: Proxied, is_raw: bool) -> Response {
     let status = StatusCode::from_u16(status).unwrap_or(StatusCode::BAD_GATEWAY);
     let content_type = if status == StatusCode::OK && !is_raw { JSON } else { "text/plain; charset=utf-8" };
     // A stored value must never run as a page of this origin.
@@ -127,7 +135,8 @@ fn relay(Answer { reply: KvReply { status, index, body }, lag }: Answer, is_raw:
 /// A listing from the root, which is what confd watches. Its index is the sum of both sides', so
 /// it moves when either does.
 async fn read_both(
-    server: &Server,
+    context: &Context,
+    proxy: &KvProxy,
     streams: &Streams,
     tree: StoreRead,
     read: &KvRead,
@@ -135,34 +144,34 @@ async fn read_both(
 ) -> Result<Response, Failure> {
     let permit = streams.permit()?;
     let tree = Arc::new(tree);
-    let mut outside = server.outside.read(read).await?;
-    let mut inside = server.answers.current(&tree).await;
-    if let Some(blocking) = blocking.filter(|blocking| blocking.index == joint_index(&inside, &outside)) {
-        let seen = inside.mark();
-        drop(inside);
+    let mut proxied = proxy.read(read).await?;
+    let mut own = context.replies.evaluator.current(&tree).await;
+    if let Some(blocking) = blocking.filter(|blocking| blocking.index == joint_index(&own, &proxied)) {
+        let seen = own.revision();
+        drop(own);
         let change = async {
             tokio::select! {
-                _ = server.answers.changed(&tree, seen) => None,
-                answer = server.outside.changed(read, &outside.reply) => Some(answer),
+                _ = context.replies.evaluator.changed(&tree, seen) => None,
+                proxied = proxy.changed(read, &proxied.reply) => Some(proxied),
             }
         };
-        outside = permit.wait(blocking.wait, change).await.flatten().unwrap_or(outside);
-        inside = server.answers.current(&tree).await;
+        proxied = permit.wait(blocking.wait, change).await.flatten().unwrap_or(proxied);
+        own = context.replies.evaluator.current(&tree).await;
     }
-    if !matches!(outside.reply.status, 200 | 404) {
-        return Ok(relay(outside, false));
+    if !matches!(proxied.reply.status, 200 | 404) {
+        return Ok(relay(proxied, false));
     }
-    let response = join(&tree, &inside, &outside, permit).into_response();
-    let lag = outside.lag.max(lag(&inside.owned, None));
-    Ok(with_contact(with_index(response, joint_index(&inside, &outside)), lag))
+    let response = join(&tree, &own, &proxied, permit).into_response();
+    let lag = proxied.lag.max(lag(&own.view, None));
+    Ok(with_contact(with_index(response, joint_index(&own, &proxied)), lag))
 }
 
-fn joint_index(inside: &Current, outside: &Answer) -> u64 {
-    inside.mark().index.saturating_add(outside.reply.index)
+fn joint_index(own: &Prepared, proxied: &Proxied) -> u64 {
+    own.revision().index.saturating_add(proxied.reply.index)
 }
 
 /// The tree takes the place of anything that Consul holds under the same prefix.
-fn join(tree: &StoreRead, inside: &Current, outside: &Answer, permit: Permit) -> Result<Response, Failure> {
+fn join(tree: &StoreRead, own: &Prepared, proxied: &Proxied, permit: Permit) -> Result<Response, Failure> {
     #[derive(Deserialize)]
     #[serde(untagged)]
     enum Element {
@@ -173,8 +182,8 @@ fn join(tree: &StoreRead, inside: &Current, outside: &Answer, permit: Permit) ->
         },
     }
     let garbled = |error| Failure::new(StatusCode::BAD_GATEWAY, format_args!("cannot read Consul's listing: {error}"));
-    let elements: Option<Vec<&RawValue>> = match outside.reply.status {
-        200 => serde_json::from_slice(&outside.reply.body).map_err(garbled)?,
+    let elements: Option<Vec<&RawValue>> = match proxied.reply.status {
+        200 => serde_json::from_slice(&proxied.reply.body).map_err(garbled)?,
         _ => None,
     };
     let (mut before, mut after) = (Vec::new(), Vec::new());
@@ -182,10 +191,10 @@ fn join(tree: &StoreRead, inside: &Current, outside: &Answer, permit: Permit) ->
         let (Element::Key(key) | Element::Pair { key }) = serde_json::from_str(element.get()).map_err(garbled)?;
         if !key.starts_with(TREE) {
             let side = if key.as_str() < TREE { &mut before } else { &mut after };
-            side.push(vec![Part::Text(element.get().to_owned())]);
+            side.push(vec![Fragment::Text(element.get().to_owned())]);
         }
     }
-    let document = Document::array(before.into_iter().chain(tree.rows(&inside.owned)?).chain(after));
-    let body = permit.body(stream::iter(document.chunks(inside.mark().index)));
+    let document = Document::array(before.into_iter().chain(tree.rows(&own.view)?).chain(after));
+    let body = permit.body(stream::iter(document.chunks(own.revision().index)));
     Ok(([(header::CONTENT_TYPE, JSON)], body).into_response())
 }

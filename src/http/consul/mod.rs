@@ -3,40 +3,20 @@
 
 mod agent;
 mod catalog;
+mod contact;
 mod kv;
-mod outside;
+mod proxy;
 mod store;
 
 use std::sync::Arc;
 
-use axum::http::{HeaderMap, HeaderValue};
-use axum::response::Response;
+use axum::Extension;
 use utoipa_axum::router::OpenApiRouter;
 
-pub use outside::Outside;
+pub use proxy::KvProxy;
 
-use super::Server;
-use crate::directory::OwnedView;
-use crate::key::Key;
+use super::context::Context;
 
-pub fn router() -> OpenApiRouter<Arc<Server>> {
-    catalog::router().merge(kv::router()).merge(agent::router())
-}
-
-/// How long a reply's data has been out of touch with its registry. `None` while it is live.
-type Lag = Option<std::time::Duration>;
-
-fn lag(owned: &OwnedView, key: Option<&Key<'_>>) -> Lag {
-    owned.view().certainty(key).age()
-}
-
-/// Consul's Go client rejects a reply without these.
-fn add_contact(headers: &mut HeaderMap, lag: Lag) {
-    headers.insert("x-consul-knownleader", HeaderValue::from_static(if lag.is_none() { "true" } else { "false" }));
-    headers.insert("x-consul-lastcontact", (lag.unwrap_or_default().as_millis() as u64).into());
-}
-
-fn with_contact(mut response: Response, lag: Lag) -> Response {
-    add_contact(response.headers_mut(), lag);
-    response
+pub fn router(kv_proxy: Arc<KvProxy>) -> OpenApiRouter<Arc<Context>> {
+    catalog::router().merge(kv::router().layer(Extension(kv_proxy))).merge(agent::router())
 }

@@ -2,13 +2,14 @@
 
 use axum::http::HeaderMap;
 
-use super::{add_contact, lag};
+use super::contact::{add_contact, lag};
 use crate::directory::OwnedView;
-use crate::http::Failure;
-use crate::http::answers::{Document, JSON, Part, Question, Unanswered, to_json};
+use crate::http::failure::Failure;
 use crate::http::parameters::OwnedAsker;
+use crate::http::replies::{Document, Fragment, JSON, Resource, to_json};
 use crate::http::tree::value::{Value, value};
 use crate::http::tree::walk::{Forms, Leaf, Walk, rows};
+use crate::http::unanswered::Unanswered;
 use crate::key::{Key, Subject};
 use crate::lookup::{Asker, Child, Content, Gap, Hit, Outcome, Role, View};
 
@@ -37,7 +38,7 @@ impl Shape {
     }
 }
 
-impl Question for StoreRead {
+impl Resource for StoreRead {
     fn key(&self) -> Option<&Key<'static>> {
         self.service.as_ref()
     }
@@ -76,7 +77,7 @@ impl StoreRead {
     }
 
     /// A listing's elements, in the order of their keys.
-    pub fn rows(&self, owned: &OwnedView) -> Result<impl Iterator<Item = Vec<Part>> + Send + use<>, Unanswered> {
+    pub fn rows(&self, owned: &OwnedView) -> Result<impl Iterator<Item = Vec<Fragment>> + Send + use<>, Unanswered> {
         let (shape, prefix_len) = (self.shape.clone(), self.path.len());
         let mut last = String::new();
         Ok(rows(self.leaves(owned)?, move |mut path, value| {
@@ -86,7 +87,7 @@ impl StoreRead {
             }
             (path != last).then(|| {
                 last = path;
-                vec![Part::json(&last)]
+                vec![Fragment::json(&last)]
             })
         }))
     }
@@ -149,15 +150,15 @@ fn longer_names<'a>(view: View<'a>, folder: &Key<'_>, partial: &str) -> Outcome<
 }
 
 /// The tree keeps no history of single keys, so both indexes are the reply's.
-fn pair(path: &str, value: Value) -> Vec<Part> {
+fn pair(path: &str, value: Value) -> Vec<Fragment> {
     vec![
-        Part::Text(format!("{{\"LockIndex\":0,\"Key\":{},\"Flags\":0,\"Value\":\"", to_json(&path))),
-        Part::Base64(Box::new(value.into_raw())),
-        Part::Fixed("\",\"CreateIndex\":"),
-        Part::Index,
-        Part::Fixed(",\"ModifyIndex\":"),
-        Part::Index,
-        Part::Fixed("}"),
+        Fragment::Text(format!("{{\"LockIndex\":0,\"Key\":{},\"Flags\":0,\"Value\":\"", to_json(&path))),
+        Fragment::Base64(Box::new(value.into_raw())),
+        Fragment::Fixed("\",\"CreateIndex\":"),
+        Fragment::Index,
+        Fragment::Fixed(",\"ModifyIndex\":"),
+        Fragment::Index,
+        Fragment::Fixed("}"),
     ]
 }
 

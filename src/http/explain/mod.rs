@@ -14,16 +14,19 @@ use utoipa_axum::routes;
 
 pub use report::{Conclusion, ExplainedInstance, Explanation, PolicyKey};
 
+use super::context::Context;
+use super::failure::{ErrorBody, Failure};
+use super::operations::SourceStatus;
 use super::parameters::{Parameters, path_after};
-use super::views::{Entry, dns_name};
-use super::{ErrorBody, Failure, Server, SourceStatus, tree};
+use super::tree;
+use super::views::{ShownInstance, dns_name};
 use crate::catalog::{Part, Source, SourceId};
 use crate::key::{Key, Qualifier, ROOT, Subject};
 use crate::lookup::{Asker, Found, Gap, Hit, Miss, Snapshot, Verdict, View};
 
 const PREFIX: &str = "/explain/";
 
-pub fn router() -> OpenApiRouter<Arc<Server>> {
+pub fn router() -> OpenApiRouter<Arc<Context>> {
     OpenApiRouter::default().routes(routes!(explain))
 }
 
@@ -39,19 +42,19 @@ pub fn router() -> OpenApiRouter<Arc<Server>> {
         (status = 400, description = "A parameter is not valid", body = ErrorBody),
     ),
 )]
-async fn explain(State(server): State<Arc<Server>>, uri: Uri) -> Result<Json<Explanation>, Failure> {
+async fn explain(State(context): State<Arc<Context>>, uri: Uri) -> Result<Json<Explanation>, Failure> {
     let parameters = Parameters::of(&uri)?;
     parameters.allow_only(&["health", "tag"])?;
     let asker = parameters.asker()?;
 
-    let snapshot = server.directory.catalog.snapshot();
+    let snapshot = context.directory.catalog.snapshot();
     let (text, path) = (path_after(&uri, PREFIX), uri.path().strip_prefix(PREFIX).unwrap_or_default());
     let key = match path.trim_start_matches('/').split('/').next() {
         Some(ROOT) => Key::from_path(path).map_err(Failure::not_found),
         _ => tree::parse_name(&text, &snapshot.rules.domains),
     };
     Ok(Json(match key {
-        Ok(key) => of_key(server.directory.view_for(&key, asker.borrowed()).await.view(), &key, asker.borrowed()),
+        Ok(key) => of_key(context.directory.view_for(&key, asker.borrowed()).await.view(), &key, asker.borrowed()),
         Err(failure) => Explanation {
             summary: failure.message,
             near_misses: near::for_text(&snapshot, &text),
@@ -160,7 +163,7 @@ fn judged(view: View<'_>, asker: Asker<'_>, found: &Found<'_>) -> Vec<ExplainedI
     let explained = found.verdicts().into_iter().map(|(endpoint, verdict)| ExplainedInstance {
         served: verdict.is_served(),
         reason: reasons::reason(endpoint, &verdict, line),
-        instance: Entry::new(view.snapshot, endpoint).view(),
+        instance: ShownInstance::new(view.snapshot, endpoint).view(),
     });
     explained.collect()
 }

@@ -3,7 +3,8 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::http::{InstanceView, SourceStatus};
+use crate::http::operations::SourceStatus;
+use crate::http::views::InstanceView;
 
 #[derive(Clone, Debug, Default, Deserialize, Serialize, ToSchema)]
 #[serde(rename_all = "PascalCase")]

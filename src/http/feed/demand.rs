@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use axum::Extension;
 use axum::Json;
 use axum::extract::State;
 use axum::http::Uri;
@@ -10,8 +11,10 @@ use tokio::time::Instant;
 
 use crate::catalog::{Delivery, Demand, Text, fold};
 use crate::feed::DemandReply;
+use crate::http::context::Context;
+use crate::http::failure::{ErrorBody, Failure};
 use crate::http::parameters::Parameters;
-use crate::http::{ErrorBody, Failure, Server, Streams};
+use crate::http::streams::Streams;
 use crate::key::{Key, Scope};
 use crate::lookup::Snapshot;
 
@@ -35,13 +38,13 @@ use crate::lookup::Snapshot;
     ),
 )]
 pub async fn demand(
-    State(server): State<Arc<Server>>,
-    streams: Streams,
+    State(context): State<Arc<Context>>,
+    Extension(streams): Extension<Streams>,
     uri: Uri,
 ) -> Result<Json<DemandReply>, Failure> {
     let blocking = Parameters::of(&uri)?.blocking()?;
     let demand = serde_urlencoded::from_str(uri.query().unwrap_or_default()).map_err(Failure::bad_request)?;
-    let directory = &server.directory;
+    let directory = &context.directory;
     let demand = as_our_own(demand, &directory.catalog.load());
     let index = blocking.map(|blocking| blocking.index);
     let deadline = Instant::now() + blocking.map_or(Duration::ZERO, |blocking| blocking.wait);

@@ -14,12 +14,14 @@ use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use self::encode::Encoder;
+use super::context::Context;
+use super::failure::{ErrorBody, Failure};
 use super::parameters::Parameters;
-use super::{ErrorBody, Failure, Server, Streams};
+use super::streams::Streams;
 use crate::feed::Subset;
 use crate::lookup::Doubt;
 
-pub fn router() -> OpenApiRouter<Arc<Server>> {
+pub fn router() -> OpenApiRouter<Arc<Context>> {
     OpenApiRouter::default().routes(routes!(feed)).layer(Extension(Encoder::new())).routes(routes!(demand::demand))
 }
 
@@ -34,19 +36,19 @@ pub fn router() -> OpenApiRouter<Arc<Server>> {
     ),
 )]
 async fn feed(
-    State(server): State<Arc<Server>>,
+    State(context): State<Arc<Context>>,
     Extension(encoder): Extension<Encoder>,
-    streams: Streams,
+    Extension(streams): Extension<Streams>,
     uri: Uri,
 ) -> Result<impl IntoResponse, Failure> {
     let parameters = Parameters::of(&uri)?;
     parameters.allow_only(&[Subset::PARAMETER])?;
     let subset = Subset::parse(parameters.all(Subset::PARAMETER)).map_err(Failure::bad_request)?;
-    let snapshot = server.directory.catalog.snapshot();
+    let snapshot = context.directory.catalog.snapshot();
     if snapshot.sources.iter().all(|source| !source.main().has_synced) {
         return Err(Failure::cannot_tell(Doubt::Sources(&snapshot)));
     }
-    let body = streams.permit()?.endless_body(stream::start(server.directory.catalog.backlog(), encoder, subset));
+    let body = streams.permit()?.endless_body(stream::start(context.directory.catalog.backlog(), encoder, subset));
     // The last keeps nginx from holding lines back.
     let headers = [
         (header::CONTENT_TYPE.as_str(), "application/x-ndjson"),

@@ -6,7 +6,6 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use axum::Router;
 use axum::body::{Body, HttpBody};
 use axum::http::Request;
 use axum::response::{IntoResponse, Response};
@@ -15,47 +14,36 @@ use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
+use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::time::timeout;
 use tokio_io_timeout::TimeoutWriter;
 use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
-use tower_service::Service;
 
-use super::access::Caller;
-use super::{Socket, access, metrics};
-use crate::http::{Server, tree};
-use crate::key::Key;
+use super::dispatch::Server;
+use crate::http::tree::Missed;
+use crate::http::{access, metrics};
 use crate::net::Ticket;
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 /// Bounds a request's head, and how much of a streamed reply is made ahead of its reader.
 const BUFFER_SIZE: usize = 64 * 1024;
 
+pub trait Socket: AsyncRead + AsyncWrite + Send + Unpin + 'static {}
+
+impl<T: AsyncRead + AsyncWrite + Send + Unpin + 'static> Socket for T {}
+
 pub struct Connection {
     pub server: Arc<Server>,
-    pub router: Router,
     pub client: Option<IpAddr>,
     pub ticket: Ticket,
     pub stop: CancellationToken,
 }
 
-/// On a reply: the key that was asked for in vain.
-#[derive(Clone)]
-pub struct Missed(String);
-
-impl Missed {
-    /// A path can be far longer than any DNS name, which the list of misses is sized for.
-    const MAX_LEN: usize = 255;
-
-    pub fn new(key: &Key<'_>) -> Self {
-        Self(key.to_string().chars().take(Self::MAX_LEN).collect())
-    }
-}
-
 impl Connection {
     pub async fn run(self, socket: impl Socket, tls: Option<TlsAcceptor>) {
         let mut socket = TimeoutWriter::new(socket);
-        socket.set_timeout(Some(self.server.settings.load().plain.write_timeout));
+        socket.set_timeout(Some(self.server.settings().plain.write_timeout));
         let socket = Box::pin(socket);
         let conversation = async {
             let Some(tls) = tls else { return self.converse(socket).await };
@@ -73,7 +61,7 @@ impl Connection {
     }
 
     async fn converse(&self, socket: impl Socket) {
-        let idle_timeout = self.server.settings.load().plain.idle_timeout;
+        let idle_timeout = self.server.settings().plain.idle_timeout;
         let mut connection = pin!(
             http1::Builder::new()
                 .timer(TokioTimer::new())
@@ -95,22 +83,14 @@ impl Connection {
         }
     }
 
-    async fn respond(&self, mut request: Request<Incoming>) -> Result<Response, Infallible> {
+    async fn respond(&self, request: Request<Incoming>) -> Result<Response, Infallible> {
         let (busy, started) = (self.ticket.busy(), Instant::now());
         let route = metrics::route(request.uri().path());
         let may_block = request.uri().query().is_some_and(|query| query.contains("index="));
 
-        let access = access::check_request(&self.server.settings.load(), self.client, &request);
-        let response = match access.map(|()| tree::kept(&self.server, request.method(), request.uri())) {
-            Ok(Some(response)) => response,
-            Ok(None) => {
-                let caller = Caller::of(self.client, &request);
-                request.extensions_mut().insert((self.stop.clone(), caller.clone()));
-                // Boxed, since hyper moves this future for every request.
-                let response = Box::pin(self.router.clone().call(request)).await?;
-                // A blocking request may have outlasted its token.
-                caller.check(&self.server.settings.load()).map_or_else(IntoResponse::into_response, |()| response)
-            }
+        let access = access::check_request(&self.server.settings(), self.client, &request);
+        let response = match access {
+            Ok(()) => self.server.dispatch(request, self.client, &self.stop).await,
             Err(failure) => failure.into_response(),
         };
 
@@ -119,7 +99,7 @@ impl Connection {
             self.server.metrics.time(started.elapsed());
         }
         if let (Some(Missed(key)), Some(client)) = (response.extensions().get(), self.client) {
-            self.server.misses.record(key, client, 1);
+            self.server.context.misses.record(key, client, 1);
         }
         if response.body().size_hint().exact().is_some() {
             return Ok(response);

@@ -1,12 +1,13 @@
 //! The tree of keys as JSON: `/_consul/...`, and `/name/...` for the same by DNS name.
 
 mod prometheus;
-mod question;
+mod resource;
 pub(super) mod value;
 pub(super) mod walk;
 
 use std::sync::Arc;
 
+use axum::Extension;
 use axum::extract::State;
 use axum::http::{Method, StatusCode, Uri};
 use axum::response::Response;
@@ -15,14 +16,28 @@ use utoipa::{IntoParams, IntoResponses};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-use self::question::{Format, KeyQuestion};
+use self::resource::{Format, KeyResource};
+use super::context::Context;
+use super::failure::{ErrorBody, Failure};
 use super::parameters::{Parameters, invalid, path_after};
-use super::server::Missed;
+use super::streams::Streams;
 use super::views::{AddrView, FolderView, InstanceView, NodeKeyView, ServiceView};
-use super::{ErrorBody, Failure, Server, Streams};
 use crate::key::{Domain, Key, Kind, Subject};
 
 const PARAMETERS: [&str; 7] = ["health", "tag", "recurse", "format", "index", "wait", "watch"];
+
+/// On a reply: the key that was asked for in vain.
+#[derive(Clone)]
+pub struct Missed(pub String);
+
+impl Missed {
+    /// A path can be far longer than any DNS name, which the list of misses is sized for.
+    const MAX_LEN: usize = 255;
+
+    fn new(key: &Key<'_>) -> Self {
+        Self(key.to_string().chars().take(Self::MAX_LEN).collect())
+    }
+}
 
 #[derive(IntoParams)]
 #[into_params(parameter_in = Query)]
@@ -76,7 +91,7 @@ enum Failures {
     CannotTell(ErrorBody),
 }
 
-pub fn router() -> OpenApiRouter<Arc<Server>> {
+pub fn router() -> OpenApiRouter<Arc<Context>> {
     OpenApiRouter::default()
         .routes(routes!(by_key))
         .routes(routes!(by_name))
@@ -93,9 +108,13 @@ pub fn router() -> OpenApiRouter<Arc<Server>> {
         Failures,
     ),
 )]
-async fn by_key(State(server): State<Arc<Server>>, streams: Streams, uri: Uri) -> Result<Response, Failure> {
+async fn by_key(
+    State(context): State<Arc<Context>>,
+    Extension(streams): Extension<Streams>,
+    uri: Uri,
+) -> Result<Response, Failure> {
     let key = Key::from_path(uri.path()).map_err(Failure::not_found)?;
-    answer(&server, &streams, key, Some(uri.path()), &Parameters::of(&uri)?).await
+    answer(&context, &streams, key, Some(uri.path()), &Parameters::of(&uri)?).await
 }
 
 /// The same as that DNS name's key.
@@ -103,9 +122,13 @@ async fn by_key(State(server): State<Arc<Server>>, streams: Streams, uri: Uri) -
     params(("name" = String, Path, description = "Such as `web.service.consul`"), Described),
     responses((status = 200, description = "The name exists", body = KeyView), Failures),
 )]
-async fn by_name(State(server): State<Arc<Server>>, streams: Streams, uri: Uri) -> Result<Response, Failure> {
-    let key = parse_name(&path_after(&uri, "/name/"), &server.directory.catalog.load().rules.domains)?;
-    answer(&server, &streams, key, None, &Parameters::of(&uri)?).await
+async fn by_name(
+    State(context): State<Arc<Context>>,
+    Extension(streams): Extension<Streams>,
+    uri: Uri,
+) -> Result<Response, Failure> {
+    let key = parse_name(&path_after(&uri, "/name/"), &context.directory.catalog.load().rules.domains)?;
+    answer(&context, &streams, key, None, &Parameters::of(&uri)?).await
 }
 
 pub fn parse_name(name: &str, domains: &[Domain]) -> Result<Key<'static>, Failure> {
@@ -118,7 +141,7 @@ pub fn parse_name(name: &str, domains: &[Domain]) -> Result<Key<'static>, Failur
 }
 
 /// The reply to a repeated read of a key. It is tried before the router, which costs more than this does.
-pub fn kept(server: &Server, method: &Method, uri: &Uri) -> Option<Response> {
+pub fn kept(context: &Context, method: &Method, uri: &Uri) -> Option<Response> {
     if method != Method::GET || !uri.path().starts_with("/_consul/") {
         return None;
     }
@@ -126,31 +149,31 @@ pub fn kept(server: &Server, method: &Method, uri: &Uri) -> Option<Response> {
     if ["index", "wait", "watch"].iter().any(|name| parameters.has(name)) {
         return None;
     }
-    server.answers.kept(&question(Key::from_path(uri.path()).ok()?, Some(uri.path()), &parameters).ok()?)
+    context.replies.kept(&resource(Key::from_path(uri.path()).ok()?, Some(uri.path()), &parameters).ok()?)
 }
 
 async fn answer(
-    server: &Server,
+    context: &Context,
     streams: &Streams,
     key: Key<'static>,
     spelling: Option<&str>,
     parameters: &Parameters,
 ) -> Result<Response, Failure> {
-    let (question, blocking) = (question(key.clone(), spelling, parameters)?, parameters.blocking()?);
+    let (resource, blocking) = (resource(key.clone(), spelling, parameters)?, parameters.blocking()?);
     if parameters.switch("watch")? {
-        if question.format == Format::Text {
+        if resource.format == Format::Text {
             return Err(Failure::bad_request("watch gives lines of JSON; for format=text use index and wait"));
         }
-        return Ok(server.answers.watch(question, streams.permit()?));
+        return Ok(context.replies.watch(resource, streams.permit()?));
     }
-    let mut response = server.answers.reply(question, blocking, streams).await?;
+    let mut response = context.replies.reply(resource, blocking, streams).await?;
     if response.status() == StatusCode::NOT_FOUND {
         response.extensions_mut().insert(Missed::new(&key));
     }
     Ok(response)
 }
 
-fn question(key: Key<'static>, spelling: Option<&str>, parameters: &Parameters) -> Result<KeyQuestion, Failure> {
+fn resource(key: Key<'static>, spelling: Option<&str>, parameters: &Parameters) -> Result<KeyResource, Failure> {
     parameters.allow_only(&PARAMETERS)?;
     let format = match parameters.get("format") {
         None | Some("json") if parameters.switch("recurse")? => {
@@ -164,7 +187,7 @@ fn question(key: Key<'static>, spelling: Option<&str>, parameters: &Parameters) 
         Some("prometheus") => Format::Prometheus,
         Some(other) => return Err(invalid("format", other, "json, text or prometheus")),
     };
-    Ok(KeyQuestion { key, asker: parameters.asker()?, format })
+    Ok(KeyResource { key, asker: parameters.asker()?, format })
 }
 
 fn is_about_nodes(key: &Key<'_>) -> bool {

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use crate::catalog::{Address, Meta};
-use crate::http::views::Entry;
+use crate::http::views::ShownInstance;
 
 #[derive(Serialize)]
 pub struct TargetGroup {
@@ -14,7 +14,7 @@ pub struct TargetGroup {
     labels: BTreeMap<String, String>,
 }
 
-pub fn target_group(entry: &Entry) -> Option<TargetGroup> {
+pub fn target_group(entry: &ShownInstance) -> Option<TargetGroup> {
     let (endpoint, instance) = (&entry.endpoint, &entry.endpoint.instance);
     let text = |address: &Option<Address>| address.as_ref().map(Address::to_string).unwrap_or_default();
     let fixed = [

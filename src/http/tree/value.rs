@@ -1,13 +1,13 @@
 //! What a key without children holds.
 
-use crate::http::Failure;
-use crate::http::answers::{Part, to_json};
-use crate::http::views::{AddrView, Entry, NodeKeyView};
+use crate::http::failure::Failure;
+use crate::http::replies::{Fragment, to_json};
+use crate::http::views::{AddrView, NodeKeyView, ShownInstance};
 use crate::key::{Key, Subject};
 use crate::lookup::{Hit, View};
 
 pub enum Value {
-    Instance(Entry),
+    Instance(ShownInstance),
     /// A datacenter's name.
     Name(String),
     Json(String),
@@ -21,7 +21,7 @@ pub fn value(view: View<'_>, key: &Key<'_>, hit: &Hit<'_>) -> Result<Option<Valu
                 let count = found.served().len();
                 Failure::not_found(format_args!("there is no {key}: {count} are served, and they count from 0"))
             })?;
-            Value::Instance(Entry::new(view.snapshot, endpoint))
+            Value::Instance(ShownInstance::new(view.snapshot, endpoint))
         }
         (Hit::Node(node), _) => Value::Json(to_json(&NodeKeyView::new(view.snapshot, key, node))),
         (Hit::Addr(addresses), _) => {
@@ -34,18 +34,18 @@ pub fn value(view: View<'_>, key: &Key<'_>, hit: &Hit<'_>) -> Result<Option<Valu
 }
 
 impl Value {
-    pub fn into_json(self) -> Part {
+    pub fn into_json(self) -> Fragment {
         match self {
-            Self::Name(name) => Part::json(&name),
+            Self::Name(name) => Fragment::json(&name),
             other => other.into_raw(),
         }
     }
 
     /// As a key-value store would hold it: a name has no quotes.
-    pub fn into_raw(self) -> Part {
+    pub fn into_raw(self) -> Fragment {
         match self {
-            Self::Instance(entry) => Part::Instance(entry),
-            Self::Name(text) | Self::Json(text) => Part::Text(text),
+            Self::Instance(entry) => Fragment::Instance(entry),
+            Self::Name(text) | Self::Json(text) => Fragment::Text(text),
         }
     }
 }

@@ -3,10 +3,11 @@
 use super::value::{Value, value};
 use crate::catalog::Demand;
 use crate::directory::OwnedView;
-use crate::http::Failure;
-use crate::http::answers::{Part, Unanswered};
+use crate::http::failure::Failure;
 use crate::http::parameters::OwnedAsker;
-use crate::http::views::Entry;
+use crate::http::replies::Fragment;
+use crate::http::unanswered::Unanswered;
+use crate::http::views::ShownInstance;
 use crate::key::Key;
 use crate::lookup::{Child, Content, Gap, Hit, Outcome, Role, View};
 
@@ -88,7 +89,7 @@ impl Iterator for Walk {
             let view = self.view.view();
             let (key, role) = match content {
                 Content::Instance(endpoint) => {
-                    return Some(Ok((path, Value::Instance(Entry::new(view.snapshot, &endpoint)))));
+                    return Some(Ok((path, Value::Instance(ShownInstance::new(view.snapshot, &endpoint)))));
                 }
                 Content::Key(key, role) => (key, role),
             };
@@ -107,10 +108,10 @@ impl Iterator for Walk {
 /// A document's rows: one for each leaf that `row` wants.
 pub fn rows(
     leaves: impl Iterator<Item = Leaf>,
-    mut row: impl FnMut(String, Value) -> Option<Vec<Part>>,
-) -> impl Iterator<Item = Vec<Part>> {
+    mut row: impl FnMut(String, Value) -> Option<Vec<Fragment>>,
+) -> impl Iterator<Item = Vec<Fragment>> {
     leaves.filter_map(move |leaf| match leaf {
         Ok((path, value)) => row(path, value),
-        Err(demands) => Some(vec![Part::Needs(demands)]),
+        Err(demands) => Some(vec![Fragment::Needs(demands)]),
     })
 }

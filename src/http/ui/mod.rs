@@ -10,12 +10,12 @@ use axum::routing::get;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-use super::Server;
+use super::context::Context;
 
 /// Even if some text ever became markup, it could run and load nothing.
 const CONTENT_POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src data:; frame-ancestors 'none'";
 
-pub fn router() -> OpenApiRouter<Arc<Server>> {
+pub fn router() -> OpenApiRouter<Arc<Context>> {
     let script = |text| get(async move || file("text/javascript; charset=utf-8", text));
     OpenApiRouter::default()
         .routes(routes!(page))

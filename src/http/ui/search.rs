@@ -8,8 +8,9 @@ use axum::http::Uri;
 use serde::Serialize;
 
 use crate::catalog::{Text, fold};
+use crate::http::context::Context;
+use crate::http::failure::Failure;
 use crate::http::parameters::Parameters;
-use crate::http::{Failure, Server};
 use crate::key::{Key, Scope};
 use crate::lookup::{Asker, Hit, Judged, View};
 
@@ -34,9 +35,9 @@ struct Row {
 }
 
 /// The mirrored services whose name or a tag contains `?q=`, the closest matches first.
-pub async fn services(State(server): State<Arc<Server>>, uri: Uri) -> Result<Json<Matches>, Failure> {
+pub async fn services(State(context): State<Arc<Context>>, uri: Uri) -> Result<Json<Matches>, Failure> {
     let text = fold(Parameters::of(&uri)?.get("q").unwrap_or_default().trim());
-    let snapshot = server.directory.catalog.snapshot();
+    let snapshot = context.directory.catalog.snapshot();
     let closeness = |service: &Judged| match service.service.id.name.find(text.as_str()) {
         Some(position) => Some(position.min(1)),
         None => service.tags().any(|tag| tag.contains(text.as_str())).then_some(2),

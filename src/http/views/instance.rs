@@ -12,7 +12,7 @@ use crate::lookup::{Endpoint, Snapshot};
 
 /// All that is shown of an instance, and cheap to hold and to hash.
 #[derive(Clone)]
-pub struct Entry {
+pub struct ShownInstance {
     pub endpoint: Arc<Endpoint>,
     pub source: Text,
 }
@@ -36,7 +36,7 @@ pub struct InstanceView {
 #[serde(rename_all = "PascalCase")]
 pub struct HealthEntry {
     pub node: NodeView,
-    pub service: Registration,
+    pub service: AgentService,
     /// The node's checks, then the instance's own.
     pub checks: Vec<CheckView>,
 }
@@ -57,7 +57,8 @@ pub struct NodeView {
 
 #[derive(Clone, Debug, Deserialize, Serialize, ToSchema)]
 #[serde(rename_all = "PascalCase")]
-pub struct Registration {
+#[schema(as = Registration)]
+pub struct AgentService {
     #[serde(rename = "ID")]
     pub id: String,
     pub service: String,
@@ -104,7 +105,7 @@ pub struct CheckView {
     pub service_tags: Vec<String>,
 }
 
-impl Entry {
+impl ShownInstance {
     pub fn new(snapshot: &Snapshot, endpoint: &Arc<Endpoint>) -> Self {
         let source = snapshot.source(endpoint.source).map(|source| source.name().clone());
         Self { endpoint: Arc::clone(endpoint), source: source.unwrap_or_default() }
@@ -130,7 +131,7 @@ impl Entry {
         });
         HealthEntry {
             node: NodeView::new(&instance.node, self.endpoint.datacenter()),
-            service: Registration::new(instance),
+            service: AgentService::new(instance),
             checks: CheckView::of_node(&instance.node).chain(own_checks).collect(),
         }
     }
@@ -146,7 +147,7 @@ impl Entry {
     }
 }
 
-impl Hash for Entry {
+impl Hash for ShownInstance {
     fn hash<H: Hasher>(&self, state: &mut H) {
         let Endpoint { instance, port, .. } = &*self.endpoint;
         (instance, self.endpoint.address(), port, self.endpoint.datacenter(), &self.source).hash(state);
@@ -166,7 +167,7 @@ impl NodeView {
     }
 }
 
-impl Registration {
+impl AgentService {
     fn new(instance: &Instance) -> Self {
         let tagged = instance.tagged_addresses.iter().map(|tagged| {
             (tagged.tag.to_string(), TaggedAddress { address: tagged.address.to_string(), port: tagged.port })

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{CheckView, InstanceView, NodeView};
+use super::instance::{CheckView, InstanceView, NodeView};
 use crate::key::{DEFAULT_NAMESPACE, Group, Key, Qualifier, Subject, is_host_name};
 use crate::lookup::{Found, FoundNode, Snapshot};
 

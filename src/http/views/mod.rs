@@ -3,5 +3,5 @@
 mod instance;
 mod keys;
 
-pub use instance::{CheckView, Entry, HealthEntry, InstanceView, NodeView};
+pub use instance::{HealthEntry, InstanceView, ShownInstance};
 pub use keys::{AddrView, FolderView, NodeKeyView, ServiceHead, ServiceView, dns_name};

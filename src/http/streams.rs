@@ -5,42 +5,34 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::body::Body;
-use axum::extract::FromRequestParts;
 use axum::http::StatusCode;
-use axum::http::request::Parts;
 use bytes::Bytes;
 use futures_util::{Stream, StreamExt};
+use prometheus_client::metrics::gauge::Gauge;
 use tokio_util::sync::CancellationToken;
 
-use super::access::Caller;
-use crate::http::{Failure, Server};
+use super::access::{Access, Caller};
+use super::failure::Failure;
 
-/// An extractor, for a handler whose request may last.
+/// On every routed request, for a handler whose request may last.
 #[derive(Clone)]
 pub struct Streams {
-    server: Arc<Server>,
-    stop: CancellationToken,
-    caller: Caller,
+    pub access: Arc<Access>,
+    /// How many places are taken.
+    pub watchers: Gauge,
+    pub stop: CancellationToken,
+    pub caller: Caller,
 }
 
 /// One lasting request's place, which is given up on drop.
 pub struct Permit(Streams);
 
-impl FromRequestParts<Arc<Server>> for Streams {
-    type Rejection = Infallible;
-
-    async fn from_request_parts(parts: &mut Parts, server: &Arc<Server>) -> Result<Self, Infallible> {
-        let (stop, caller) = parts.extensions.remove().unwrap_or_default();
-        Ok(Self { server: Arc::clone(server), stop, caller })
-    }
-}
-
 impl Streams {
     /// Fails at once, with 429, when every place is taken.
     pub fn permit(&self) -> Result<Permit, Failure> {
-        let limit = self.server.settings.load().plain.watcher_limit();
+        let limit = self.access.settings.load().plain.watcher_limit();
         let permit = Permit(self.clone());
-        if usize::try_from(self.server.metrics.watchers.inc()).is_ok_and(|others| others >= limit) {
+        if usize::try_from(self.watchers.inc()).is_ok_and(|others| others >= limit) {
             let message = format!(
                 "{limit} watches and streams are open, which is the limit; ask again, or raise http.max_watchers"
             );
@@ -53,9 +45,9 @@ impl Streams {
 impl Permit {
     /// Completes when waiting must end: the server shuts down, or the caller is no longer let in.
     pub fn stopping(&self) -> impl Future<Output = ()> + Send + use<> {
-        let Streams { server, stop, caller } = self.0.clone();
+        let Streams { access, stop, caller, .. } = self.0.clone();
         async move {
-            stop.run_until_cancelled(caller.shut_out(&server)).await;
+            stop.run_until_cancelled(caller.shut_out(&access)).await;
         }
     }
 
@@ -85,6 +77,6 @@ impl Permit {
 
 impl Drop for Permit {
     fn drop(&mut self) {
-        self.0.server.metrics.watchers.dec();
+        self.0.watchers.dec();
     }
 }

@@ -1,4 +1,4 @@
-//! A reply's body as a lazy run of parts, which can be fingerprinted without being rendered, and
+//! A reply's body as a lazy run of fragments, which can be fingerprinted without being rendered, and
 //! rendered without being held whole.
 
 use std::hash::{Hash, Hasher};
@@ -10,76 +10,77 @@ use bytes::Bytes;
 use serde::Serialize;
 
 use crate::catalog::Demand;
-use crate::http::views::Entry;
+use crate::http::views::ShownInstance;
 
 const CHUNK_SIZE: usize = 32 * 1024;
 /// What a typical instance comes to, for choosing between caching and streaming.
 const INSTANCE_SIZE: usize = 700;
 
-pub struct Document(Box<dyn Iterator<Item = Part> + Send>);
+pub struct Document(Box<dyn Iterator<Item = Fragment> + Send>);
 
 #[derive(Hash)]
-pub enum Part {
+pub enum Fragment {
     Fixed(&'static str),
     Text(String),
     /// The reply's index, which follows from the fingerprint and so cannot be in it.
     Index,
-    Instance(Entry),
-    HealthEntry(Entry),
-    Base64(Box<Part>),
+    Instance(ShownInstance),
+    HealthEntry(ShownInstance),
+    Base64(Box<Fragment>),
     /// Stands where on-demand names belong. The document is made again once they are fetched.
     Needs(Vec<Demand>),
 }
 
 /// What one pass over a document tells.
 #[derive(Default)]
-pub struct Survey {
+pub struct Outline {
     /// Roughly, in bytes.
     pub size: usize,
-    pub needs: Vec<Demand>,
+    pub needs: foldhash::HashSet<Demand>,
 }
 
 impl Document {
-    pub fn new(parts: impl IntoIterator<Item = Part, IntoIter: Send + 'static>) -> Self {
-        Self(Box::new(parts.into_iter()))
+    pub fn new(fragments: impl IntoIterator<Item = Fragment, IntoIter: Send + 'static>) -> Self {
+        Self(Box::new(fragments.into_iter()))
     }
 
     /// One line of JSON.
-    pub fn line(part: Part) -> Self {
-        Self::new([part, Part::Fixed("\n")])
+    pub fn line(fragment: Fragment) -> Self {
+        Self::new([fragment, Fragment::Fixed("\n")])
     }
 
     /// `open`, then the rows with commas between them, then `close`.
-    pub fn list<Row>(open: Vec<Part>, rows: impl Iterator<Item = Row> + Send + 'static, close: &'static str) -> Self
+    pub fn list<Row>(open: Vec<Fragment>, rows: impl Iterator<Item = Row> + Send + 'static, close: &'static str) -> Self
     where
-        Row: IntoIterator<Item = Part, IntoIter: Send + 'static>,
+        Row: IntoIterator<Item = Fragment, IntoIter: Send + 'static>,
     {
-        let rows = rows.enumerate().flat_map(|(at, row)| (at > 0).then_some(Part::Fixed(",")).into_iter().chain(row));
-        Self::new(open.into_iter().chain(rows).chain([Part::Fixed(close)]))
+        let rows =
+            rows.enumerate().flat_map(|(at, row)| (at > 0).then_some(Fragment::Fixed(",")).into_iter().chain(row));
+        Self::new(open.into_iter().chain(rows).chain([Fragment::Fixed(close)]))
     }
 
     pub fn array<Row>(rows: impl Iterator<Item = Row> + Send + 'static) -> Self
     where
-        Row: IntoIterator<Item = Part, IntoIter: Send + 'static>,
+        Row: IntoIterator<Item = Fragment, IntoIter: Send + 'static>,
     {
-        Self::list(vec![Part::Fixed("[")], rows, "]\n")
+        Self::list(vec![Fragment::Fixed("[")], rows, "]\n")
     }
 
-    pub fn survey(self, fingerprint: &mut impl Hasher) -> Survey {
-        let mut survey = Survey::default();
-        for part in self.0 {
-            part.hash(fingerprint);
-            survey.size += part.size();
-            if let Part::Needs(demands) = part {
-                survey.needs.extend(demands);
+    pub fn outline(self, fingerprint: &mut impl Hasher) -> Outline {
+        let mut outline = Outline::default();
+        for fragment in self.0 {
+            fragment.hash(fingerprint);
+            outline.size += fragment.size();
+            if let Fragment::Needs(demands) = fragment {
+                outline.needs.extend(demands);
             }
         }
-        survey
+        outline
     }
 
     pub fn render(self, index: u64) -> Bytes {
         let mut body = Vec::new();
-        self.0.for_each(|part| part.write(index, &mut body));
+        self.0.for_each(|fragment| fragment.write(index, &mut body));
         body.into_boxed_slice().into()
     }
 
@@ -87,16 +88,16 @@ impl Document {
         std::iter::from_fn(move || {
             let mut chunk = Vec::with_capacity(CHUNK_SIZE + CHUNK_SIZE / 8);
             while chunk.len() < CHUNK_SIZE
-                && let Some(part) = self.0.next()
+                && let Some(fragment) = self.0.next()
             {
-                part.write(index, &mut chunk);
+                fragment.write(index, &mut chunk);
             }
             (!chunk.is_empty()).then(|| chunk.into())
         })
     }
 }
 
-impl Part {
+impl Fragment {
     pub fn json(value: &impl Serialize) -> Self {
         Self::Text(to_json(value))
     }

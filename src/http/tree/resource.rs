@@ -4,14 +4,15 @@ use super::prometheus::target_group;
 use super::value::{Value, value};
 use super::walk::{Forms, Leaf, Walk, rows};
 use crate::directory::OwnedView;
-use crate::http::answers::{Document, JSON, Part, Question, Unanswered, to_json};
 use crate::http::parameters::OwnedAsker;
-use crate::http::views::{Entry, FolderView, ServiceHead};
+use crate::http::replies::{Document, Fragment, JSON, Resource, to_json};
+use crate::http::unanswered::Unanswered;
+use crate::http::views::{FolderView, ServiceHead, ShownInstance};
 use crate::key::{Key, Subject};
 use crate::lookup::{Child, Content, Found, Hit, View};
 
 #[derive(Hash)]
-pub struct KeyQuestion {
+pub struct KeyResource {
     pub key: Key<'static>,
     pub asker: OwnedAsker,
     pub format: Format,
@@ -26,7 +27,7 @@ pub enum Format {
     Prometheus,
 }
 
-impl Question for KeyQuestion {
+impl Resource for KeyResource {
     fn key(&self) -> Option<&Key<'static>> {
         matches!(self.key.subject, Subject::Instances { .. } | Subject::Node(_)).then_some(&self.key)
     }
@@ -43,8 +44,8 @@ impl Question for KeyQuestion {
             Format::Recursive(path) => {
                 let leaves = self.leaves(owned, &hit, path, Forms::Instances)?;
                 let members =
-                    rows(leaves, |path, value| Some(vec![Part::Text(to_json(&path) + ":"), value.into_json()]));
-                Document::list(vec![Part::Fixed("{")], members, "}\n")
+                    rows(leaves, |path, value| Some(vec![Fragment::Text(to_json(&path) + ":"), value.into_json()]));
+                Document::list(vec![Fragment::Fixed("{")], members, "}\n")
             }
             Format::Text => {
                 let lines = rows(targets()?, |_, value| {
@@ -52,19 +53,19 @@ impl Question for KeyQuestion {
                         Value::Instance(entry) => entry.target()?,
                         Value::Name(text) | Value::Json(text) => text,
                     };
-                    Some(vec![Part::Text(line + "\n")])
+                    Some(vec![Fragment::Text(line + "\n")])
                 });
                 Document::new(lines.flatten())
             }
             Format::Prometheus => Document::array(rows(targets()?, |_, value| {
                 let Value::Instance(entry) = value else { return None };
-                Some(vec![Part::json(&target_group(&entry)?)])
+                Some(vec![Fragment::json(&target_group(&entry)?)])
             })),
         })
     }
 }
 
-impl KeyQuestion {
+impl KeyResource {
     /// The key's own value, or else those beneath it.
     fn leaves<'a>(
         &self,
@@ -93,15 +94,17 @@ impl KeyQuestion {
             return Ok(self.service(view, found, children));
         }
         let segments = children.into_iter().map(|child| child.segment).collect();
-        Ok(Document::line(Part::json(&FolderView::new(&self.key, segments))))
+        Ok(Document::line(Fragment::json(&FolderView::new(&self.key, segments))))
     }
 
-    /// A [`ServiceView`](crate::http::ServiceView), with its instances one part each.
+    /// A [`ServiceView`](crate::http::ServiceView), with its instances one fragment each.
     fn service(&self, view: View<'_>, found: &Found<'_>, children: Vec<Child>) -> Document {
         let (mut segments, mut instances) = (Vec::new(), Vec::new());
         for Child { segment, content } in children {
             match content {
-                Content::Instance(endpoint) => instances.push([Part::Instance(Entry::new(view.snapshot, &endpoint))]),
+                Content::Instance(endpoint) => {
+                    instances.push([Fragment::Instance(ShownInstance::new(view.snapshot, &endpoint))])
+                }
                 Content::Key(tag, _) if self.is_served(view, &tag) => {}
                 Content::Key(..) => continue,
             }
@@ -109,7 +112,12 @@ impl KeyQuestion {
         }
         let mut head = to_json(&ServiceHead::new(view.snapshot, &self.key, found, segments));
         head.pop();
-        let open = vec![Part::Text(head), Part::Fixed(",\"Index\":"), Part::Index, Part::Fixed(",\"Instances\":[")];
+        let open = vec![
+            Fragment::Text(head),
+            Fragment::Fixed(",\"Index\":"),
+            Fragment::Index,
+            Fragment::Fixed(",\"Instances\":["),
+        ];
         Document::list(open, instances.into_iter(), "]}\n")
     }
 

@@ -6,19 +6,30 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::task::Poll;
 
+use arc_swap::ArcSwap;
 use axum::http::{HeaderMap, Request, StatusCode, header};
 use base64::prelude::{BASE64_STANDARD, Engine};
+use tokio::sync::Notify;
 
-use crate::http::{Checked, Failure, Server};
+use super::failure::Failure;
+use super::settings::Checked;
 use crate::reread;
 use crate::secret::SecretFile;
 
 const OPEN_ROUTES: [&str; 2] = ["/healthz", "/readyz"];
 
+/// The settings in force.
+pub struct Access {
+    pub settings: ArcSwap<Checked>,
+    /// The tokens or the allow-list may have changed.
+    pub changed: Notify,
+}
+
 /// Who made a request, kept so that one that lasts can be checked again.
 #[derive(Clone, Default)]
 pub struct Caller {
-    client: Option<IpAddr>,
+    /// `None` on a unix socket.
+    pub client: Option<IpAddr>,
     /// `None` on a route that needs no token.
     tokens: Option<Arc<[Vec<u8>]>>,
 }
@@ -34,30 +45,30 @@ impl Caller {
     }
 
     /// Completes when the caller would no longer be let in.
-    pub async fn shut_out(&self, server: &Server) {
-        let mut changed = pin!(server.access_changed.notified());
+    pub async fn shut_out(&self, access: &Access) {
+        let mut changed = pin!(access.changed.notified());
         // Checking at every poll keeps a stream from sending anything between the moment that
         // some request reads the new token file and the moment that the change is announced.
         poll_fn(|context| {
             while changed.as_mut().poll(context).is_ready() {
-                changed.set(server.access_changed.notified());
+                changed.set(access.changed.notified());
             }
-            if self.check(&server.settings.load()).is_ok() { Poll::Pending } else { Poll::Ready(()) }
+            if self.check(&access.settings.load()).is_ok() { Poll::Pending } else { Poll::Ready(()) }
         })
         .await;
     }
 }
 
 /// Announces changes to the token file, which an idle stream would not otherwise notice. It never ends.
-pub async fn follow_token_file(server: &Server) {
-    let tokens = || server.settings.load().token.as_ref().map(SecretFile::all);
+pub async fn follow_token_file(access: &Access) {
+    let tokens = || access.settings.load().token.as_ref().map(SecretFile::all);
     let mut known = tokens();
     loop {
         tokio::time::sleep(reread::INTERVAL).await;
         let current = tokens();
         if current != known {
             known = current;
-            server.access_changed.notify_waiters();
+            access.changed.notify_waiters();
         }
     }
 }

@@ -12,9 +12,9 @@ use moka::policy::EvictionPolicy;
 use moka::sync::Cache;
 use tokio::time::{Instant, sleep_until};
 
-use super::Lag;
+use super::contact::Lag;
 use crate::fault::Fault;
-use crate::http::Failure;
+use crate::http::failure::Failure;
 use crate::kv::{Kv, KvRead, KvReply};
 
 const HELD_BYTES: u64 = 32 * 1024 * 1024;
@@ -24,33 +24,33 @@ const WATCH_TIME: Duration = Duration::from_mins(1);
 /// The least time between watches that bring nothing new.
 const PAUSE: Duration = Duration::from_secs(1);
 
-pub struct Outside {
+pub struct KvProxy {
     consul: Mutex<Option<Arc<dyn Kv>>>,
     /// By token too, so that no caller sees what another was allowed to read.
     held: Cache<KvRead, (KvReply, Instant)>,
 }
 
-pub struct Answer {
+pub struct Proxied {
     pub reply: KvReply,
     pub lag: Lag,
 }
 
-impl Default for Outside {
+impl Default for KvProxy {
     fn default() -> Self {
         let held = Cache::builder().max_capacity(HELD_BYTES).eviction_policy(EvictionPolicy::lru()).weigher(weigh);
         Self { consul: Mutex::default(), held: held.build() }
     }
 }
 
-impl Outside {
+impl KvProxy {
     pub fn set(&self, consul: Option<Arc<dyn Kv>>) {
         *self.consul() = consul;
     }
 
-    pub async fn read(&self, read: &KvRead) -> Result<Answer, Failure> {
+    pub async fn read(&self, read: &KvRead) -> Result<Proxied, Failure> {
         let Some(consul) = self.consul().clone() else {
             let reply = KvReply { status: StatusCode::NOT_FOUND.as_u16(), index: 1, body: Bytes::new() };
-            return Ok(Answer { reply, lag: None });
+            return Ok(Proxied { reply, lag: None });
         };
         let must_be_current = read.parameters.iter().any(|(name, _)| name == "consistent");
         let Some((held, at)) = self.held.get(read).filter(|_| !must_be_current) else {
@@ -58,11 +58,11 @@ impl Outside {
         };
         let fresh = tokio::time::timeout(PATIENCE, consul.read(read)).await.ok();
         let fresh = fresh.and_then(|result| self.accept(read, result).ok());
-        Ok(fresh.unwrap_or_else(|| Answer { reply: held, lag: Some(at.elapsed()) }))
+        Ok(fresh.unwrap_or_else(|| Proxied { reply: held, lag: Some(at.elapsed()) }))
     }
 
     /// Waits until Consul's reply is no longer `seen`, through any outage.
-    pub async fn changed(&self, read: &KvRead, seen: &KvReply) -> Answer {
+    pub async fn changed(&self, read: &KvRead, seen: &KvReply) -> Proxied {
         loop {
             let started = Instant::now();
             let consul = self.consul().clone();
@@ -76,7 +76,7 @@ impl Outside {
         }
     }
 
-    fn accept(&self, read: &KvRead, result: Result<KvReply, Fault>) -> Result<Answer, Failure> {
+    fn accept(&self, read: &KvRead, result: Result<KvReply, Fault>) -> Result<Proxied, Failure> {
         let fail = |cause: &dyn std::fmt::Display| {
             Failure::cannot_tell(format_args!("keys outside _consul/ are read from Consul, which failed: {cause}"))
         };
@@ -89,7 +89,7 @@ impl Outside {
             // A token that has lost its rights must not regain them in an outage.
             _ => self.held.invalidate(read),
         }
-        Ok(Answer { reply, lag: None })
+        Ok(Proxied { reply, lag: None })
     }
 
     fn consul(&self) -> MutexGuard<'_, Option<Arc<dyn Kv>>> {

@@ -40,7 +40,7 @@ const ROUTES: [&str; 15] = [
 pub struct Metrics {
     requests: Family<Labels, Counter>,
     durations: Histogram,
-    pub(super) watchers: Gauge,
+    pub watchers: Gauge,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, EncodeLabelSet)]

@@ -1,0 +1,82 @@
+//! What is remembered of a resource's result, and how a result gets its index.
+//!
+//! The catalog's indexes only bound when a result last changed. So each result's fingerprint is
+//! remembered, with the index at which it was first seen. A client waits only while it holds exactly
+//! that index: one from before a restart, from another replica or from the future is answered at once.
+
+use tokio::time::Instant;
+
+use crate::key::Key;
+use crate::lookup::Snapshot;
+
+/// One state of a result.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Revision {
+    /// What clients see as `X-Consul-Index`.
+    pub index: u64,
+    pub fingerprint: u64,
+}
+
+#[derive(Clone, Copy)]
+pub struct Evaluation {
+    pub revision: Revision,
+    /// The [`input_index`] of the snapshot that was evaluated.
+    pub input_index: u64,
+    /// Whether it used on-demand names, which change without the input index.
+    pub has_fetches: bool,
+    /// Of the body, roughly, in bytes.
+    pub size: usize,
+    /// Watchers do not evaluate again before this, which bounds their cost under churn.
+    pub pause_until: Instant,
+}
+
+impl Evaluation {
+    pub fn holds_in(&self, snapshot: &Snapshot, key: Option<&Key<'_>>) -> bool {
+        !self.has_fetches && self.input_index == input_index(snapshot, key)
+    }
+
+    /// Evaluations run side by side, so one of an older snapshot may finish after a newer one.
+    pub fn is_older_than(&self, other: &Self) -> bool {
+        self.input_index < other.input_index
+    }
+
+    /// Equal results share an index, and different ones never do.
+    pub fn index_beside(&self, remembered: &Self) -> u64 {
+        if self.revision.fingerprint == remembered.revision.fingerprint {
+            remembered.revision.index
+        } else if self.is_older_than(remembered) {
+            self.revision.index.min(remembered.revision.index - 1)
+        } else {
+            self.revision.index.max(remembered.revision.index + 1)
+        }
+    }
+}
+
+/// An index that moves whenever a mirrored result may have. A service's key depends only on the
+/// services of its name, so churn in others does not even cause a second look.
+pub fn input_index(snapshot: &Snapshot, key: Option<&Key<'_>>) -> u64 {
+    let index = match key.and_then(|key| Some((&key.scope, key.service_name()?))) {
+        Some((scope, name)) => {
+            let namesakes = snapshot.datacenters().filter_map(|datacenter| datacenter.service(scope.namespace(), name));
+            namesakes.map(|service| service.index).fold(snapshot.structure_index, u64::max)
+        }
+        None => snapshot.index,
+    };
+    // To Consul's clients, 0 means "do not wait".
+    index.max(1)
+}
+
+#[test]
+fn two_different_results_never_share_an_index_and_a_late_one_is_recognised() {
+    let evaluation = |input_index, fingerprint| {
+        let revision = Revision { index: input_index, fingerprint };
+        Evaluation { revision, input_index, has_fetches: false, size: 0, pause_until: Instant::now() }
+    };
+    let remembered = evaluation(10, 1);
+    for (input, fingerprint, index, is_late) in
+        [(20, 1, 10, false), (20, 2, 20, false), (10, 2, 11, false), (5, 2, 5, true)]
+    {
+        let found = evaluation(input, fingerprint);
+        assert_eq!((found.index_beside(&remembered), found.is_older_than(&remembered)), (index, is_late), "{input}");
+    }
+}

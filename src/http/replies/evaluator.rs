@@ -1,0 +1,167 @@
+//! Finds a resource's current revision, and waits for its next one.
+
+use std::any::TypeId;
+use std::hash::{BuildHasher, Hash, Hasher, RandomState};
+use std::sync::Arc;
+
+use moka::policy::EvictionPolicy;
+use moka::sync::Cache;
+use tokio::sync::Semaphore;
+use tokio::time::{Instant, sleep_until};
+
+use super::document::Outline;
+use super::evaluation::{Evaluation, Revision, input_index};
+use super::resource::Resource;
+use crate::catalog::{self, Demand};
+use crate::directory::{Directory, OwnedView};
+use crate::http::unanswered::Unanswered;
+
+/// A resource that is forgotten gets a new index, which costs its watchers one needless reply.
+const MOST_REMEMBERED: u64 = 65_536;
+/// Watchers leave a result alone for this many times as long as it took to evaluate.
+const PAUSE_FACTOR: u32 = 4;
+
+pub struct Evaluator {
+    pub directory: Arc<Directory>,
+    /// Keyed, so that a client cannot make two resources collide.
+    ids: RandomState,
+    fingerprints: foldhash::quality::RandomState,
+    /// By resource ID.
+    remembered: Cache<u64, Evaluation, foldhash::fast::RandomState>,
+    /// Listings are evaluated one at a time and off the runtime, so they cannot crowd out keys.
+    listing_permit: Arc<Semaphore>,
+}
+
+/// An evaluation with the data that it holds for, which is all that rendering needs.
+pub struct Prepared {
+    pub id: u64,
+    pub evaluation: Evaluation,
+    pub view: OwnedView,
+}
+
+impl Prepared {
+    pub fn revision(&self) -> Revision {
+        self.evaluation.revision
+    }
+}
+
+impl Evaluator {
+    pub fn new(directory: Arc<Directory>) -> Arc<Self> {
+        // moka's default policy may refuse a new entry, whose watchers would then never wait.
+        let remembered = Cache::builder().max_capacity(MOST_REMEMBERED).eviction_policy(EvictionPolicy::lru());
+        Arc::new(Self {
+            directory,
+            ids: RandomState::new(),
+            fingerprints: Default::default(),
+            remembered: remembered.build_with_hasher(Default::default()),
+            listing_permit: Arc::new(Semaphore::new(1)),
+        })
+    }
+
+    pub fn id<R: Resource>(&self, resource: &R) -> u64 {
+        self.ids.hash_one((TypeId::of::<R>(), resource))
+    }
+
+    pub async fn current<R: Resource>(self: &Arc<Self>, resource: &Arc<R>) -> Prepared {
+        let id = self.id(&**resource);
+        let view = OwnedView::from(self.directory.catalog.snapshot());
+        match self.still_valid(id, &**resource, &view) {
+            Some(evaluation) => Prepared { id, evaluation, view },
+            // Boxed, to keep the usual case's future small.
+            None => Box::pin(self.fetch_and_evaluate(id, resource, view)).await,
+        }
+    }
+
+    /// Waits until the result is no longer the one that was `seen`.
+    pub async fn changed<R: Resource>(self: &Arc<Self>, resource: &Arc<R>, seen: Revision) -> Prepared {
+        let mut wake_ups = self.directory.wake_ups(resource.key());
+        loop {
+            let current = self.current(resource).await;
+            if current.revision().fingerprint != seen.fingerprint {
+                return current;
+            }
+            let Evaluation { has_fetches, pause_until, .. } = current.evaluation;
+            drop(current);
+            wake_ups.next(has_fetches).await;
+            if pause_until > Instant::now() {
+                sleep_until(pause_until).await;
+            }
+        }
+    }
+
+    fn still_valid(&self, id: u64, resource: &impl Resource, view: &OwnedView) -> Option<Evaluation> {
+        self.remembered.get(&id).filter(|evaluation| evaluation.holds_in(&view.snapshot, resource.key()))
+    }
+
+    async fn fetch_and_evaluate<R: Resource>(
+        self: &Arc<Self>,
+        id: u64,
+        resource: &Arc<R>,
+        mut view: OwnedView,
+    ) -> Prepared {
+        // Every round fetches at least one more name, so this ends.
+        loop {
+            let evaluated = match resource.key() {
+                Some(_) => self.evaluate(id, &**resource, &view),
+                None => self.evaluate_listing(id, resource, &view).await,
+            };
+            match evaluated {
+                Ok(evaluation) => return Prepared { id, evaluation, view },
+                Err(demands) => self.directory.fetch(&mut view, demands).await,
+            }
+        }
+    }
+
+    async fn evaluate_listing<R: Resource>(
+        self: &Arc<Self>,
+        id: u64,
+        resource: &Arc<R>,
+        view: &OwnedView,
+    ) -> Result<Evaluation, Vec<Demand>> {
+        let permit = Arc::clone(&self.listing_permit).acquire_owned().await;
+        if let Some(evaluation) = self.still_valid(id, &**resource, view) {
+            return Ok(evaluation);
+        }
+        let moved = (Arc::clone(self), Arc::clone(resource), view.clone());
+        let task = tokio::task::spawn_blocking(move || {
+            let ((evaluator, resource, view), _permit) = (moved, permit);
+            evaluator.evaluate(id, &*resource, &view)
+        });
+        // The task is refused only while the runtime shuts down.
+        task.await.unwrap_or_else(|_| self.evaluate(id, &**resource, view))
+    }
+
+    /// Fingerprints the result, unless names must be fetched first.
+    fn evaluate(&self, id: u64, resource: &impl Resource, view: &OwnedView) -> Result<Evaluation, Vec<Demand>> {
+        let started = Instant::now();
+        let mut hasher = self.fingerprints.build_hasher();
+        let outline = match resource.document(view) {
+            Ok(document) => document.outline(&mut hasher),
+            Err(Unanswered::Needs(demands)) => return Err(demands),
+            // The wording of a cause is no change.
+            Err(Unanswered::Failure(failure)) => {
+                failure.status.hash(&mut hasher);
+                Outline::default()
+            }
+        };
+        if !outline.needs.is_empty() {
+            return Err(outline.needs.into_iter().collect());
+        }
+
+        let (input_index, has_fetches) = (input_index(&view.snapshot, resource.key()), !view.fetched.is_empty());
+        let index = if has_fetches { input_index.max(catalog::index_now()) } else { input_index };
+        let revision = Revision { index, fingerprint: hasher.finish() };
+        let pause_until = Instant::now() + started.elapsed() * PAUSE_FACTOR;
+        Ok(self.remember(id, Evaluation { revision, input_index, has_fetches, size: outline.size, pause_until }))
+    }
+
+    /// Returns `found` with its final index. Of it and what was remembered, the newer one is kept.
+    fn remember(&self, id: u64, mut found: Evaluation) -> Evaluation {
+        self.remembered.entry(id).and_upsert_with(|entry| {
+            let Some(remembered) = entry.map(moka::Entry::into_value) else { return found };
+            found.revision.index = found.index_beside(&remembered);
+            if found.is_older_than(&remembered) { remembered } else { found }
+        });
+        found
+    }
+}

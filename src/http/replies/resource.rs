@@ -1,0 +1,28 @@
+//! What a route must say about a request to have it answered, kept and watched.
+
+use std::hash::Hash;
+
+use axum::http::HeaderMap;
+
+use super::document::Document;
+use crate::directory::OwnedView;
+use crate::http::unanswered::Unanswered;
+use crate::key::Key;
+
+pub const JSON: &str = "application/json";
+
+/// A request, less everything that says when to answer it.
+pub trait Resource: Hash + Send + Sync + 'static {
+    /// The one key that the result depends on. `None` for a listing, which may be the whole catalog.
+    fn key(&self) -> Option<&Key<'static>>;
+
+    /// The same view must always give the same document.
+    fn document(&self, view: &OwnedView) -> Result<Document, Unanswered>;
+
+    fn content_type(&self) -> &'static str {
+        JSON
+    }
+
+    /// Adds the headers that may change while the result stays the same.
+    fn add_headers(&self, _: &OwnedView, _: &mut HeaderMap) {}
+}

@@ -1,0 +1,87 @@
+//! What all listeners share, and the way from an admitted request to its reply.
+
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use arc_swap::{ArcSwap, Guard};
+use axum::Router;
+use axum::body::HttpBody;
+use axum::http::Request;
+use axum::response::{IntoResponse, Response};
+use bytes::Bytes;
+use prometheus_client::registry::Registry;
+use tokio::sync::Notify;
+use tokio_util::sync::CancellationToken;
+use tower_service::Service;
+
+use crate::directory::Directory;
+use crate::http::access::{Access, Caller};
+use crate::http::consul::KvProxy;
+use crate::http::context::Context;
+use crate::http::metrics::Metrics;
+use crate::http::replies::Replies;
+use crate::http::settings::Checked;
+use crate::http::streams::Streams;
+use crate::http::{routes, tree};
+use crate::kv::Kv;
+use crate::misses::Misses;
+use crate::net::Connections;
+
+pub struct Server {
+    pub(super) context: Arc<Context>,
+    pub(super) connections: Arc<Connections>,
+    pub(super) metrics: Metrics,
+    kv_proxy: Arc<KvProxy>,
+    router: Router,
+}
+
+impl Server {
+    /// `/metrics` encodes the registry, after the server has added its own metrics to it.
+    pub fn new(directory: Arc<Directory>, misses: Arc<Misses>, mut registry: Registry, settings: Checked) -> Arc<Self> {
+        let (connections, kv_proxy) = (Arc::default(), Arc::default());
+        let metrics = Metrics::register(&mut registry, &connections);
+        let access = Arc::new(Access { settings: ArcSwap::from_pointee(settings), changed: Notify::new() });
+        let replies = Replies::new(Arc::clone(&directory));
+        let context = Arc::new(Context { directory, replies, misses, registry, access });
+        let router = routes::router(Arc::clone(&context), Arc::clone(&kv_proxy));
+        Arc::new(Self { context, connections, metrics, kv_proxy, router })
+    }
+
+    /// Called at start and on every reload.
+    pub fn set_kv(&self, kv: Option<Arc<dyn Kv>>) {
+        self.kv_proxy.set(kv);
+    }
+
+    /// Called on every reload. Open connections keep their certificate and time limits.
+    pub fn configure(&self, settings: Checked) {
+        self.context.access.settings.store(Arc::new(settings));
+        self.context.access.changed.notify_waiters();
+    }
+
+    pub(super) fn settings(&self) -> Guard<Arc<Checked>> {
+        self.context.access.settings.load()
+    }
+
+    /// Answers a request that has passed the access check. `stop` ends it, if it lasts.
+    pub(in crate::http) async fn dispatch(
+        &self,
+        mut request: Request<impl HttpBody<Data = Bytes, Error: Into<axum::BoxError>> + Send + 'static>,
+        client: Option<IpAddr>,
+        stop: &CancellationToken,
+    ) -> Response {
+        if let Some(response) = tree::kept(&self.context, request.method(), request.uri()) {
+            return response;
+        }
+        let caller = Caller::of(client, &request);
+        request.extensions_mut().insert(Streams {
+            access: Arc::clone(&self.context.access),
+            watchers: self.metrics.watchers.clone(),
+            stop: stop.clone(),
+            caller: caller.clone(),
+        });
+        // Boxed, since hyper moves this future for every request.
+        let Ok(response) = Box::pin(self.router.clone().call(request)).await;
+        // A blocking request may have outlasted its token.
+        caller.check(&self.settings()).map_or_else(IntoResponse::into_response, |()| response)
+    }
+}

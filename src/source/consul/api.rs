@@ -1,5 +1,6 @@
 //! Requests to Consul's HTTP API, and what its headers say of a reply.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -7,6 +8,7 @@ use tokio::time::Instant;
 
 use super::budget::Budget;
 use super::datacenters::Datacenters;
+use crate::catalog::Instance;
 use crate::source::remote::{Remote, Reply, Request};
 use crate::source::{Context, Fault, FaultKind};
 
@@ -24,6 +26,7 @@ pub struct Api {
     pub datacenters: Datacenters,
     pub namespace: Option<String>,
     pub partition: Option<String>,
+    pub learns_servers: bool,
 }
 
 /// Lower-cased. `None` means the source's own.
@@ -95,6 +98,13 @@ impl Api {
             Ok(Read { value: reply.bytes().await?, stamp })
         })
         .await
+    }
+
+    /// Offers the cluster's servers as further addresses, if the settings ask for that.
+    pub fn learn(&self, servers: &[Arc<Instance>]) {
+        if self.learns_servers && !servers.is_empty() {
+            self.remote.learn(servers.iter().filter_map(|server| server.plain_address()?.ip()).collect());
+        }
     }
 
     pub async fn decode<T: Send + 'static>(

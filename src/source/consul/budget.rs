@@ -4,7 +4,7 @@
 //! | Over HTTP/1.1                                 | Connections |
 //! |-----------------------------------------------|-------------|
 //! | Service watches, less 7 a further datacenter  | 50          |
-//! | The local mirror's lists, pulse and reads     | 9           |
+//! | The local mirror's lists, heartbeat and reads | 9           |
 //! | On-demand names                               | 12 + 6      |
 //! | KV                                            | 10 + 4      |
 //! | The list of datacenters, the probe, idle ones | 1 + 1 + 4   |
@@ -16,7 +16,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use crate::source::remote::Remote;
 
 const SERVICE_WATCHES: usize = 50;
-/// Four list watches and the pulse.
+/// Four list watches and the heartbeat.
 const MIRROR_WATCHES: usize = 5;
 pub const LOCAL_READS: usize = 4;
 pub const REMOTE_READS: usize = 2;
@@ -30,7 +30,7 @@ pub struct Budget {
     pub kv: Pool,
 }
 
-/// Slots for blocking queries: one set for HTTP/1.1, and a far larger one for HTTP/2.
+/// Permits for blocking queries: one set for HTTP/1.1, and a far larger one for HTTP/2.
 pub struct Pool {
     remote: Remote,
     connections: (usize, Arc<Semaphore>),
@@ -39,11 +39,11 @@ pub struct Pool {
 
 impl Budget {
     pub fn new(remote: &Remote, mirrored_datacenters: usize) -> Self {
-        let slots = |count| (count, Arc::new(Semaphore::new(count)));
+        let permits = |count| (count, Arc::new(Semaphore::new(count)));
         let pool = |connections, streams| Pool {
             remote: remote.clone(),
-            connections: slots(connections),
-            streams: slots(streams),
+            connections: permits(connections),
+            streams: permits(streams),
         };
         let spare = SERVICE_WATCHES.saturating_sub(mirrored_datacenters * (MIRROR_WATCHES + REMOTE_READS));
         // All the streams together fit in 57 connections.
@@ -54,6 +54,10 @@ impl Budget {
 impl Pool {
     pub fn capacity(&self) -> usize {
         self.in_force().0
+    }
+
+    pub fn spare(&self) -> usize {
+        self.in_force().1.available_permits()
     }
 
     pub fn take(&self) -> Option<OwnedSemaphorePermit> {

@@ -1,6 +1,6 @@
 //! The datacenters that Consul knows, and how each is covered: the source's topology.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::ControlFlow;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
@@ -8,6 +8,7 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep};
 
 use super::api::{Api, success};
+use super::inherited::remote_topology;
 use crate::catalog::{Coverage, Sink, Supplies, Text, Topology, Update, fold};
 use crate::source::remote::Request;
 use crate::source::{Attempt, Fault};
@@ -29,15 +30,15 @@ struct State {
     supplies: Supplies,
     /// By lower-cased name: Consul's spelling, and when it was last listed.
     listed: BTreeMap<Text, (Text, Instant)>,
-    /// Those that the settings ask to mirror.
-    mirrored: BTreeMap<Text, Coverage>,
+    /// Those that the settings ask to mirror. Each is on demand until its own part has data.
+    mirrored: BTreeSet<Text>,
 }
 
 /// Keeps the list current. Its faults are the mirror's to report.
 pub struct Poll<'a>(pub &'a Api);
 
 impl Datacenters {
-    pub fn new(mirrored: BTreeMap<Text, Coverage>, held: &Topology) -> Self {
+    pub fn new(mirrored: BTreeSet<Text>, held: &Topology) -> Self {
         let listed = held.datacenters.keys().map(|name| (name.clone(), (name.clone(), Instant::now()))).collect();
         let state = State { listed, mirrored, ..State::default() };
         Self { state: Mutex::new(state), sending: tokio::sync::Mutex::default() }
@@ -52,15 +53,20 @@ impl Datacenters {
         self.state().local.clone()
     }
 
-    pub fn set_coverage(&self, name: &str, coverage: Coverage) {
-        self.state().mirrored.insert(name.into(), coverage);
+    pub fn set_local(&self, name: &Text) {
+        self.state().local = Some(name.clone());
     }
 
-    /// Sends the updates that `updates` makes of the current topology.
-    pub async fn send(&self, sink: &Sink, updates: impl FnOnce(Topology) -> Vec<Update>) {
-        let _turn = self.sending.lock().await;
-        let topology = self.state().topology();
-        sink.send(updates(topology)).await;
+    /// What the part that mirrors this other datacenter speaks for.
+    pub fn topology_of(&self, name: &Text) -> Topology {
+        remote_topology(&self.state().topology(), name)
+    }
+
+    /// Sends updates of the main part, with the current topology as the last.
+    pub async fn send_with_topology(&self, sink: &Sink, mut updates: Vec<Update>) {
+        let _sending = self.sending.lock().await;
+        updates.push(Update::Topology(self.state().topology()));
+        sink.send(updates).await;
     }
 
     fn note(&self, names: &[Text]) {
@@ -76,11 +82,11 @@ impl Datacenters {
 
 impl State {
     fn topology(&self) -> Topology {
-        let listed = self.listed.keys().map(|name| (name.clone(), Coverage::OnDemand));
+        let listed = self.listed.keys().chain(&self.mirrored).map(|name| (name.clone(), Coverage::OnDemand));
         let local = self.local.clone().map(|name| (name, Coverage::Mirrored));
         Topology {
             datacenter: self.local.clone(),
-            datacenters: listed.chain(self.mirrored.clone()).chain(local).collect(),
+            datacenters: listed.chain(local).collect(),
             supplies: self.supplies,
             ..Topology::default()
         }
@@ -88,24 +94,17 @@ impl State {
 }
 
 impl Api {
-    /// Learns which datacenter is local, and which edition serves it. `claimed` is what its nodes say.
-    pub async fn identify(&self, claimed: Option<&str>) -> Result<Text, Fault> {
+    /// Learns which edition of Consul this is, and gives the datacenters, the nearest first.
+    pub async fn identify(&self) -> Result<Vec<Text>, Fault> {
         let names = self.list_datacenters().await?;
-        // The list is in order of distance, so the local one is first unless there is a tie.
-        let local = names.iter().find(|name| Some(name.as_str()) == claimed).or(names.first());
-        let local = local.map(|name| fold(name)).or(claimed.map(fold));
-        let local =
-            local.ok_or_else(|| Fault::new("Consul lists no datacenter; check that its servers are running"))?;
-
         let reply = self.remote.send(&Request::get("/v1/namespaces").query("stale", "")).await?;
         let supplies = match reply.status() {
             200 => Supplies::Namespaces,
             429 | 500 | 502..=504 => return Err(reply.fault().await),
             _ => Supplies::Names,
         };
-        let mut state = self.datacenters.state();
-        (state.local, state.supplies) = (Some(local.clone()), supplies);
-        Ok(local)
+        self.datacenters.state().supplies = supplies;
+        Ok(names)
     }
 
     async fn list_datacenters(&self) -> Result<Vec<Text>, Fault> {
@@ -120,7 +119,7 @@ impl Attempt for Poll<'_> {
     async fn attempt(&mut self) -> Result<ControlFlow<()>, Fault> {
         sleep(POLL_INTERVAL).await;
         self.0.list_datacenters().await?;
-        self.0.datacenters.send(&self.0.context.sink, |topology| vec![Update::Topology(topology)]).await;
+        self.0.datacenters.send_with_topology(&self.0.context.sink, Vec::new()).await;
         Ok(ControlFlow::Continue(()))
     }
 

@@ -13,8 +13,8 @@ use tokio::time::timeout;
 
 use super::api::{self, Api, Mode, Scope, WAIT};
 use super::budget::ON_DEMAND_READS;
-use super::mirror::Site;
-use super::wire::{self, Entry, WireNode, or_default};
+use super::driver::DatacenterReader;
+use super::wire::{self, ServiceEntry, WireNode, or_default};
 use crate::catalog::{Demand, Supply, Text, Wanted, fold};
 use crate::source::on_demand::{Reader, Reading, is_found};
 use crate::source::remote::segment;
@@ -162,7 +162,7 @@ impl Names {
 
     async fn require_rights(&self, demand: &Demand) -> Result<(), Fault> {
         let _permits = self.permits(demand).await?;
-        Site::new(Arc::clone(&self.api), demand.datacenter.clone()).require_rights().await
+        DatacenterReader::new(Arc::clone(&self.api), demand.datacenter.clone()).require_rights().await
     }
 
     /// A token may run a query that it may not read. Keeping Consul's order is right in either case.
@@ -236,7 +236,7 @@ fn parse(demand: &Demand, translator: Option<&str>, body: &[u8], context: &Conte
             }
         }
         Wanted::Service | Wanted::Connect | Wanted::Ingress => {
-            let entries = wire::list(body, context)?.filter(|Entry { service, .. }| {
+            let entries = wire::list(body, context)?.filter(|ServiceEntry { service, .. }| {
                 // An ingress gateway may be in another namespace than the service behind it.
                 let is_in_namespace = demand.wanted == Wanted::Ingress || is(&demand.namespace, &service.namespace);
                 is_in_namespace && is(&demand.peer, &service.peer_name) && is(&demand.partition, &service.partition)

@@ -16,7 +16,7 @@ const EXCERPT: usize = 200;
 /// One element of a `/v1/health/service` reply.
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase")]
-pub struct Entry<'a> {
+pub struct ServiceEntry<'a> {
     #[serde(borrow)]
     pub node: WireNode<'a>,
     pub service: WireService,
@@ -27,7 +27,7 @@ pub struct Entry<'a> {
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase")]
 pub struct WireNode<'a> {
-    node: Text,
+    pub node: Text,
     #[serde(default, rename = "ID")]
     id: Text,
     #[serde(default)]
@@ -76,18 +76,18 @@ pub struct WireService {
     pub peer_name: Text,
 }
 
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
 #[serde(rename_all = "PascalCase")]
 pub struct WireCheck<'a> {
     #[serde(default)]
     pub node: Text,
     #[serde(default, rename = "CheckID")]
-    id: Text,
+    pub id: Text,
     #[serde(default)]
-    name: Text,
-    status: Text,
+    pub name: Text,
+    pub status: Text,
     #[serde(default, borrow)]
-    output: Cow<'a, str>,
+    pub output: Cow<'a, str>,
     /// Empty for a check on the node itself.
     #[serde(default, rename = "ServiceID")]
     pub service_id: Text,
@@ -143,9 +143,9 @@ pub fn list<'a, T: Deserialize<'a>>(body: &'a [u8], context: &Context) -> serde_
 }
 
 /// Keeps their order. Neighbours on one node share it.
-pub fn instances<'a>(entries: impl Iterator<Item = Entry<'a>>, is_translated: bool) -> Vec<Arc<Instance>> {
+pub fn instances<'a>(entries: impl Iterator<Item = ServiceEntry<'a>>, is_translated: bool) -> Vec<Arc<Instance>> {
     let mut instances: Vec<Arc<Instance>> = Vec::new();
-    for Entry { mut node, service, checks } in entries {
+    for ServiceEntry { mut node, service, checks } in entries {
         if is_translated {
             node.untranslate();
         }

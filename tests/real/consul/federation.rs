@@ -71,10 +71,20 @@ fn a_listed_datacenter_is_mirrored_whole_and_fails_on_its_own() {
     dc2.kill();
     wait_for_stale(&keyway, "unread.service.dc2", &[9]);
     wait_for_ports(&keyway, "web.service", &[8001]);
+    let part = &source(&keyway)["Parts"][0];
+    assert_eq!((&part["Name"], &part["State"]), (&json!("datacenter dc2"), &json!("stale")));
+    assert!(part["Error"].is_string(), "{part}");
+    let metrics = keyway.get("/metrics").body;
+    assert!(metrics.contains(r#"part="datacenter dc2",state="stale"} 1"#), "{metrics}");
     keyway.stop();
     keyway.restart();
     wait_for_ports(&keyway, "web.service", &[8001]);
     wait_for_stale(&keyway, "web.service.dc2", &[8002, 8003]);
+
+    // It comes back empty.
+    dc2.restart();
+    wait_for_ports(&keyway, "web.service.dc2", &[]);
+    eventually("every part to be live", || source(&keyway)["Parts"][0].is_null());
 }
 
 #[test]

@@ -1,172 +1,170 @@
 //! Keeps a synced datacenter current, from what its watches report and the reads that this calls for.
 
-use std::ops::ControlFlow::{self, Break, Continue};
-use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::future::BoxFuture;
-use futures_util::stream::FuturesUnordered;
-use futures_util::{FutureExt, StreamExt};
-use tokio::time::{Instant, sleep, sleep_until};
+use tokio::time::Instant;
 
-use super::Mirror;
-use super::model::{Instances, Verdict};
-use super::site::{Names, Nodes, SERVERS};
-use super::survey::Survey;
-use super::sync::is_mass_removal;
-use super::watch::{News, Topic};
+use super::scan::Scan;
+use super::services::Verdict;
+use super::{
+    Action, Answer, Instances, Mirror, Names, News, Nodes, Query, READ_PRICE, State, Stop, Topic, is_mass_removal,
+};
 use crate::catalog::Text;
-use crate::source::Fault;
 use crate::source::consul::api::{Mode, Read};
-use crate::source::consul::budget::LOCAL_READS;
 
-const PULSE_INTERVAL: Duration = Duration::from_secs(2);
+const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(2);
 /// Catches what no list shows, such as a new passing check or a status that Consul does not define.
-const SURVEY_INTERVAL: Duration = Duration::from_mins(15);
-
-/// A read of the mirror's own that has ended.
-enum Done {
-    Service(Text, Read<Instances>),
-    Survey(Survey, Duration),
-    Pulse { sees_servers: bool },
-}
-
-#[derive(Default)]
-struct Reads {
-    running: FuturesUnordered<BoxFuture<'static, Result<Done, Fault>>>,
-    services: usize,
-    is_surveying: bool,
-}
+const SCAN_INTERVAL: Duration = Duration::from_mins(15);
 
 impl Mirror {
-    /// Returns when the datacenter must be read whole again. So does a `Break` from any step here.
-    pub(super) async fn follow(&mut self) -> Result<(), Fault> {
-        let mut reads = Reads::default();
-        reads.running.push(self.pulse());
-        self.survey_due = Instant::now() + SURVEY_INTERVAL;
-        loop {
-            self.start_rereads(&mut reads);
-            let survey_at = self.survey_due.max(Instant::now() + self.survey_allowance.delay(Instant::now()));
-            let flow = tokio::select! {
-                Some(fault) = self.inbox.faults.recv() => return Err(fault),
-                Some((arrived, news)) = self.inbox.news.recv() => self.take_news(arrived, news),
-                Some(done) = reads.running.next() => self.take_read(done?, &mut reads),
-                () = until(survey_at), if self.is_bulk && !reads.is_surveying => {
-                    self.start_survey(&mut reads);
-                    Continue(())
-                }
-            };
-            if flow.is_break() {
-                return Ok(());
-            }
-            self.outlet.send_changes(&mut self.model, &self.nodes).await;
+    pub(super) fn begin_following(&mut self) {
+        self.state = State::Following;
+        self.heartbeat_due = Some(self.now() + HEARTBEAT_INTERVAL);
+        self.scan_due = self.now() + SCAN_INTERVAL;
+        self.start_watches();
+    }
+
+    /// Runs after every event, so that a steady stream of news cannot put anything off.
+    pub(super) fn start_what_is_due(&mut self) {
+        let now = self.now();
+        while let Some(query) = self.rereads.next() {
+            self.ask(query);
+        }
+        if self.heartbeat_due.take_if(|due| *due <= now).is_some() {
+            self.ask(Query::Heartbeat);
+        }
+        if self.next_scan().is_some_and(|due| due <= now) {
+            self.scan_due = now + SCAN_INTERVAL;
+            self.scan = Some(self.begin_scan(Scan::names(&self.names), Mode::Stale));
+        }
+        let changes = self.take_changes();
+        if !changes.services.is_empty() || !changes.nodes.is_empty() {
+            self.actions.push(Action::Publish(changes));
         }
     }
 
-    fn take_news(&mut self, arrived: Instant, news: News) -> ControlFlow<()> {
-        match news {
-            News::Failing(status, list) if self.watches.is_current(&Topic::Failing(status), arrived) => {
-                for name in self.failing.replace(status, list, &self.model) {
-                    self.reconcile(&name);
-                }
-            }
-            News::Failing(..) => {}
-            _ if arrived < self.synced_from => {}
-            News::Names(read) => return self.take_names(read),
-            News::Nodes(read) => return self.take_nodes(read),
-            News::Service(name, read) => self.take_service(&name, read),
-            News::Rewound => {
-                self.is_rewound = true;
-                return Break(());
-            }
-        }
-        Continue(())
+    pub(super) fn next_scan(&self) -> Option<Instant> {
+        let allowed = self.now() + self.scan_pacer.delay(self.now());
+        (self.watches.is_bulk && self.scan.is_none()).then(|| self.scan_due.max(allowed))
     }
 
-    fn take_read(&mut self, done: Done, reads: &mut Reads) -> ControlFlow<()> {
-        match done {
-            Done::Service(name, read) => {
-                reads.services -= 1;
+    pub(super) fn take_answer(&mut self, answer: Answer) -> Result<(), Stop> {
+        match answer {
+            Answer::Service(name, read) => {
+                self.rereads.answered();
                 self.take_service(&name, read);
             }
-            Done::Survey(survey, _) if self.is_gutted_by(&survey) => return Break(()),
-            Done::Survey(survey, cost) => {
-                reads.is_surveying = false;
-                self.survey_allowance.charge(Instant::now() - cost, cost * super::READ_PRICE);
-                survey.into_iter().for_each(|(name, read)| self.take_service(&name, read));
+            // The token's rights have changed.
+            Answer::Heartbeat { sees_servers } if sees_servers != self.cluster.sees_servers => {
+                return Err(Stop::Resync);
             }
-            Done::Pulse { sees_servers } => {
-                let saw_servers = !self.model.instances(SERVERS).is_empty();
-                if sees_servers != saw_servers || self.site.api.remote.token() != self.token {
-                    return Break(());
-                }
-                // Slots come free as retired watches end.
-                if self.is_bulk {
+            Answer::Heartbeat { .. } => {
+                self.heartbeat_due = Some(self.now() + HEARTBEAT_INTERVAL);
+                // Permits come free as the watches of former services end.
+                if self.watches.is_bulk {
                     self.start_watches();
                 }
-                reads.running.push(self.pulse());
+            }
+            answer => {
+                if let Some(scan) = &mut self.scan {
+                    scan.take(answer, &mut self.actions);
+                }
+                if let Some(scan) = self.scan.take_if(|scan| scan.is_done()) {
+                    self.take_scan(scan)?;
+                }
             }
         }
-        Continue(())
+        Ok(())
     }
 
-    fn take_names(&mut self, Read { value: names, stamp }: Read<Names>) -> ControlFlow<()> {
-        if stamp.index <= self.names_index {
+    pub(super) fn take_news(&mut self, topic: Topic, news: News) -> Result<(), Stop> {
+        match (topic, news) {
+            (_, News::Names(read)) => self.take_names(read)?,
+            (_, News::Nodes(read)) => self.take_nodes(read.value.nodes, read.stamp.index)?,
+            (Topic::Service(name), News::Service(read)) => self.take_service(&name, read),
+            (Topic::Failing(status), News::Failing(list)) => {
+                for name in self.failing.replace(status, list, &self.services, self.now()) {
+                    self.apply_failing_checks(&name);
+                }
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn take_scan(&mut self, scan: Scan) -> Result<(), Stop> {
+        if scan.is_mass_removal(&self.services) {
+            return Err(Stop::Resync);
+        }
+        self.scan_pacer.charge(scan.began, (self.now() - scan.began) * READ_PRICE);
+        for (name, read) in scan.services {
+            self.take_service(&name, read);
+        }
+        Ok(())
+    }
+
+    fn take_names(&mut self, Read { value: names, stamp }: Read<Names>) -> Result<(), Stop> {
+        if stamp.index < self.names_index {
+            return Ok(());
+        }
+        if stamp.index == self.names_index {
             // Other names at the same index mean other rights.
             let is_same = names.len() == self.names.len() && names.keys().all(|name| self.names.contains_key(name));
-            return if stamp.index < self.names_index || is_same { Continue(()) } else { Break(()) };
+            return if is_same { Ok(()) } else { Err(Stop::Resync) };
         }
         if is_mass_removal(self.names.len(), names.len()) {
-            return Break(());
+            return Err(Stop::Resync);
         }
         let old = std::mem::replace(&mut self.names, names);
         self.names_index = stamp.index;
         self.start_watches();
-        let altered =
-            self.names.iter().filter(|(name, digest)| old.get(*name) != Some(digest) && !self.watches.has(name));
-        altered.for_each(|(name, _)| self.rereads.add(name, Mode::Stale));
-        // A read can find a service that comes and goes between two lists.
-        let known = old.keys().chain(self.model.services().map(|(name, _)| name));
-        known.filter(|name| !self.names.contains_key(*name)).for_each(|name| self.rereads.add(name, Mode::Consistent));
-        // The list does not say which service has a new port or another instance.
-        if self.is_bulk {
-            self.survey_due = Instant::now();
-        }
-        Continue(())
-    }
-
-    fn take_nodes(&mut self, Read { value: Nodes { list, .. }, stamp }: Read<Nodes>) -> ControlFlow<()> {
-        if stamp.index <= self.nodes_index {
-            return if stamp.index < self.nodes_index || list == self.nodes { Continue(()) } else { Break(()) };
-        }
-        if is_mass_removal(self.nodes.len(), list.len()) {
-            return Break(());
-        }
-        for old in self.nodes.iter() {
-            let new =
-                list.binary_search_by(|node| node.name.cmp(&old.name)).ok().and_then(|position| list.get(position));
-            if new != Some(old) {
-                let unwatched = self.model.services_on(&old.name).iter().filter(|name| !self.watches.has(name));
-                unwatched.for_each(|name| self.rereads.add(name, Mode::Stale));
+        for (name, digest) in &self.names {
+            if old.get(name) != Some(digest) && !self.watches.covers(name) {
+                self.rereads.add(name);
             }
         }
-        (self.nodes, self.nodes_index) = (list, stamp.index);
-        Continue(())
+        // A read can find a service that came and went between two lists, so those that are held count too.
+        for name in old.keys().chain(self.services.iter().map(|(name, _)| name)) {
+            if !self.names.contains_key(name) {
+                self.rereads.confirm(name);
+            }
+        }
+        // The list does not say which service has a new port or another instance.
+        if self.watches.is_bulk {
+            self.scan_due = self.now();
+        }
+        Ok(())
+    }
+
+    fn take_nodes(&mut self, nodes: Nodes, index: u64) -> Result<(), Stop> {
+        if index < self.nodes_index {
+            return Ok(());
+        }
+        if index == self.nodes_index {
+            // Other nodes at the same index mean other rights.
+            return if nodes == *self.nodes { Ok(()) } else { Err(Stop::Resync) };
+        }
+        if is_mass_removal(self.nodes.len(), nodes.len()) {
+            return Err(Stop::Resync);
+        }
+        for node in self.replace_nodes(nodes, index) {
+            for name in self.services.on_node(&node).iter().filter(|name| !self.watches.covers(name)) {
+                self.rereads.add(name);
+            }
+        }
+        Ok(())
     }
 
     fn take_service(&mut self, name: &Text, read: Read<Instances>) {
-        match self.model.judge(name, &read) {
+        // The service may have gone since, and neither a watch nor a list would say so.
+        let is_unlisted = !read.value.is_empty() && !read.stamp.is_consistent && !self.names.contains_key(name);
+        match self.services.judge(name, &read) {
             Verdict::Outdated => {}
-            // It may have gone since, and neither a watch nor a list would say so.
-            Verdict::Accept
-                if !read.value.is_empty() && !read.stamp.is_consistent && !self.names.contains_key(name) =>
-            {
-                self.rereads.add(name, Mode::Consistent);
-            }
-            Verdict::Doubtful => self.rereads.add(name, Mode::Consistent),
+            Verdict::Doubtful => self.rereads.confirm(name),
+            Verdict::Accept if is_unlisted => self.rereads.confirm(name),
             Verdict::Accept => {
-                for former_owner in self.model.former_owners(name, &read.value) {
-                    self.rereads.add(&former_owner, Mode::Consistent);
+                for former_owner in self.services.former_owners(name, &read.value) {
+                    self.rereads.confirm(&former_owner);
                 }
                 self.accept(name, read);
             }
@@ -174,55 +172,19 @@ impl Mirror {
     }
 
     pub(super) fn accept(&mut self, name: &Text, read: Read<Instances>) {
-        let is_empty = read.value.is_empty();
-        self.model.accept(name, read);
-        if is_empty && !self.names.contains_key(name) {
-            self.model.forget(name);
-            self.watches.retire(name);
+        let is_gone = read.value.is_empty() && !self.names.contains_key(name);
+        self.services.accept(name, read, self.now());
+        if is_gone {
+            self.services.forget(name);
+            self.unwatch(name);
         } else {
-            self.reconcile(name);
+            self.apply_failing_checks(name);
         }
     }
 
-    fn reconcile(&mut self, name: &Text) {
-        if !self.watches.has(name) && self.failing.reconcile(name, &mut self.model) {
-            self.rereads.add(name, Mode::Stale);
+    fn apply_failing_checks(&mut self, name: &Text) {
+        if !self.watches.covers(name) && self.failing.apply(name, &mut self.services).needs_read {
+            self.rereads.add(name);
         }
-    }
-
-    fn start_rereads(&mut self, reads: &mut Reads) {
-        while reads.services < LOCAL_READS
-            && let Some((name, mode)) = self.rereads.next()
-        {
-            let site = Arc::clone(&self.site);
-            reads.services += 1;
-            reads.running.push(Box::pin(async move {
-                let read = match mode {
-                    Mode::Consistent => site.confirm(&name).await?,
-                    _ => site.service(&name, mode).await?,
-                };
-                Ok(Done::Service(name, read))
-            }));
-        }
-    }
-
-    fn start_survey(&mut self, reads: &mut Reads) {
-        let (site, held, started) = (Arc::clone(&self.site), self.held(self.names.keys()), Instant::now());
-        (reads.is_surveying, self.survey_due) = (true, started + SURVEY_INTERVAL);
-        reads
-            .running
-            .push(Box::pin(async move { Ok(Done::Survey(site.survey(held, Mode::Stale).await?, started.elapsed())) }));
-    }
-
-    fn pulse(&self) -> BoxFuture<'static, Result<Done, Fault>> {
-        let site = Arc::clone(&self.site);
-        sleep(PULSE_INTERVAL).then(|()| async move { Ok(Done::Pulse { sees_servers: site.pulse().await? }) }).boxed()
-    }
-}
-
-/// A timer never fires at once, so under a steady stream of news it would always lose the race.
-async fn until(deadline: Instant) {
-    if deadline > Instant::now() {
-        sleep_until(deadline).await;
     }
 }

@@ -1,121 +1,207 @@
-//! Mirrors one datacenter: a whole read, then watches, and after any fault a whole read again.
+//! The mirror of one datacenter, as a state machine: events go in and actions come out. It does no
+//! I/O and reads no clock; `driver` does both for it.
 //!
-//! A service has a watch of its own while the budget allows. The others follow the lists of
-//! failing checks for their health, and a survey of everything for their instances.
+//! ```text
+//! Idle --Start--> Syncing --all read--> Following
+//!  ^-----------------+----------------------+   a fault, or a reason to distrust the watches
+//! ```
+//!
+//! While it follows, a service has a watch of its own if the budget allows. The others are followed
+//! in bulk: their health from the lists of failing checks, and their instances from scans.
 
 mod failing;
 mod follow;
-mod model;
-mod outlet;
+mod messages;
 mod rereads;
-mod site;
-mod survey;
+mod scan;
+mod services;
 mod sync;
 #[cfg(test)]
 mod tests;
-mod watch;
 mod watches;
 
-use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::time::Instant;
 
 use self::failing::Failing;
-use self::model::Model;
-use self::outlet::Outlet;
-pub use self::outlet::Role;
+pub use self::failing::FailingList;
+pub use self::messages::*;
 use self::rereads::Rereads;
-pub use self::site::Site;
-use self::site::{Names, SERVERS};
-use self::watch::Inbox;
+use self::scan::Scan;
+use self::services::Services;
+pub use self::services::{find, sort};
+use self::sync::Stage;
 use self::watches::Watches;
-use super::api::Api;
-use crate::catalog::{Contents, Node, Text};
-use crate::secret::Secret;
+use crate::catalog::{Node, Registration, Text, fold};
 use crate::source::pacer::Pacer;
-use crate::source::{Attempt, Fault};
 
-/// Under sustained churn a costly read is followed by a pause, so that it takes a tenth of the time.
-const READ_PRICE: u32 = 10;
-const READ_BURST: Duration = Duration::from_secs(50);
+/// Under sustained churn, a costly read is followed by a pause of nine times its length.
+pub const READ_PRICE: u32 = 10;
+/// Five seconds of such reading need no pause, so that a burst of changes is not delayed.
+pub const READ_BURST: Duration = Duration::from_secs(50);
 
 pub struct Mirror {
-    site: Arc<Site>,
-    outlet: Outlet,
-    inbox: Inbox,
-    watches: Watches,
-    model: Model,
-    failing: Failing,
-    rereads: Rereads,
+    state: State,
+    /// As of the event that is being handled.
+    conditions: Conditions,
+    actions: Vec<Action>,
+
+    /// What the last sync learnt of the cluster.
+    cluster: Cluster,
+    /// The name under which the catalog has this datacenter. `None` until the first sync.
+    datacenter: Option<Text>,
     names: Names,
-    /// 0 until the first sync.
     names_index: u64,
-    nodes: Arc<[Arc<Node>]>,
+    nodes: Arc<Nodes>,
     nodes_index: u64,
-    /// Some service has no watch.
-    is_bulk: bool,
-    /// An index has fallen since the last sync.
-    is_rewound: bool,
-    synced_from: Instant,
-    /// The one that the last sync used. Another may see other things.
-    token: Option<Secret>,
-    survey_due: Instant,
-    survey_allowance: Pacer,
-    /// Kept apart, so that churn before an outage does not delay the recovery.
-    sync_allowance: Pacer,
+    services: Services,
+    failing: Failing,
+    /// Those that the catalog has not been told of.
+    changed_nodes: Vec<(Text, Option<Arc<Node>>)>,
+
+    watches: Watches,
+    /// An index has fallen, so the next sync asks the leader and starts every watch anew.
+    has_gone_back: bool,
+    /// Whatever a watch reported before this is older than what the last sync read.
+    sync_began: Instant,
+    rereads: Rereads,
+    /// The scan that is under way while following.
+    scan: Option<Scan>,
+    scan_due: Instant,
+    /// `None` while a heartbeat is under way.
+    heartbeat_due: Option<Instant>,
+    scan_pacer: Pacer,
+    /// Apart from the other, so that churn before an outage does not delay the recovery.
+    sync_pacer: Pacer,
+}
+
+enum State {
+    /// Before the first sync, and after [`Action::Stop`].
+    Idle,
+    /// Reading the datacenter whole. The catalog keeps what it has until that is done.
+    Syncing(Box<Stage>),
+    Following,
 }
 
 impl Mirror {
-    /// `datacenter` is `None` for the local one. What is `held` of it is the measure of a mass removal.
-    pub fn new(api: &Arc<Api>, role: Role, datacenter: Option<Text>, held: &Contents) -> Self {
-        let held_as = datacenter.clone().or_else(|| held.topology.datacenter.clone());
-        let mut model = Model::default();
-        for (id, registration) in held.services.iter().filter(|(id, _)| id.datacenter == held_as) {
-            model.set(&id.name, model::sort(registration.instances.clone()));
+    /// What the catalog holds already is the measure by which the first sync doubts a removal.
+    pub fn new(held: Held, nodes: impl IntoIterator<Item = Arc<Node>>, now: Instant) -> Self {
+        let mut services = Services::default();
+        for (name, registration) in &held {
+            services.set(name, sort(registration.instances.clone()));
         }
-        model.take_changes();
-        let outlet = Outlet::new(Arc::clone(api), role, held_as.clone().unwrap_or_default());
-        outlet.learn(&model.registration(SERVERS));
-
-        let site = Arc::new(Site::new(Arc::clone(api), datacenter));
-        let (outbox, inbox) = watch::mailbox(Arc::clone(&site));
         Self {
-            site,
-            outlet,
-            inbox,
-            watches: Watches::new(outbox),
-            failing: Failing::default(),
-            rereads: Rereads::default(),
-            names: model.services().map(|(name, _)| (name.clone(), 0)).collect(),
-            model,
+            state: State::Idle,
+            conditions: Conditions { now, watch_capacity: 0, spare_permits: 0 },
+            actions: Vec::new(),
+            cluster: Cluster::default(),
+            datacenter: None,
+            names: held.into_keys().map(|name| (name, 0)).collect(),
             names_index: 0,
-            nodes: held
-                .nodes
-                .iter()
-                .filter(|(id, _)| id.datacenter == held_as)
-                .map(|(_, node)| Arc::clone(node))
-                .collect(),
+            nodes: Arc::new(nodes.into_iter().map(|node| (fold(&node.name), node)).collect()),
             nodes_index: 0,
-            is_bulk: false,
-            is_rewound: false,
-            synced_from: Instant::now(),
-            token: None,
-            survey_due: Instant::now(),
-            survey_allowance: Pacer::new(READ_BURST),
-            sync_allowance: Pacer::new(READ_BURST),
+            services,
+            failing: Failing::default(),
+            changed_nodes: Vec::new(),
+            watches: Watches::default(),
+            has_gone_back: false,
+            sync_began: now,
+            rereads: Rereads::default(),
+            scan: None,
+            scan_due: now,
+            heartbeat_due: None,
+            scan_pacer: Pacer::new(READ_BURST),
+            sync_pacer: Pacer::new(READ_BURST),
+        }
+    }
+
+    pub fn handle(&mut self, event: Event, conditions: Conditions) -> Vec<Action> {
+        self.conditions = conditions;
+        match self.take(event) {
+            Ok(()) if matches!(self.state, State::Following) => self.start_what_is_due(),
+            Ok(()) => {}
+            Err(stop) => {
+                self.state = State::Idle;
+                self.actions.push(Action::Stop(stop));
+            }
+        }
+        std::mem::take(&mut self.actions)
+    }
+
+    /// When to send [`Event::Timer`], if nothing else happens first.
+    pub fn deadline(&self) -> Option<Instant> {
+        match &self.state {
+            State::Idle => None,
+            State::Syncing(stage) => stage.deadline(),
+            State::Following => self.heartbeat_due.into_iter().chain(self.next_scan()).min(),
+        }
+    }
+
+    fn take(&mut self, event: Event) -> Result<(), Stop> {
+        match event {
+            Event::Start => self.begin_sync(),
+            Event::Failed(fault) => return Err(Stop::Fault(fault)),
+            Event::Watch(report) => self.take_report(report)?,
+            Event::Timer if matches!(&self.state, State::Syncing(stage) if stage.deadline().is_some()) => {
+                self.end_pause();
+            }
+            Event::Timer => {}
+            Event::Answered(answer) => match std::mem::replace(&mut self.state, State::Following) {
+                State::Idle => self.state = State::Idle,
+                State::Syncing(stage) => self.continue_sync(*stage, answer)?,
+                State::Following => self.take_answer(answer)?,
+            },
+        }
+        Ok(())
+    }
+
+    fn now(&self) -> Instant {
+        self.conditions.now
+    }
+
+    fn ask(&mut self, query: Query) {
+        self.actions.push(Action::Ask(query));
+    }
+
+    /// Takes a new list of nodes, and gives the names of those that changed or left.
+    fn replace_nodes(&mut self, mut nodes: Nodes, index: u64) -> Vec<Text> {
+        let mut altered = Vec::new();
+        for name in self.nodes.keys().filter(|name| !nodes.contains_key(*name)) {
+            self.changed_nodes.push((name.clone(), None));
+            altered.push(name.clone());
+        }
+        for (name, node) in &mut nodes {
+            match self.nodes.get(name) {
+                // The catalog has this allocation, so keeping the new one would make two.
+                Some(old) if old == node => *node = Arc::clone(old),
+                old => {
+                    self.changed_nodes.push((name.clone(), Some(Arc::clone(node))));
+                    altered.extend(old.map(|_| name.clone()));
+                }
+            }
+        }
+        (self.nodes, self.nodes_index) = (Arc::new(nodes), index);
+        altered
+    }
+
+    fn take_changes(&mut self) -> Changes {
+        Changes { services: self.services.take_changes(), nodes: std::mem::take(&mut self.changed_nodes) }
+    }
+
+    /// All that is held, as changes to nothing.
+    fn everything(&self) -> Changes {
+        let with_instances = self.services.iter().filter(|(_, held)| !held.instances.is_empty());
+        let change = |(name, held): (&Text, &Arc<Registration>)| (name.clone(), Some(Arc::clone(held)));
+        Changes {
+            services: with_instances.map(change).collect(),
+            nodes: self.nodes.iter().map(|(name, node)| (name.clone(), Some(Arc::clone(node)))).collect(),
         }
     }
 }
 
-impl Attempt for Mirror {
-    async fn attempt(&mut self) -> Result<ControlFlow<()>, Fault> {
-        self.sync().await?;
-        self.follow().await.map(ControlFlow::Continue)
-    }
-
-    async fn failed(&mut self, fault: Fault) {
-        self.outlet.send_fault(fault).await;
-    }
+/// Whether more than half is gone. Only the leader's word is taken for that.
+fn is_mass_removal(before: usize, left: usize) -> bool {
+    left * 2 < before
 }

@@ -1,128 +1,174 @@
-//! Reads a datacenter whole: at the start, after a fault, and when the watches cannot be trusted.
+//! A sync reads the datacenter whole: at the start, after a fault, and when the watches cannot be
+//! trusted. Any server's word is taken, unless it empties a service, says that most is gone, or its
+//! index has fallen. Then the leader is asked.
 
 use std::time::Duration;
 
-use tokio::time::{Instant, timeout};
+use tokio::time::Instant;
 
-use super::Mirror;
-use super::site::{Outline, SERVERS};
-use super::survey::{FEW_SERVICES, Held, Survey};
-use crate::catalog::Text;
-use crate::source::Fault;
+use super::rereads::Rereads;
+use super::scan::{FEW_SERVICES, Scan};
+use super::{Action, Answer, Lists, Mirror, Query, READ_PRICE, State, Stop, is_mass_removal};
+use crate::catalog::{Text, fold};
 use crate::source::consul::api::{Mode, Read};
+use crate::source::{Fault, FaultKind};
 
 /// Repeated syncs are spaced out, but the data is not current meanwhile.
 const LONGEST_PAUSE: Duration = Duration::from_secs(10);
 
-/// Whether more than half is gone.
-pub(super) fn is_mass_removal(before: usize, left: usize) -> bool {
-    left * 2 < before
+/// What a sync is waiting for, in order.
+pub enum Stage {
+    AskingCluster,
+    Pausing {
+        until: Instant,
+    },
+    ReadingLists(Mode),
+    Scanning(Lists, Scan),
+    /// Some service was empty, which is also what a token without rights is told.
+    CheckingRights(Lists, Scan),
+    /// The leader is asked about each service that the scan has emptied. These are still to be asked about.
+    Confirming(Lists, Scan, Vec<Text>),
+}
+
+impl Stage {
+    pub fn deadline(&self) -> Option<Instant> {
+        if let Self::Pausing { until } = self { Some(*until) } else { None }
+    }
 }
 
 impl Mirror {
-    pub(super) async fn sync(&mut self) -> Result<(), Fault> {
-        self.site.require_leader().await?;
-        if self.names.len() > FEW_SERVICES {
-            timeout(LONGEST_PAUSE, self.sync_allowance.wait()).await.ok();
-        }
-        // What the watches have said so far is older than what is about to be read.
-        self.synced_from = Instant::now();
-        self.inbox.faults.try_recv().ok();
-        self.token = self.site.api.remote.token();
+    pub(super) fn begin_sync(&mut self) {
+        (self.rereads, self.scan) = (Rereads::default(), None);
+        self.ask(Query::Cluster);
+        self.wait_in(Stage::AskingCluster);
+    }
 
-        let (Outline { names, nodes }, mut survey) = self.read_whole().await?;
-        let datacenter = match &self.site.datacenter {
-            Some(name) => name.clone(),
-            None => self.site.api.identify(nodes.value.datacenter.as_deref()).await?,
-        };
-        if !names.value.contains_key(SERVERS) && self.names_index == 0 {
-            tracing::warn!(
-                source = self.site.api.context.sink.source(),
-                "the service \"consul\" is not visible, so ACLs may hide others too; give the token service:read on every name"
-            );
+    pub(super) fn continue_sync(&mut self, stage: Stage, answer: Answer) -> Result<(), Stop> {
+        match (stage, answer) {
+            (Stage::AskingCluster, Answer::Cluster(cluster)) => {
+                self.cluster = cluster;
+                self.pause_if_costly();
+            }
+            (Stage::ReadingLists(mode), Answer::Lists(lists)) => self.take_lists(lists, mode)?,
+            (Stage::Scanning(lists, mut scan), answer) => {
+                scan.take(answer, &mut self.actions);
+                if scan.is_done() {
+                    self.take_first_scan(lists, scan)?;
+                } else {
+                    self.wait_in(Stage::Scanning(lists, scan));
+                }
+            }
+            (Stage::CheckingRights(lists, scan), Answer::Rights) => self.judge_removals(lists, scan)?,
+            (Stage::Confirming(lists, mut scan, emptied), Answer::Service(name, read)) => {
+                scan.services.insert(name, read);
+                self.confirm_next(lists, scan, emptied)?;
+            }
+            (stage, _) => self.wait_in(stage),
         }
-
-        (self.names, self.names_index) = (names.value, names.stamp.index);
-        (self.nodes, self.nodes_index) = (nodes.value.list, nodes.stamp.index);
-        let is_rewound = std::mem::take(&mut self.is_rewound);
-        self.prune_watches(is_rewound);
-        let gone: Vec<Text> =
-            self.model.services().map(|(name, _)| name).filter(|name| !survey.contains_key(*name)).cloned().collect();
-        survey.extend(gone.into_iter().map(|name| (name, Read { value: Vec::new(), stamp: names.stamp })));
-        self.rereads.clear();
-        for (name, read) in survey {
-            self.accept(&name, read);
-        }
-        self.outlet.send_whole(datacenter, &mut self.model, &self.nodes).await;
-        self.start_watches();
         Ok(())
     }
 
-    /// Any server's word is taken, unless it empties a service, says that most is gone, or its index has fallen.
-    async fn read_whole(&mut self) -> Result<(Outline, Survey), Fault> {
-        if !self.is_rewound {
-            let outline = self.site.outline(Mode::Stale).await?;
-            self.is_rewound =
-                outline.names.stamp.index < self.names_index || outline.nodes.stamp.index < self.nodes_index;
-            let is_suspect = self.is_rewound
-                || outline.require_visible().is_err()
-                || is_mass_removal(self.names.len(), outline.names.value.len())
-                || is_mass_removal(self.nodes.len(), outline.nodes.value.list.len());
-            if !is_suspect {
-                let mut survey = self.survey(&outline, Mode::Stale).await?;
-                let emptied = self.emptied_by(&survey);
-                if emptied.len() <= FEW_SERVICES && !self.is_gutted_by(&survey) {
-                    for name in emptied {
-                        let confirmed = self.site.confirm(&name).await?;
-                        survey.insert(name, confirmed);
-                    }
-                    return Ok((outline, survey));
-                }
-            }
-        }
-        let outline = self.site.outline(Mode::Consistent).await?;
-        outline.require_visible()?;
-        let survey = self.survey(&outline, Mode::Consistent).await?;
-        Ok((outline, survey))
+    fn wait_in(&mut self, stage: Stage) {
+        self.state = State::Syncing(Box::new(stage));
     }
 
-    async fn survey(&mut self, outline: &Outline, mode: Mode) -> Result<Survey, Fault> {
-        let started = Instant::now();
-        let survey = self.site.survey(self.held(outline.names.value.keys()), mode).await?;
-        if self.names_index > 0 {
-            self.sync_allowance.charge(started, started.elapsed() * super::READ_PRICE);
+    fn pause_if_costly(&mut self) {
+        let pause = self.sync_pacer.delay(self.now()).min(LONGEST_PAUSE);
+        if self.names.len() > FEW_SERVICES && !pause.is_zero() {
+            self.wait_in(Stage::Pausing { until: self.now() + pause });
+        } else {
+            self.end_pause();
         }
-        if survey.values().all(|read| read.value.is_empty()) {
-            return Err(Fault::new(
-                "Consul lists services but shows no instance of any; give keyway an ACL token with node:read on every name",
-            ));
-        }
-        if survey.values().any(|read| read.value.is_empty()) {
-            self.site.require_rights().await?;
-        }
-        Ok(survey)
     }
 
-    pub(super) fn held<'a>(&self, names: impl Iterator<Item = &'a Text>) -> Held {
-        names.map(|name| (name.clone(), self.model.registration(name))).collect()
+    pub(super) fn end_pause(&mut self) {
+        self.sync_began = self.now();
+        self.read_lists(if self.has_gone_back { Mode::Consistent } else { Mode::Stale });
     }
 
-    fn emptied_by(&self, survey: &Survey) -> Vec<Text> {
-        let held = self.model.services().filter(|(_, held)| !held.instances.is_empty()).map(|(name, _)| name);
-        held.filter(|name| survey.get(*name).is_none_or(|read| read.value.is_empty())).cloned().collect()
+    fn read_lists(&mut self, mode: Mode) {
+        self.ask(Query::Lists(mode));
+        self.wait_in(Stage::ReadingLists(mode));
     }
 
-    /// Whether the survey lacks most of the services, or most of the instances.
-    pub(super) fn is_gutted_by(&self, survey: &Survey) -> bool {
-        let sizes = || {
-            let left = |name| survey.get(name).map_or(0, |read| read.value.len());
-            self.model.services().map(move |(name, held)| (held.instances.len(), left(name)))
-        };
-        let is_gutted = |cap: usize| {
-            let (before, left) = sizes()
-                .fold((0, 0), |(before, left), (held, read)| (before + held.min(cap), left + read.min(held).min(cap)));
-            is_mass_removal(before, left)
-        };
-        is_gutted(1) || is_gutted(usize::MAX)
+    fn take_lists(&mut self, lists: Lists, mode: Mode) -> Result<(), Stop> {
+        self.has_gone_back |= lists.names.stamp.index < self.names_index || lists.nodes.stamp.index < self.nodes_index;
+        let is_suspect = self.has_gone_back
+            || lists.require_visible().is_err()
+            || is_mass_removal(self.names.len(), lists.names.value.len())
+            || is_mass_removal(self.nodes.len(), lists.nodes.value.nodes.len());
+        if is_suspect && mode == Mode::Stale {
+            self.read_lists(Mode::Consistent);
+            return Ok(());
+        }
+        lists.require_visible()?;
+        let scan = self.begin_scan(Scan::names(&lists.names.value), mode);
+        self.wait_in(Stage::Scanning(lists, scan));
+        Ok(())
+    }
+
+    fn take_first_scan(&mut self, lists: Lists, scan: Scan) -> Result<(), Stop> {
+        if self.datacenter.is_some() {
+            self.sync_pacer.charge(scan.began, (self.now() - scan.began) * READ_PRICE);
+        }
+        if scan.services.values().all(|read| read.value.is_empty()) {
+            let message = "Consul lists services but shows no instance of any; give keyway an ACL token with node:read on every name";
+            return Err(Fault::of(FaultKind::Denied, message).into());
+        }
+        if scan.services.values().any(|read| read.value.is_empty()) {
+            self.ask(Query::Rights);
+            self.wait_in(Stage::CheckingRights(lists, scan));
+            return Ok(());
+        }
+        self.judge_removals(lists, scan)
+    }
+
+    fn judge_removals(&mut self, lists: Lists, scan: Scan) -> Result<(), Stop> {
+        if scan.mode == Mode::Consistent {
+            return self.finish_sync(lists, scan);
+        }
+        let emptied = scan.emptied(&self.services);
+        if emptied.len() > FEW_SERVICES || scan.is_mass_removal(&self.services) {
+            self.read_lists(Mode::Consistent);
+            return Ok(());
+        }
+        self.confirm_next(lists, scan, emptied)
+    }
+
+    fn confirm_next(&mut self, lists: Lists, scan: Scan, mut emptied: Vec<Text>) -> Result<(), Stop> {
+        let Some(name) = emptied.pop() else { return self.finish_sync(lists, scan) };
+        self.ask(Query::Confirm(name));
+        self.wait_in(Stage::Confirming(lists, scan, emptied));
+        Ok(())
+    }
+
+    fn finish_sync(&mut self, Lists { names, nodes }: Lists, mut scan: Scan) -> Result<(), Stop> {
+        let datacenter = self.name_datacenter(nodes.value.datacenter)?;
+        (self.names, self.names_index) = (names.value, names.stamp.index);
+        self.replace_nodes(nodes.value.nodes, nodes.stamp.index);
+        self.prune_watches();
+        for (name, _) in self.services.iter() {
+            scan.services.entry(name.clone()).or_insert(Read { value: Vec::new(), stamp: names.stamp });
+        }
+        for (name, read) in scan.services {
+            self.accept(&name, read);
+        }
+        self.begin_following();
+
+        let is_whole = self.datacenter.replace(datacenter.clone()).as_ref() != Some(&datacenter);
+        let mut changes = self.take_changes();
+        if is_whole {
+            changes = self.everything();
+        }
+        self.actions.push(Action::Synced { datacenter, is_whole, changes });
+        self.take_deferred_reports()
+    }
+
+    /// The list of datacenters is in order of distance, so the nodes' word is needed only to break a tie.
+    fn name_datacenter(&self, claimed: Option<Text>) -> Result<Text, Fault> {
+        let listed = &self.cluster.datacenters;
+        let name = listed.iter().find(|name| Some(*name) == claimed.as_ref()).or(listed.first()).or(claimed.as_ref());
+        name.map(|name| fold(name))
+            .ok_or_else(|| Fault::new("Consul lists no datacenter; check that its servers are running"))
     }
 }

@@ -6,14 +6,12 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use tokio::time::Instant;
 
+use super::Instances;
 use crate::catalog::{Instance, Node, Registration, Text, fold};
 use crate::source::consul::api::{Read, Stamp};
 
-/// In the order that [`sort`] gives.
-pub type Instances = Vec<Arc<Instance>>;
-
 #[derive(Default)]
-pub struct Model {
+pub struct Services {
     services: HashMap<Text, Service>,
     /// By lower-cased node name.
     hosts: HashMap<Text, Host>,
@@ -59,7 +57,7 @@ pub fn find<'a>(instances: &'a [Arc<Instance>], like: &Instance) -> Option<&'a A
     instances.get(instances.binary_search_by(|instance| key(instance).cmp(&key(like))).ok()?)
 }
 
-impl Model {
+impl Services {
     pub fn instances(&self, name: &str) -> &[Arc<Instance>] {
         self.services.get(name).map_or(&[], |service| &service.registration.instances)
     }
@@ -73,27 +71,32 @@ impl Model {
     }
 
     /// Empty ones included.
-    pub fn services(&self) -> impl Iterator<Item = (&Text, &Arc<Registration>)> {
+    pub fn iter(&self) -> impl Iterator<Item = (&Text, &Arc<Registration>)> {
         self.services.iter().map(|(name, service)| (name, &service.registration))
     }
 
-    pub fn services_on(&self, node: &str) -> &[Text] {
+    pub fn on_node(&self, node: &str) -> &[Text] {
         self.hosts.get(&fold(node)).map_or(&[], |host| &host.services)
     }
 
     /// Replies overtake each other, and after a restore or a renaming the index misleads.
     pub fn judge(&self, name: &str, read: &Read<Instances>) -> Verdict {
         let (new, held) = (read.stamp, self.instances(name));
-        let is_trusted = new.is_consistent || !read.value.is_empty() || held.is_empty();
-        match self.services.get(name).and_then(|service| service.read) {
-            Some((old, _)) if new.index <= old.index && new.asked < old.asked => Verdict::Outdated,
-            _ if read.value == held => Verdict::Accept,
-            Some((old, taken)) if new.index <= old.index && !(new.is_consistent && new.asked >= taken) => {
-                Verdict::Doubtful
-            }
-            _ if is_trusted => Verdict::Accept,
-            _ => Verdict::Doubtful,
+        let last = self.services.get(name).and_then(|service| service.read);
+        let is_not_newer = last.is_some_and(|(old, _)| new.index <= old.index);
+        if is_not_newer && last.is_some_and(|(old, _)| new.asked < old.asked) {
+            return Verdict::Outdated;
         }
+        if read.value == held {
+            return Verdict::Accept;
+        }
+        let is_doubtful = if is_not_newer {
+            // The leader settles it only if it was asked after the held data came.
+            !new.is_consistent || last.is_some_and(|(_, taken)| new.asked < taken)
+        } else {
+            !new.is_consistent && read.value.is_empty()
+        };
+        if is_doubtful { Verdict::Doubtful } else { Verdict::Accept }
     }
 
     /// The other services that hold an instance which is new to this one. Consul wakes no watch
@@ -102,15 +105,15 @@ impl Model {
         let held = self.instances(name);
         let arrivals = instances.iter().filter(|instance| find(held, instance).is_none());
         let owners = arrivals.flat_map(|instance| {
-            let neighbours = self.services_on(&instance.node.name).iter();
+            let neighbours = self.on_node(&instance.node.name).iter();
             neighbours.filter(|neighbour| find(self.instances(neighbour), instance).is_some())
         });
         owners.cloned().collect()
     }
 
-    pub fn accept(&mut self, name: &Text, read: Read<Instances>) {
+    pub fn accept(&mut self, name: &Text, read: Read<Instances>, now: Instant) {
         self.set(name, read.value);
-        self.services.entry(name.clone()).or_default().read = Some((read.stamp, Instant::now()));
+        self.services.entry(name.clone()).or_default().read = Some((read.stamp, now));
     }
 
     /// As [`Self::accept`], for instances that do not come from a read of the service.

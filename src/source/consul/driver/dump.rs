@@ -1,52 +1,29 @@
-//! Reads every service of a datacenter: from the node dump, or else one by one.
+//! The node dump: every instance of a datacenter in one reply.
 
 use std::fmt;
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use futures_util::{StreamExt, TryStreamExt, stream};
 use serde::Deserializer;
 use serde::de::{SeqAccess, Visitor};
 use serde_json::value::RawValue;
 use tokio::time::Instant;
 
-use super::model::{Instances, find, sort};
-use super::site::Site;
-use crate::catalog::{Registration, Text, fold};
+use super::DatacenterReader;
+use crate::catalog::{Text, fold};
 use crate::source::consul::api::{Mode, Read, Stamp, is_addressable, translates};
+use crate::source::consul::mirror::{Held, Instances, find, sort};
 use crate::source::consul::wire::{self, WireNode, WireService};
 use crate::source::{Context, Fault};
 
 /// Not a stable API, but the only one that gives every instance in one reply.
 const DUMP_PATH: &str = "/v1/internal/ui/nodes";
 const DUMP_LIMIT: u64 = 2 << 30;
-/// Up to this many services, reading each is as quick as the dump.
-pub const FEW_SERVICES: usize = 50;
-/// Leaves turns for the reads that cannot wait for the end of a sweep.
-const SWEEP_READS: usize = 2;
 
-/// Has an entry for every service that was asked about, if only an empty one.
-pub type Survey = HashMap<Text, Read<Instances>>;
-
-/// The services to ask about, and what is held of each.
-pub type Held = HashMap<Text, Arc<Registration>>;
-
-impl Site {
-    pub async fn survey(&self, held: Held, mode: Mode) -> Result<Survey, Fault> {
-        let names: Vec<Text> = held.keys().cloned().collect();
-        if names.len() > FEW_SERVICES
-            && let Some(Read { value: dumped, stamp }) = self.dump(held, mode).await?
-        {
-            let services = names.into_iter().map(|name| (name, Vec::new())).chain(dumped);
-            return Ok(services.map(|(name, value)| (name, Read { value, stamp })).collect());
-        }
-        let read = |name: Text| async move { self.service(&name, mode).await.map(|read| (name, read)) };
-        stream::iter(names).map(read).buffer_unordered(SWEEP_READS).try_collect().await
-    }
-
+impl DatacenterReader {
     /// `None` if this server has no dump that can be used.
-    async fn dump(&self, held: Held, mode: Mode) -> Result<Option<Read<HashMap<Text, Instances>>>, Fault> {
-        let _turn = self.reads.acquire().await;
+    pub(super) async fn dump(&self, held: Held, mode: Mode) -> Result<Option<Read<HashMap<Text, Instances>>>, Fault> {
+        let _permit = self.reads.acquire().await;
         let asked = Instant::now();
         let reply = self.api.remote.send(&self.api.request(DUMP_PATH, self.scope(), mode).limit(DUMP_LIMIT)).await?;
         // Such an agent rewrites another datacenter's addresses in every reply but this one.

@@ -1,0 +1,109 @@
+//! The task behind a [`Watch`]: one blocking query after another on one topic.
+
+use std::ops::ControlFlow;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use tokio::sync::{OwnedSemaphorePermit, mpsc};
+use tokio::time::{Instant, sleep};
+use tokio_util::sync::{CancellationToken, DropGuard};
+
+use super::DatacenterReader;
+use crate::source::consul::api::{Mode, Read, WAIT};
+use crate::source::consul::mirror::{News, READ_BURST, READ_PRICE, Report, Topic, Watch};
+use crate::source::cursor::{Progress, Step};
+use crate::source::pacer::Pacer;
+use crate::source::{Attempt, Fault, USUAL_INTERVAL, repeat};
+
+/// About what a server takes to produce a list. The time of a blocking query cannot tell.
+const COST_PER_BYTE: Duration = Duration::from_nanos(50);
+/// Every reply repeats all the failing checks, so under churn one should carry many changes.
+const FAILING_INTERVAL: Duration = Duration::from_millis(50);
+
+struct WatchTask {
+    watch: Watch,
+    reader: Arc<DatacenterReader>,
+    reports: mpsc::Sender<Report>,
+    is_first: bool,
+    pacer: Pacer,
+    ended: CancellationToken,
+    permit: Option<OwnedSemaphorePermit>,
+}
+
+/// Dropping the result ends the watch.
+pub fn spawn(watch: Watch, reader: &Arc<DatacenterReader>, reports: &mpsc::Sender<Report>) -> DropGuard {
+    let permit = if matches!(watch.topic, Topic::Service(_)) { reader.api.budget.services.take() } else { None };
+    // An agent counts a connection until its query ends, so the query runs on and keeps its permit.
+    let must_drain = permit.is_some() && !reader.api.remote.is_multiplexed();
+    let (reader, reports, ended) = (Arc::clone(reader), reports.clone(), CancellationToken::new());
+    let guard = ended.clone().drop_guard();
+    tokio::spawn(async move {
+        sleep(watch.delay).await;
+        let pacer = Pacer::new(READ_BURST);
+        let task =
+            WatchTask { watch, reader, reports: reports.clone(), is_first: true, pacer, ended: ended.clone(), permit };
+        tokio::select! {
+            () = repeat(task) => {}
+            () = ended.cancelled(), if !must_drain => {}
+            () = reports.closed() => {}
+        }
+    });
+    guard
+}
+
+impl WatchTask {
+    fn mode(&mut self) -> Mode {
+        let Watch { cursor, mut wait, .. } = self.watch;
+        // Thousands that were started together must not all time out together.
+        if std::mem::take(&mut self.is_first) && wait > WAIT {
+            wait = WAIT + (wait - WAIT).mul_f64(fastrand::f64());
+        }
+        if cursor.step() == Step::Watch { Mode::Watch { index: cursor.index(), wait } } else { Mode::Stale }
+    }
+
+    async fn take(&mut self, read: Read<Bytes>, progress: Progress) -> Result<(), Fault> {
+        let arrived = Instant::now();
+        if !matches!(self.watch.topic, Topic::Service(_)) {
+            let bytes = u32::try_from(read.value.len()).unwrap_or(u32::MAX);
+            self.pacer.charge(arrived, COST_PER_BYTE * READ_PRICE * bytes);
+            if progress == Progress::WentBack {
+                self.report(arrived, News::WentBack).await;
+            }
+        }
+        let news = self.reader.decode_news(&self.watch.topic, read).await?;
+        self.report(arrived, news).await;
+        self.pacer.wait().await;
+        Ok(())
+    }
+
+    async fn report(&self, arrived: Instant, news: News) {
+        self.reports.send(Report { id: self.watch.id, topic: self.watch.topic.clone(), arrived, news }).await.ok();
+    }
+}
+
+impl Attempt for WatchTask {
+    async fn attempt(&mut self) -> Result<ControlFlow<()>, Fault> {
+        if self.ended.is_cancelled() {
+            return Ok(ControlFlow::Break(()));
+        }
+        let mode = self.mode();
+        let read = self.reader.fetch(&self.watch.topic, mode).await?;
+        let progress = self.watch.cursor.advance(read.stamp.index);
+        if progress != Progress::WaitEnded && !self.ended.is_cancelled() {
+            // Boxed, so that the thousands of watches that are waiting have no room for it.
+            Box::pin(self.take(read, progress)).await?;
+        }
+        Ok(ControlFlow::Continue(()))
+    }
+
+    async fn failed(&mut self, fault: Fault) {
+        self.permit = None;
+        Box::pin(self.report(Instant::now(), News::Failed(fault))).await;
+        self.ended.cancel();
+    }
+
+    fn interval(&self) -> Duration {
+        if matches!(self.watch.topic, Topic::Failing(_)) { FAILING_INTERVAL } else { USUAL_INTERVAL }
+    }
+}

@@ -1,0 +1,96 @@
+//! A scan reads every service of a datacenter: from the node dump, or else one by one.
+
+use foldhash::HashMap;
+use tokio::time::Instant;
+
+use super::services::Services;
+use super::{Action, Answer, Instances, Mirror, Names, Query, is_mass_removal};
+use crate::catalog::Text;
+use crate::source::consul::api::{Mode, Read};
+
+/// Up to this many services, reading each is as quick as the dump.
+pub const FEW_SERVICES: usize = 50;
+/// Leaves permits for the reads that cannot wait for the end of the scan.
+const PARALLEL_READS: usize = 2;
+
+pub struct Scan {
+    pub mode: Mode,
+    pub began: Instant,
+    /// Once the scan is done, it has every service that was listed, if only as an empty one.
+    pub services: HashMap<Text, Read<Instances>>,
+    unread: Vec<Text>,
+    unanswered: usize,
+}
+
+impl Mirror {
+    pub(super) fn begin_scan(&mut self, unread: Vec<Text>, mode: Mode) -> Scan {
+        let mut scan = Scan { mode, began: self.now(), services: HashMap::default(), unread, unanswered: 0 };
+        if scan.unread.len() > FEW_SERVICES {
+            let held = scan.unread.iter().map(|name| (name.clone(), self.services.registration(name))).collect();
+            self.ask(Query::Dump(held, mode));
+            scan.unanswered = 1;
+        } else {
+            scan.read_more(&mut self.actions);
+        }
+        scan
+    }
+}
+
+impl Scan {
+    pub fn names(names: &Names) -> Vec<Text> {
+        names.keys().cloned().collect()
+    }
+
+    pub fn take(&mut self, answer: Answer, actions: &mut Vec<Action>) {
+        match answer {
+            Answer::Dump(Some(Read { value: dumped, stamp })) => {
+                let empty = self.unread.drain(..).map(|name| (name, Vec::new()));
+                self.services = empty.chain(dumped).map(|(name, value)| (name, Read { value, stamp })).collect();
+            }
+            Answer::Dump(None) => {}
+            Answer::Scan(name, read) => {
+                self.services.insert(name, read);
+            }
+            _ => return,
+        }
+        self.unanswered -= 1;
+        self.read_more(actions);
+    }
+
+    pub fn is_done(&self) -> bool {
+        self.unanswered == 0
+    }
+
+    /// The services that have instances in `held`, and none in this scan.
+    pub fn emptied(&self, held: &Services) -> Vec<Text> {
+        let with_instances = held.iter().filter(|(_, held)| !held.instances.is_empty()).map(|(name, _)| name);
+        with_instances.filter(|name| self.count(name) == 0).cloned().collect()
+    }
+
+    /// Whether the scan lacks most of the services that are held, or most of the instances.
+    pub fn is_mass_removal(&self, held: &Services) -> bool {
+        let (mut services_before, mut services_left, mut instances_before, mut instances_left) = (0, 0, 0, 0);
+        for (name, registration) in held.iter() {
+            let before = registration.instances.len();
+            let left = self.count(name).min(before);
+            services_before += usize::from(before > 0);
+            services_left += usize::from(left > 0);
+            instances_before += before;
+            instances_left += left;
+        }
+        is_mass_removal(services_before, services_left) || is_mass_removal(instances_before, instances_left)
+    }
+
+    fn count(&self, name: &str) -> usize {
+        self.services.get(name).map_or(0, |read| read.value.len())
+    }
+
+    fn read_more(&mut self, actions: &mut Vec<Action>) {
+        while self.unanswered < PARALLEL_READS
+            && let Some(name) = self.unread.pop()
+        {
+            actions.push(Action::Ask(Query::Scan(name, self.mode)));
+            self.unanswered += 1;
+        }
+    }
+}

@@ -1,0 +1,43 @@
+//! The mirror against a model of Consul, with no sockets and a virtual clock.
+//!
+//! `MIRROR_SEEDS=5000 cargo test --lib consul::mirror` runs for longer.
+
+mod catalog;
+mod merging;
+mod simulation;
+
+use self::simulation::{Setup, Simulation};
+
+const ROUNDS: usize = 6;
+const STEPS_PER_ROUND: usize = 25;
+
+fn simulate(setup: Setup) {
+    let seeds = std::env::var("MIRROR_SEEDS").map_or(12, |count| count.parse().unwrap());
+    for seed in 0..seeds {
+        let mut simulation = Simulation::new(seed, setup);
+        for _ in 0..ROUNDS {
+            (0..STEPS_PER_ROUND).for_each(|_| simulation.random_step());
+            simulation.require_convergence();
+        }
+    }
+}
+
+#[test]
+fn follows_with_a_watch_for_each_service() {
+    simulate(Setup { services: 8, watch_capacity: 50, ..Setup::default() });
+}
+
+#[test]
+fn follows_a_catalog_that_outgrows_its_watches() {
+    simulate(Setup { services: 9, watch_capacity: 7, ..Setup::default() });
+}
+
+#[test]
+fn follows_in_bulk_from_the_dump() {
+    simulate(Setup { services: 70, has_dump: true, ..Setup::default() });
+}
+
+#[test]
+fn follows_in_bulk_without_a_dump() {
+    simulate(Setup { services: 6, ..Setup::default() });
+}

@@ -1,6 +1,7 @@
 //! Requests to Consul's HTTP API, and what its headers say of a reply.
 
-use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -8,6 +9,7 @@ use tokio::time::Instant;
 
 use super::budget::Budget;
 use super::datacenters::Datacenters;
+use super::waits::{Interruption, SHORTEST_WAIT, Waits};
 use crate::catalog::Instance;
 use crate::source::remote::{Remote, Reply, Request};
 use crate::source::{Context, Fault, FaultKind};
@@ -18,15 +20,20 @@ pub const WAIT: Duration = Duration::from_mins(1);
 const MAX_LAG_MILLIS: u64 = 10_000;
 /// Larger bodies are parsed off the async threads.
 const INLINE_PARSE: usize = 128 << 10;
+const PROBE_TIMEOUT: Duration = Duration::from_secs(4);
+/// Encoded, a name of this many bytes still fits the request line that proxies usually allow.
+const LONGEST_NAME: usize = 2048;
 
 pub struct Api {
     pub remote: Remote,
     pub context: Context,
     pub budget: Budget,
     pub datacenters: Datacenters,
-    pub namespace: Option<String>,
-    pub partition: Option<String>,
     pub learns_servers: bool,
+    pub waits: Mutex<Waits>,
+    /// Some reply has come from an agent's view of a stream.
+    pub is_streaming: AtomicBool,
+    pub started: Instant,
 }
 
 /// Lower-cased. `None` means the source's own.
@@ -62,6 +69,8 @@ pub struct Stamp {
     /// The data is no older than this, but for the lag of a follower.
     pub asked: Instant,
     pub is_consistent: bool,
+    /// It comes from the agent's view of a stream, which may have stalled.
+    pub is_streamed: bool,
     /// The agent gives other datacenters' WAN addresses in place of their own.
     pub translates: bool,
 }
@@ -69,10 +78,11 @@ pub struct Stamp {
 impl Api {
     pub fn request(&self, path: &str, scope: Scope<'_>, mode: Mode) -> Request {
         let datacenter = scope.datacenter.map(|name| self.datacenters.spelling(name));
+        let own = self.datacenters.to_send();
         let qualifiers = [
             ("dc", datacenter.as_deref()),
-            ("ns", scope.namespace.or(self.namespace.as_deref())),
-            ("partition", scope.partition.or(self.partition.as_deref())),
+            ("ns", scope.namespace.or(own.namespace.as_deref())),
+            ("partition", scope.partition.or(own.partition.as_deref())),
         ];
         let mut request = Request::get(path);
         for (name, value) in qualifiers {
@@ -83,7 +93,7 @@ impl Api {
         match mode {
             Mode::Stale => request.query("stale", ""),
             Mode::Consistent => request.query("consistent", ""),
-            Mode::Watch { index, wait } => request.query("stale", "").blocking(index, wait),
+            Mode::Watch { index, wait } => request.query("stale", "").blocking(index, wait.min(self.longest_wait())),
         }
     }
 
@@ -98,6 +108,51 @@ impl Api {
             Ok(Read { value: reply.bytes().await?, stamp })
         })
         .await
+    }
+
+    /// Whether the source's own names are in another Enterprise namespace than the default one.
+    pub fn has_namespace(&self) -> bool {
+        self.datacenters.own().namespace.is_some()
+    }
+
+    pub fn longest_wait(&self) -> Duration {
+        self.waits().longest(Instant::now())
+    }
+
+    /// Tells whether a request that failed was a watch that was only interrupted, and learns from that.
+    pub fn interruption(&self, fault: &Fault, mode: Mode, asked: Instant) -> Option<Interruption> {
+        let (source, lasted) = (self.context.sink.source(), asked.elapsed());
+        let how = Interruption::of(fault, lasted).filter(|_| matches!(mode, Mode::Watch { .. }))?;
+        tracing::debug!(source, "a watch was interrupted: {fault}");
+        match how {
+            Interruption::Refused => self.budget.note_refusal(source, fault),
+            Interruption::CutOff => {
+                if let Some(wait) = self.waits().note_cut(Instant::now(), lasted) {
+                    tracing::info!(
+                        source,
+                        "idle requests to Consul are cut off after {lasted:.0?}, so watches now wait for {wait:.1?}"
+                    );
+                }
+            }
+        }
+        Some(how)
+    }
+
+    /// Only a blocking query shows whether the agent streams. With index 1 it answers at once, unless
+    /// its stream is out of order, so no proper answer counts as a yes.
+    pub async fn probe_streaming(&self, scope: Scope<'_>) -> Result<bool, Fault> {
+        let probe = self.fetch("/v1/health/service/consul", scope, Mode::Watch { index: 1, wait: SHORTEST_WAIT });
+        let is_streaming = match tokio::time::timeout(PROBE_TIMEOUT, probe).await {
+            Ok(Ok(read)) => read.stamp.is_streamed,
+            Ok(Err(fault)) if Interruption::of(&fault, Duration::ZERO).is_none() => return Err(fault),
+            Ok(Err(_)) | Err(_) => true,
+        };
+        self.is_streaming.fetch_or(is_streaming, Ordering::Relaxed);
+        Ok(is_streaming)
+    }
+
+    fn waits(&self) -> MutexGuard<'_, Waits> {
+        self.waits.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Offers the cluster's servers as further addresses, if the settings ask for that.
@@ -136,6 +191,7 @@ impl Stamp {
             index: index(reply).max(1),
             asked,
             is_consistent: mode == Mode::Consistent,
+            is_streamed: is_streamed(reply),
             translates: translates(reply),
         })
     }
@@ -150,9 +206,13 @@ pub fn translates(reply: &Reply) -> bool {
     reply.header("x-consul-translate-addresses") == Some("true")
 }
 
+pub fn is_streamed(reply: &Reply) -> bool {
+    reply.header("x-consul-query-backend") == Some("streaming")
+}
+
 pub fn has_leader(reply: &Reply) -> bool {
     // An agent that answers from its own view of a stream fills these headers with nothing.
-    reply.header("x-consul-query-backend") == Some("streaming")
+    is_streamed(reply)
         || (reply.header("x-consul-knownleader") != Some("false")
             && reply.number("x-consul-lastcontact").is_none_or(|millis| millis <= MAX_LAG_MILLIS))
 }
@@ -166,7 +226,12 @@ pub fn no_leader() -> Fault {
     Fault::of(FaultKind::NoLeader, message)
 }
 
-/// Consul's router tidies a path before it looks at it, so no URL leads to such a name.
-pub fn is_addressable(name: &str) -> bool {
+/// Consul's router tidies a path before it looks at it, so no URL leads to a name that it would change.
+pub fn is_tidy(name: &str) -> bool {
     name.strip_suffix('/').unwrap_or(name).split('/').all(|part| !matches!(part, "" | "." | ".."))
+}
+
+/// Whether a service, node or query can be asked for. Consul refuses a path with a control character.
+pub fn is_addressable(name: &str) -> bool {
+    name.len() <= LONGEST_NAME && is_tidy(name) && !name.contains(char::is_control)
 }

@@ -5,22 +5,32 @@
 //! |-----------------------------------------------|-------------|
 //! | Service watches, less 7 a further datacenter  | 50          |
 //! | The local mirror's lists, heartbeat and reads | 9           |
-//! | On-demand names                               | 12 + 6      |
+//! | On-demand names                               | 12 + 4      |
+//! | Each datacenter that is being asked for them  | 1           |
 //! | KV                                            | 10 + 4      |
 //! | The list of datacenters, the probe, idle ones | 1 + 1 + 4   |
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
 
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::time::Instant;
 
-use crate::source::remote::Remote;
+use crate::source::Fault;
+use crate::source::remote::{MOST_STREAMS, Remote};
 
 const SERVICE_WATCHES: usize = 50;
 /// Four list watches and the heartbeat.
 const MIRROR_WATCHES: usize = 5;
 pub const LOCAL_READS: usize = 4;
 pub const REMOTE_READS: usize = 2;
-pub const ON_DEMAND_READS: usize = 6;
+/// For on-demand names, beyond the one that each datacenter has to itself.
+pub const COMMON_READS: usize = 4;
+/// How many of those one datacenter may have.
+pub const BORROWED_READS: usize = 2;
+const SERVICE_STREAMS: usize = 12_000;
+/// After a refusal, on-demand names are polled for this long.
+const REFUSAL_PAUSE: Duration = Duration::from_mins(1);
 pub const KV_READS: usize = 4;
 pub const MAX_MIRRORED_DATACENTERS: usize = SERVICE_WATCHES / (MIRROR_WATCHES + REMOTE_READS);
 
@@ -28,6 +38,7 @@ pub struct Budget {
     pub services: Pool,
     pub on_demand: Pool,
     pub kv: Pool,
+    refused_at: Mutex<Option<Instant>>,
 }
 
 /// Permits for blocking queries: one set for HTTP/1.1, and a far larger one for HTTP/2.
@@ -38,7 +49,7 @@ pub struct Pool {
 }
 
 impl Budget {
-    pub fn new(remote: &Remote, mirrored_datacenters: usize) -> Self {
+    pub fn new(remote: &Remote, mirrored_datacenters: usize, max_watches: Option<usize>) -> Self {
         let permits = |count| (count, Arc::new(Semaphore::new(count)));
         let pool = |connections, streams| Pool {
             remote: remote.clone(),
@@ -46,22 +57,48 @@ impl Budget {
             streams: permits(streams),
         };
         let spare = SERVICE_WATCHES.saturating_sub(mirrored_datacenters * (MIRROR_WATCHES + REMOTE_READS));
+        let most = max_watches.unwrap_or(usize::MAX);
         // All the streams together fit in 57 connections.
-        Self { services: pool(spare, 12_000), on_demand: pool(12, 1024), kv: pool(10, 512) }
+        Self {
+            services: pool(spare.min(most), SERVICE_STREAMS.min(most)),
+            on_demand: pool(12, 1024),
+            kv: pool(10, 512),
+            refused_at: Mutex::default(),
+        }
+    }
+
+    pub fn note_refusal(&self, source: &str, fault: &Fault) {
+        if !self.was_refused_lately() {
+            tracing::warn!(source, "Consul refuses watches, so changes show later: {fault}");
+            *self.refused_at.lock().unwrap_or_else(PoisonError::into_inner) = Some(Instant::now());
+        }
+    }
+
+    pub fn was_refused_lately(&self) -> bool {
+        self.refused_at.lock().unwrap_or_else(PoisonError::into_inner).is_some_and(|at| at.elapsed() < REFUSAL_PAUSE)
     }
 }
 
 impl Pool {
+    /// Where a connection takes fewer streams there are fewer permits, and not more connections.
     pub fn capacity(&self) -> usize {
-        self.in_force().0
+        match self.remote.streams_per_connection() {
+            Some(streams) => self.streams.0.min(SERVICE_STREAMS * streams / MOST_STREAMS),
+            None => self.connections.0,
+        }
+    }
+
+    pub fn in_use(&self) -> usize {
+        let (size, permits) = self.in_force();
+        size - permits.available_permits()
     }
 
     pub fn spare(&self) -> usize {
-        self.in_force().1.available_permits()
+        self.capacity().saturating_sub(self.in_use())
     }
 
     pub fn take(&self) -> Option<OwnedSemaphorePermit> {
-        Arc::clone(&self.in_force().1).try_acquire_owned().ok()
+        (self.spare() > 0).then(|| Arc::clone(&self.in_force().1).try_acquire_owned().ok())?
     }
 
     fn in_force(&self) -> &(usize, Arc<Semaphore>) {

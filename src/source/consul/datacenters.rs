@@ -5,6 +5,7 @@ use std::ops::ControlFlow;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
+use serde::Deserialize;
 use tokio::time::{Instant, sleep};
 
 use super::api::{Api, success};
@@ -28,25 +29,52 @@ pub struct Datacenters {
 struct State {
     local: Option<Text>,
     supplies: Supplies,
+    /// As the settings give it.
+    configured: Tenancy,
+    /// What Consul assumes where a request names none.
+    of_token: Tenancy,
     /// By lower-cased name: Consul's spelling, and when it was last listed.
     listed: BTreeMap<Text, (Text, Instant)>,
     /// Those that the settings ask to mirror. Each is on demand until its own part has data.
     mirrored: BTreeSet<Text>,
 }
 
+/// An Enterprise namespace and partition.
+#[derive(Clone, Default, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+pub struct Tenancy {
+    pub namespace: Option<Text>,
+    pub partition: Option<Text>,
+}
+
 /// Keeps the list current. Its faults are the mirror's to report.
 pub struct Poll<'a>(pub &'a Api);
 
 impl Datacenters {
-    pub fn new(mirrored: BTreeSet<Text>, held: &Topology) -> Self {
+    pub fn new(mirrored: BTreeSet<Text>, held: &Topology, configured: Tenancy) -> Self {
         let listed = held.datacenters.keys().map(|name| (name.clone(), (name.clone(), Instant::now()))).collect();
-        let state = State { listed, mirrored, ..State::default() };
+        let state = State { listed, mirrored, configured, ..State::default() };
         Self { state: Mutex::new(state), sending: tokio::sync::Mutex::default() }
     }
 
     /// `?dc=` is case-sensitive.
     pub fn spelling(&self, name: &str) -> Text {
         self.state().listed.get(name).map_or_else(|| name.into(), |(spelling, _)| spelling.clone())
+    }
+
+    pub fn is_known(&self, name: &str) -> bool {
+        self.state().listed.contains_key(name)
+    }
+
+    /// Where the source's own names are, leaving out `default`.
+    pub fn own(&self) -> Tenancy {
+        self.state().own()
+    }
+
+    /// What requests must name. A community server refuses these parameters even with the only value that it has.
+    pub fn to_send(&self) -> Tenancy {
+        let state = self.state();
+        if state.supplies == Supplies::Namespaces { state.configured.clone() } else { state.own() }
     }
 
     pub fn local(&self) -> Option<Text> {
@@ -81,10 +109,27 @@ impl Datacenters {
 }
 
 impl State {
+    fn own(&self) -> Tenancy {
+        let choose = |configured: &Option<Text>, of_token: &Option<Text>| {
+            configured
+                .as_ref()
+                .or(of_token.as_ref())
+                .map(|name| fold(name))
+                .filter(|name| !matches!(name.as_str(), "" | "default"))
+        };
+        Tenancy {
+            namespace: choose(&self.configured.namespace, &self.of_token.namespace),
+            partition: choose(&self.configured.partition, &self.of_token.partition),
+        }
+    }
+
     fn topology(&self) -> Topology {
         let listed = self.listed.keys().chain(&self.mirrored).map(|name| (name.clone(), Coverage::OnDemand));
         let local = self.local.clone().map(|name| (name, Coverage::Mirrored));
+        let Tenancy { namespace, partition } = self.own();
         Topology {
+            namespace,
+            partition,
             datacenter: self.local.clone(),
             datacenters: listed.chain(local).collect(),
             supplies: self.supplies,
@@ -103,8 +148,21 @@ impl Api {
             429 | 500 | 502..=504 => return Err(reply.fault().await),
             _ => Supplies::Names,
         };
-        self.datacenters.state().supplies = supplies;
+        let of_token =
+            if supplies == Supplies::Namespaces { self.tenancy_of_token().await? } else { Tenancy::default() };
+        let mut state = self.datacenters.state();
+        (state.supplies, state.of_token) = (supplies, of_token);
         Ok(names)
+    }
+
+    async fn tenancy_of_token(&self) -> Result<Tenancy, Fault> {
+        let reply = self.remote.send(&Request::get("/v1/acl/token/self").query("stale", "")).await?;
+        match reply.status() {
+            200 => reply.json().await,
+            429 | 500.. => Err(reply.fault().await),
+            // There are no ACLs, or there is no token.
+            _ => Ok(Tenancy::default()),
+        }
     }
 
     async fn list_datacenters(&self) -> Result<Vec<Text>, Fault> {

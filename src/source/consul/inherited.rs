@@ -6,29 +6,44 @@ use std::sync::Arc;
 use tokio::time::Instant;
 
 use super::mirror::Mirror;
-use crate::catalog::{Contents, Coverage, Extent, PartName, Saved, Text, Topology, Update};
+use crate::catalog::{Contents, Coverage, Extent, PartName, Saved, ServiceId, Text, Topology, Update};
 
 #[derive(Default)]
 pub struct Inherited {
     pub local: Contents,
     pub remote: BTreeMap<Text, Contents>,
+    /// By datacenter: the services that were set aside. They count among its contents above.
+    pub set_aside: BTreeMap<Text, Vec<ServiceId>>,
     /// Fit the catalog's parts to the settings.
     pub updates: Vec<Update>,
 }
 
 impl Inherited {
-    pub fn new(held: Vec<Saved>, mirrored: &BTreeSet<Text>) -> Self {
+    pub fn new(mut held: Vec<Saved>, mirrored: &BTreeSet<Text>) -> Self {
         let mut inherited = Self::default();
+        // Services come last, when it is known which datacenters there are.
+        held.sort_by_key(|saved| matches!(saved.part.extent, Extent::Service(_)));
         for saved in held {
             match &saved.part.extent {
                 Extent::Main if saved.part == PartName::MAIN => inherited.take_main(saved, mirrored),
                 Extent::Datacenter(name) if mirrored.contains(name) => {
                     inherited.remote.insert(name.clone(), saved.contents);
                 }
+                Extent::Service(id) => inherited.take_service(id.clone(), saved),
                 _ => inherited.updates.push(Update::DropPart(saved.part)),
             }
         }
         inherited
+    }
+
+    fn take_service(&mut self, id: ServiceId, saved: Saved) {
+        let datacenter = id.datacenter.clone().unwrap_or_default();
+        let is_local = id.datacenter == self.local.topology.datacenter;
+        let Some(contents) = (if is_local { Some(&mut self.local) } else { self.remote.get_mut(&datacenter) }) else {
+            return self.updates.push(Update::DropPart(saved.part));
+        };
+        contents.services.extend(saved.contents.services);
+        self.set_aside.entry(datacenter).or_default().push(id);
     }
 
     /// An older keyway kept every datacenter in the main part. Each of the others moves to its own.
@@ -80,7 +95,7 @@ mod tests {
     use std::time::Duration;
 
     use super::*;
-    use crate::catalog::{Instance, ServiceId};
+    use crate::catalog::Instance;
 
     #[test]
     fn other_datacenters_of_an_older_state_file_move_to_their_own_parts() {

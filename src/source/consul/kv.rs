@@ -9,10 +9,10 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use foldhash::HashMap;
 use tokio::sync::{Semaphore, watch};
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use super::api::{self, Api, WAIT};
+use super::api::{self, Api, Mode, WAIT};
 use super::budget::KV_READS;
 use crate::source::cursor::{Cursor, Step};
 use crate::source::remote::{Request, segment};
@@ -109,7 +109,7 @@ impl Kv for Store {
 
 impl Shared {
     async fn fetch(&self, read: &KvRead, index: u64) -> Result<KvReply, Fault> {
-        if !read.key.is_empty() && !api::is_addressable(&read.key) {
+        if !read.key.is_empty() && !api::is_tidy(&read.key) {
             let body = Bytes::from_static(b"a key cannot have an empty segment, or one that is . or ..");
             return Ok(KvReply { status: 400, index: 0, body });
         }
@@ -119,11 +119,17 @@ impl Shared {
         let path: Vec<String> = read.key.split('/').map(|part| segment(part).to_string()).collect();
         let request = Request::get(format!("/v1/kv/{}", path.join("/"))).on_behalf_of(read.token.clone());
         let request = read.parameters.iter().fold(request, |request, (name, value)| request.query(name, value));
-        let reply = self.api.remote.send(&request.blocking(index, WAIT).limit(MAX_REPLY)).await?;
+        let reply =
+            self.api.remote.send(&request.blocking(index, WAIT.min(self.api.longest_wait())).limit(MAX_REPLY)).await?;
         let (status, index) = match reply.status() {
             status @ (200 | 404) => (status, api::index(&reply)),
             // Such a reply may carry an index that means nothing.
             status @ (400 | 401 | 403) => (status, 0),
+            // Consul 1.22 reports this mistake of the caller's as its own.
+            500 if read.key.trim() != read.key => {
+                let body = Bytes::from_static(b"a key cannot begin or end with a space");
+                return Ok(KvReply { status: 400, index: 0, body });
+            }
             _ => return Err(reply.fault().await),
         };
         Ok(KvReply { status, index, body: reply.bytes().await? })
@@ -153,7 +159,17 @@ impl Attempt for SharedWatch {
         if self.leave_if_unused() {
             return Ok(ControlFlow::Break(()));
         }
-        let reply = self.shared.fetch(&self.read, self.cursor.index()).await?;
+        let (index, asked) = (self.cursor.index(), Instant::now());
+        let reply = match self.shared.fetch(&self.read, index).await {
+            Err(fault)
+                if index > 0
+                    && self.shared.api.interruption(&fault, Mode::Watch { index, wait: WAIT }, asked).is_some() =>
+            {
+                self.cursor.poll();
+                return Ok(ControlFlow::Continue(()));
+            }
+            reply => reply?,
+        };
         drop(permit);
         self.cursor.advance(reply.index);
         self.latest.send_replace(Some(Ok(reply)));

@@ -7,9 +7,12 @@ mod datacenters;
 mod driver;
 mod inherited;
 mod kv;
+mod listed;
 mod mirror;
 mod names;
+mod permits;
 mod settings;
+mod waits;
 mod wire;
 
 use std::collections::BTreeSet;
@@ -22,9 +25,10 @@ use tokio::sync::oneshot;
 
 use self::api::Api;
 use self::budget::{Budget, MAX_MIRRORED_DATACENTERS};
-use self::datacenters::{Datacenters, Poll};
+use self::datacenters::{Datacenters, Poll, Tenancy};
 use self::driver::{DatacenterReader, Driver, Publisher, SERVERS};
 use self::inherited::{Inherited, mirror_of};
+use self::waits::{LONGEST_WAIT, SHORTEST_WAIT, Waits};
 use super::on_demand::OnDemand;
 use super::{Built, Context, repeat};
 use crate::catalog::{Text, fold};
@@ -38,13 +42,16 @@ impl Settings {
             "mirror_datacenters has more than {MAX_MIRRORED_DATACENTERS} names; leave the rest to be fetched on demand"
         );
         let remote = self.remote(Arc::clone(&context.resolver))?;
-        // A community server refuses these parameters even with the only value that it has.
-        let unless_default = |name: &Option<String>| name.clone().filter(|name| !name.is_empty() && name != "default");
+        let max_wait = self.max_wait.unwrap_or(LONGEST_WAIT);
+        ensure!((SHORTEST_WAIT..=LONGEST_WAIT).contains(&max_wait), "max_wait must be between \"1s\" and \"10m\"");
+        let given = |name: &Option<String>| name.as_deref().filter(|name| !name.is_empty()).map(Text::from);
+        let tenancy = Tenancy { namespace: given(&self.namespace), partition: given(&self.partition) };
         let api = Arc::new(Api {
-            budget: Budget::new(&remote, mirrored.len()),
-            datacenters: Datacenters::new(mirrored.clone(), &inherited.local.topology),
-            namespace: unless_default(&self.namespace),
-            partition: unless_default(&self.partition),
+            budget: Budget::new(&remote, mirrored.len(), self.max_watches),
+            datacenters: Datacenters::new(mirrored.clone(), &inherited.local.topology, tenancy),
+            waits: Waits::new(max_wait).into(),
+            is_streaming: false.into(),
+            started: tokio::time::Instant::now(),
             learns_servers: self.learn_servers,
             remote,
             context,
@@ -58,7 +65,7 @@ impl Settings {
 }
 
 async fn run(api: Arc<Api>, mirrored: BTreeSet<Text>, inherited: Inherited) {
-    let Inherited { local, mut remote, updates } = inherited;
+    let Inherited { local, mut remote, mut set_aside, updates } = inherited;
     if !updates.is_empty() {
         api.context.sink.send(updates).await;
     }
@@ -67,14 +74,16 @@ async fn run(api: Arc<Api>, mirrored: BTreeSet<Text>, inherited: Inherited) {
 
     let (synced, has_synced) = oneshot::channel();
     let reader = |datacenter| DatacenterReader::new(Arc::clone(&api), datacenter);
-    let local = Driver::new(mirror_of(local), reader(None), Publisher::local(Arc::clone(&api), synced));
+    let own = local.topology.datacenter.as_ref().and_then(|name| set_aside.remove(name)).unwrap_or_default();
+    let local = Driver::new(mirror_of(local), reader(None), Publisher::local(Arc::clone(&api), own, synced));
     let the_rest = async {
         // Only the first sync tells which datacenter is the local one.
         has_synced.await.ok();
         let others = mirrored.into_iter().filter(|name| api.datacenters.local().as_ref() != Some(name));
         let drivers = join_all(others.map(|name| {
             let mirror = mirror_of(remote.remove(&name).unwrap_or_default());
-            repeat(Driver::new(mirror, reader(Some(name.clone())), Publisher::remote(Arc::clone(&api), name)))
+            let publisher = Publisher::remote(Arc::clone(&api), set_aside.remove(&name).unwrap_or_default(), &name);
+            repeat(Driver::new(mirror, reader(Some(name)), publisher))
         }));
         drop(remote);
         tokio::join!(drivers, repeat(Poll(&api)));

@@ -2,34 +2,36 @@
 //! namespaces and partitions.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use bytes::Bytes;
 use moka::sync::Cache;
 use serde::Deserialize;
 use serde_json::value::RawValue;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore, SemaphorePermit};
-use tokio::time::timeout;
+use tokio::sync::{OnceCell, OwnedSemaphorePermit};
+use tokio::time::Instant;
 
 use super::api::{self, Api, Mode, Scope, WAIT};
-use super::budget::ON_DEMAND_READS;
 use super::driver::DatacenterReader;
+use super::listed::Listings;
+use super::permits::{ReadPermit, ReadPermits};
 use super::wire::{self, ServiceEntry, WireNode, or_default};
 use crate::catalog::{Demand, Supply, Text, Wanted, fold};
 use crate::source::on_demand::{Reader, Reading, is_found};
 use crate::source::remote::segment;
 use crate::source::{Context, Fault, FaultKind};
 
-const LONGEST_QUEUE: Duration = Duration::from_secs(5);
+const STREAMED_WAIT: Duration = Duration::from_secs(5);
 /// A query's definition changes far less often than its result.
 const ORDER_KEPT: Duration = Duration::from_secs(30);
 const ORDERS: u64 = 4096;
 
 pub struct Names {
     api: Arc<Api>,
-    reads: Semaphore,
-    /// By datacenter, so that one that is frozen cannot take every read.
-    shares: Cache<Option<Text>, Arc<Semaphore>>,
+    permits: ReadPermits,
+    listings: Listings,
+    has_probed: OnceCell<bool>,
     /// Whether a prepared query sorts by nearness.
     orders: Cache<Demand, bool>,
 }
@@ -45,8 +47,11 @@ struct Raw {
 #[serde(rename_all = "PascalCase")]
 struct Executed<'a> {
     service: Text,
+    /// Empty after a failover to a peer.
     #[serde(default)]
     datacenter: Text,
+    #[serde(default)]
+    peer_name: Text,
     #[serde(default, borrow, deserialize_with = "or_default")]
     nodes: Vec<&'a RawValue>,
     #[serde(default, rename = "DNS")]
@@ -88,24 +93,27 @@ struct NodeServices<'a> {
 impl Names {
     pub fn new(api: Arc<Api>) -> Self {
         Self {
+            permits: ReadPermits::new(),
+            listings: Listings::new(Arc::clone(&api)),
+            has_probed: OnceCell::new(),
             api,
-            reads: Semaphore::new(ON_DEMAND_READS),
-            shares: Cache::builder().time_to_idle(WAIT * 10).build(),
             orders: Cache::builder().max_capacity(ORDERS).time_to_live(ORDER_KEPT).build(),
         }
     }
 
-    async fn permits(&self, demand: &Demand) -> Result<(OwnedSemaphorePermit, SemaphorePermit<'_>), Fault> {
-        let share = self.shares.get_with_by_ref(&demand.datacenter, || Arc::new(Semaphore::new(ON_DEMAND_READS / 2)));
-        let permits = async { Some((share.acquire_owned().await.ok()?, self.reads.acquire().await.ok()?)) };
-        timeout(LONGEST_QUEUE, permits).await.ok().flatten().ok_or_else(|| {
-            Fault::new("Consul has not answered earlier reads of names that are not mirrored; check its links to other datacenters")
-        })
+    async fn permit(&self, demand: &Demand) -> Result<ReadPermit, Fault> {
+        self.permits.acquire(demand.datacenter.as_ref().filter(|name| self.api.datacenters.is_known(name))).await
+    }
+
+    /// A stream that has stalled says nothing, so with streaming a plain read follows every few seconds.
+    async fn wait(&self) -> Duration {
+        self.has_probed.get_or_try_init(|| self.api.probe_streaming(Scope::default())).await.ok();
+        if self.api.is_streaming.load(Ordering::Relaxed) { STREAMED_WAIT } else { WAIT }
     }
 
     /// `None` if Consul has no such query, or no such endpoint.
     async fn fetch(&self, demand: &Demand, path: &str, mode: Mode) -> Result<Option<Raw>, Fault> {
-        let _permits = if matches!(mode, Mode::Watch { .. }) { None } else { Some(self.permits(demand).await?) };
+        let _permit = if matches!(mode, Mode::Watch { .. }) { None } else { Some(self.permit(demand).await?) };
         let scope = Scope {
             datacenter: demand.datacenter.as_deref(),
             namespace: demand.namespace.as_deref(),
@@ -116,8 +124,11 @@ impl Names {
             request = request.query("peer", peer);
         }
         let reply = self.api.remote.send(&request).await?;
+        self.api.is_streaming.fetch_or(api::is_streamed(&reply), Ordering::Relaxed);
         // Versions before 1.8 have no ingress gateways. Elsewhere a 404 would be a proxy's.
-        if reply.status() == 404 && matches!(demand.wanted, Wanted::Query | Wanted::Ingress) {
+        if reply.status() == 404
+            && (matches!(demand.wanted, Wanted::Query | Wanted::Ingress) || is_node_of_peer(demand))
+        {
             reply.bytes().await.ok();
             return Ok(None);
         }
@@ -138,6 +149,8 @@ impl Names {
             Wanted::Service => format!("/v1/health/service/{name}"),
             Wanted::Connect => format!("/v1/health/connect/{name}"),
             Wanted::Ingress => format!("/v1/health/ingress/{name}"),
+            // The catalog's endpoint ignores `?peer=`.
+            Wanted::Node if is_node_of_peer(demand) => format!("/v1/internal/ui/node/{name}"),
             Wanted::Node => format!("/v1/catalog/node/{name}"),
             Wanted::Query => format!("/v1/query/{name}/execute"),
         };
@@ -161,7 +174,7 @@ impl Names {
     }
 
     async fn require_rights(&self, demand: &Demand) -> Result<(), Fault> {
-        let _permits = self.permits(demand).await?;
+        let _permit = self.permit(demand).await?;
         DatacenterReader::new(Arc::clone(&self.api), demand.datacenter.clone()).require_rights().await
     }
 
@@ -184,8 +197,15 @@ impl Reader for Names {
         if !api::is_addressable(&demand.name) || is_peer_query {
             return Ok(absent());
         }
-        let mode = if index == 0 { Mode::Stale } else { Mode::Watch { index, wait: WAIT } };
-        let reading = self.read_as(demand, mode).await?;
+        let mode = if index == 0 { Mode::Stale } else { Mode::Watch { index, wait: self.wait().await } };
+        let asked = Instant::now();
+        let reading = match self.read_as(demand, mode).await {
+            Err(fault) if self.api.interruption(&fault, mode, asked).is_some() => {
+                // With no index, the name is polled once before it is watched again.
+                Reading { index: 0, ..self.read_as(demand, Mode::Stale).await? }
+            }
+            reading => reading?,
+        };
         if is_found(&reading.supply) || !held.is_some_and(is_found) {
             return Ok(reading);
         }
@@ -197,8 +217,23 @@ impl Reader for Names {
     }
 
     fn watch_permit(&self) -> Option<OwnedSemaphorePermit> {
-        self.api.budget.on_demand.take()
+        if self.api.budget.was_refused_lately() { None } else { self.api.budget.on_demand.take() }
     }
+
+    async fn is_listed(&self, demand: &Demand) -> Option<bool> {
+        self.listings.has(demand).await
+    }
+}
+
+fn is_node_of_peer(demand: &Demand) -> bool {
+    demand.wanted == Wanted::Node && demand.peer.is_some()
+}
+
+fn parse_node<'a>(demand: &Demand, body: &'a [u8]) -> serde_json::Result<Option<WireNode<'a>>> {
+    if !is_node_of_peer(demand) {
+        return Ok(serde_json::from_slice::<Option<NodeServices>>(body)?.and_then(|found| found.node));
+    }
+    if body.is_empty() { Ok(None) } else { serde_json::from_slice(body) }
 }
 
 fn absent() -> Reading {
@@ -213,8 +248,7 @@ fn parse(demand: &Demand, translator: Option<&str>, body: &[u8], context: &Conte
     let is =
         |wanted: &Option<Text>, given: &str| wanted.as_ref().is_none_or(|wanted| wanted.eq_ignore_ascii_case(given));
     Ok(match demand.wanted {
-        Wanted::Node => serde_json::from_slice::<Option<NodeServices>>(body)?
-            .and_then(|found| found.node)
+        Wanted::Node => parse_node(demand, body)?
             .filter(|node| is(&demand.peer, &node.peer_name) && is(&demand.partition, &node.partition))
             .map_or(Supply::Absent, |mut node| {
                 if is_translated {
@@ -223,13 +257,14 @@ fn parse(demand: &Demand, translator: Option<&str>, body: &[u8], context: &Conte
                 Supply::Node(Arc::new(node.to_node(&[])))
             }),
         Wanted::Query => {
-            let Executed { service, datacenter, nodes, dns } = serde_json::from_slice(body)?;
+            let Executed { service, datacenter, peer_name, nodes, dns } = serde_json::from_slice(body)?;
+            let datacenter = if peer_name.is_empty() { datacenter } else { Text::default() };
             Supply::Query {
                 service: fold(&service),
                 datacenter: fold(&datacenter),
                 instances: wire::instances(
                     nodes.into_iter().filter_map(|raw| wire::entry(raw, context)),
-                    translates(&datacenter),
+                    peer_name.is_empty() && translates(&datacenter),
                 ),
                 ttl: humantime::parse_duration(&dns.ttl).ok(),
                 ordered: false,

@@ -1,6 +1,7 @@
 //! The keys of a Consul source, and the `CONSUL_*` variables that override them.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use reqwest::header::HeaderName;
 use serde::{Deserialize, Serialize};
@@ -27,6 +28,12 @@ pub struct Settings {
     pub mirror_datacenters: Vec<String>,
     /// Also fails over to the servers that the catalog lists.
     pub learn_servers: bool,
+    /// The most services that get a watch each. A larger catalog is followed in bulk.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_watches: Option<usize>,
+    /// The longest that a blocking query waits.
+    #[serde(with = "humantime_serde", skip_serializing_if = "Option::is_none")]
+    pub max_wait: Option<Duration>,
 }
 
 impl Settings {

@@ -7,7 +7,10 @@ use std::sync::Arc;
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
-use crate::catalog::{Address, Check, Instance, Meta, Node, Status, TaggedAddress, Text, Weights};
+use crate::catalog::{
+    Address, Check, CheckType, Details, Instance, Locality, Meta, NamedPort, Node, ServiceKind, Status, TaggedAddress,
+    Text, Weights, fold,
+};
 use crate::source::Context;
 
 /// How much of a malformed entry the log shows.
@@ -42,6 +45,8 @@ pub struct WireNode<'a> {
     tagged_addresses: BTreeMap<Text, Text>,
     #[serde(default)]
     meta: Meta,
+    #[serde(default, deserialize_with = "or_default")]
+    locality: WireLocality,
     /// Only the node dump has these two.
     #[serde(default, borrow, deserialize_with = "or_default")]
     pub services: Vec<&'a RawValue>,
@@ -60,12 +65,22 @@ pub struct WireService {
     #[serde(default)]
     port: u16,
     #[serde(default, deserialize_with = "or_default")]
-    ports: Vec<NamedPort>,
+    ports: Vec<WirePort>,
     #[serde(default, deserialize_with = "or_default")]
     tags: Box<[Text]>,
     #[serde(default)]
     meta: Meta,
     weights: Option<WireWeights>,
+    #[serde(default)]
+    kind: Text,
+    #[serde(default, deserialize_with = "or_default")]
+    proxy: WireProxy,
+    #[serde(default, deserialize_with = "or_default")]
+    connect: WireConnect,
+    #[serde(default, deserialize_with = "or_default")]
+    locality: WireLocality,
+    #[serde(default)]
+    pub modify_index: u64,
     #[serde(default, deserialize_with = "or_default")]
     tagged_addresses: BTreeMap<Text, WireAddress>,
     #[serde(default)]
@@ -86,6 +101,8 @@ pub struct WireCheck<'a> {
     #[serde(default)]
     pub name: Text,
     pub status: Text,
+    #[serde(default, deserialize_with = "or_default")]
+    pub r#type: CheckType,
     #[serde(default, borrow)]
     pub output: Cow<'a, str>,
     /// Empty for a check on the node itself.
@@ -99,9 +116,29 @@ pub struct WireCheck<'a> {
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "PascalCase")]
-struct NamedPort {
+struct WirePort {
+    name: Text,
     port: u16,
     default: bool,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+struct WireProxy {
+    destination_service_name: Text,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+struct WireConnect {
+    native: bool,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+struct WireLocality {
+    region: Text,
+    zone: Text,
 }
 
 #[derive(Default, Deserialize)]
@@ -145,20 +182,30 @@ pub fn list<'a, T: Deserialize<'a>>(body: &'a [u8], context: &Context) -> serde_
 /// Keeps their order. Neighbours on one node share it.
 pub fn instances<'a>(entries: impl Iterator<Item = ServiceEntry<'a>>, is_translated: bool) -> Vec<Arc<Instance>> {
     let mut instances: Vec<Arc<Instance>> = Vec::new();
-    for ServiceEntry { mut node, service, checks } in entries {
+    for ServiceEntry { mut node, service, checks: all } in entries {
         if is_translated {
             node.untranslate();
         }
-        let node = node.to_node(&checks);
+        let node = node.to_node(&all);
+        // Consul counts every check of an entry, whichever service it names.
+        let checks = checks(&all, |check| !check.service_id.is_empty());
         let shared = instances.last().map(|last| &last.node).filter(|last| ***last == node).cloned();
-        instances.push(Arc::new(service.into_instance(shared.unwrap_or_else(|| Arc::new(node)), &checks)));
+        instances.push(Arc::new(service.into_instance(shared.unwrap_or_else(|| Arc::new(node)), checks)));
     }
     instances
 }
 
-fn checks_of(service_id: &str, all: &[WireCheck<'_>]) -> Box<[Check]> {
-    let own = all.iter().filter(|check| check.service_id.eq_ignore_ascii_case(service_id));
-    let mut checks: Box<[Check]> = own.map(WireCheck::to_check).collect();
+/// The spelling under which Consul files a node's name or an ID: in lower case, beyond ASCII too.
+pub fn key(name: &str) -> Text {
+    if name.is_ascii() { fold(name) } else { name.chars().flat_map(char::to_lowercase).collect() }
+}
+
+pub fn is_same_id(a: &str, b: &str) -> bool {
+    a.eq_ignore_ascii_case(b) || (!a.is_ascii() && key(a) == key(b))
+}
+
+pub fn checks(all: &[WireCheck<'_>], is_own: impl Fn(&WireCheck<'_>) -> bool) -> Box<[Check]> {
+    let mut checks: Box<[Check]> = all.iter().filter(|check| is_own(check)).map(WireCheck::to_check).collect();
     checks.sort_by(|a, b| a.id.cmp(&b.id));
     checks
 }
@@ -189,22 +236,36 @@ impl WireNode<'_> {
                 .filter_map(|(tag, address)| tagged(tag, address, 0))
                 .collect(),
             meta: self.meta.clone(),
-            checks: checks_of("", checks),
-            ..Node::default()
+            checks: self::checks(checks, |check| check.service_id.is_empty()),
+            locality: self.locality.to_locality(),
         }
     }
 }
 
 impl WireService {
-    /// Takes the instance's own checks from among `checks`.
-    pub fn into_instance(self, node: Arc<Node>, checks: &[WireCheck<'_>]) -> Instance {
+    pub fn id(&self) -> &Text {
+        if self.id.is_empty() { &self.service } else { &self.id }
+    }
+
+    fn details(&self) -> Details {
+        let kind = match self.kind.as_str() {
+            "" | "typical" if self.connect.native => ServiceKind::ConnectNative,
+            "" | "typical" => ServiceKind::Typical,
+            "connect-proxy" => ServiceKind::ConnectProxy { destination: self.proxy.destination_service_name.clone() },
+            _ => ServiceKind::Gateway(self.kind.clone()),
+        };
+        let ports = self.ports.iter().map(|named| NamedPort { name: named.name.clone(), port: named.port }).collect();
+        Details { kind, ports, locality: self.locality.to_locality() }
+    }
+
+    pub fn into_instance(self, node: Arc<Node>, checks: Box<[Check]>) -> Instance {
         let weight = |weight: i64| u16::try_from(weight.max(0)).unwrap_or(u16::MAX);
         let weights = |given: WireWeights| Weights { passing: weight(given.passing), warning: weight(given.warning) };
         let default_port = self.ports.iter().find(|named| named.default && self.port == 0).map(|named| named.port);
-        let id = if self.id.is_empty() { self.service.clone() } else { self.id };
         Instance {
-            checks: checks_of(&id, checks),
-            id,
+            checks,
+            id: self.id().clone(),
+            details: self.details().boxed(),
             service: self.service,
             node,
             address: Address::parse(&self.address),
@@ -228,6 +289,12 @@ impl WireCheck<'_> {
             // Consul serves an instance whose status it does not know, unless only passing ones are wanted.
             _ => Status::Warning,
         };
-        Check::new(&self.id, &self.name, status, &self.output)
+        Check::new(&self.id, &self.name, status, &self.output).of_type(self.r#type)
+    }
+}
+
+impl WireLocality {
+    fn to_locality(&self) -> Locality {
+        Locality { region: self.region.clone(), zone: self.zone.clone() }
     }
 }

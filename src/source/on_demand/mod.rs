@@ -2,6 +2,7 @@
 
 mod cached;
 mod refresher;
+mod shares;
 mod supplier;
 #[cfg(test)]
 mod tests;
@@ -27,6 +28,11 @@ pub trait Reader: Send + Sync + 'static {
 
     /// A permit for one blocking query. Without one the name is polled.
     fn watch_permit(&self) -> Option<OwnedSemaphorePermit>;
+
+    /// Whether the name exists, from a recent list that many questions share. `None` if no list can tell.
+    fn is_listed(&self, _demand: &Demand) -> impl Future<Output = Option<bool>> + Send {
+        async { None }
+    }
 }
 
 pub struct Reading {

@@ -11,7 +11,7 @@ use super::cached::CachedName;
 use super::supplier::Shared;
 use super::{Reader, Reading, is_found};
 use crate::catalog::Demand;
-use crate::source::cursor::{Cursor, Step};
+use crate::source::cursor::{Cursor, Progress, Step};
 use crate::source::{Attempt, Fault};
 
 const POLL_INTERVAL: Duration = Duration::from_secs(2);
@@ -66,7 +66,7 @@ impl<R: Reader> Refresher<R> {
         if self.cached.idle_for() >= POLL_UNTIL_IDLE_FOR {
             return Break(());
         }
-        sleep(self.shared.book_poll()).await;
+        sleep(self.shared.shares.book_poll(&self.demand)).await;
         Continue(None)
     }
 
@@ -89,7 +89,9 @@ impl<R: Reader> Attempt for Refresher<R> {
         let Continue(_permit) = self.wait_until_due().await else { return Ok(Break(())) };
         let held = self.cached.supply();
         let reading = self.shared.reader.read(&self.demand, self.cursor.index(), held.as_deref()).await?;
-        self.cursor.advance(reading.index);
+        if self.cursor.advance(reading.index) == Progress::WaitEnded {
+            return Ok(Continue(()));
+        }
         // The end of an outage moves no index, and anyone can make up names that do not exist.
         if reading.stale || !is_found(&reading.supply) {
             self.cursor.poll();

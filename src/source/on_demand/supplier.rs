@@ -1,20 +1,20 @@
 //! The caches of on-demand names, and the bounds on what they cost a registry.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
 use moka::policy::EvictionPolicy;
 use moka::sync::Cache;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
-use tokio::time::Instant;
+use tokio::time::timeout;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::Reader;
 use super::cached::CachedName;
 use super::refresher::Refresher;
+use super::shares::Shares;
 use crate::catalog::{Delivery, Demand, Supply};
-use crate::source::pacer::Pacer;
 use crate::source::{Fault, Supplier, repeat};
 
 /// In instances.
@@ -25,10 +25,7 @@ const RECENT_IDLE: Duration = Duration::from_mins(1);
 /// Past these, a name is read only when it is asked for.
 const FOLLOWED_FOUND: usize = 2048;
 const FOLLOWED_MISSING: usize = 32;
-const FIRST_READ_INTERVAL: Duration = Duration::from_millis(10);
-const POLL_INTERVAL: Duration = Duration::from_millis(20);
-const BURST: Duration = Duration::from_secs(2);
-const LONGEST_QUEUE: Duration = Duration::from_secs(1);
+const LIST_PATIENCE: Duration = Duration::from_millis(700);
 
 /// Dropping it ends all its reads.
 pub struct OnDemand<R> {
@@ -39,11 +36,9 @@ pub struct OnDemand<R> {
 pub(super) struct Shared<R> {
     pub reader: R,
     pub changes: watch::Sender<()>,
-    polls: Mutex<Pacer>,
-    new_names: Mutex<Pacer>,
-    /// Made-up names neither enter it nor share its pace, so they cannot displace real ones.
+    pub shares: Shares,
+    /// Made-up names do not enter it, so they cannot displace real ones.
     found: Cache<Demand, Arc<CachedName>>,
-    found_names: Mutex<Pacer>,
     recent: Cache<Demand, Arc<CachedName>>,
     permits_for_found: Arc<Semaphore>,
     permits_for_missing: Arc<Semaphore>,
@@ -56,10 +51,8 @@ impl<R: Reader> OnDemand<R> {
         let shared = Shared {
             reader,
             changes: watch::Sender::new(()),
-            polls: Mutex::new(Pacer::new(BURST)),
-            new_names: Mutex::new(Pacer::new(BURST)),
+            shares: Shares::new(),
             found: found.weigher(|_, cached: &Arc<CachedName>| weight(cached)).build(),
-            found_names: Mutex::new(Pacer::new(BURST)),
             recent: recent.eviction_policy(EvictionPolicy::lru()).build(),
             permits_for_found: Arc::new(Semaphore::new(FOLLOWED_FOUND)),
             permits_for_missing: Arc::new(Semaphore::new(FOLLOWED_MISSING)),
@@ -81,12 +74,19 @@ impl<R: Reader> OnDemand<R> {
 #[async_trait]
 impl<R: Reader> Supplier for OnDemand<R> {
     async fn get(&self, demand: &Demand) -> Result<Delivery, Fault> {
-        let Shared { found, recent, found_names, new_names, .. } = &*self.shared;
-        let cached =
-            found.get(demand).unwrap_or_else(|| recent.get_with_by_ref(demand, || Arc::new(CachedName::new())));
+        let Shared { found, recent, shares, reader, .. } = &*self.shared;
+        let known = found.get(demand).or_else(|| recent.get(demand));
+        let mut is_listed = false;
+        if known.is_none() && shares.is_flooded(demand) {
+            match timeout(LIST_PATIENCE, reader.is_listed(demand)).await {
+                Ok(Some(false)) => return Ok(Delivery { supply: Arc::new(Supply::Absent), stale: false }),
+                Ok(Some(true)) => is_listed = true,
+                Ok(None) | Err(_) => {}
+            }
+        }
+        let cached = known.unwrap_or_else(|| recent.get_with_by_ref(demand, || Arc::new(CachedName::new())));
         if cached.claim() {
-            let pacer = if cached.holds_something() { found_names } else { new_names };
-            let Some(delay) = book(pacer, FIRST_READ_INTERVAL, LONGEST_QUEUE) else {
+            let Some(delay) = shares.book_first_read(demand, is_listed || cached.holds_something()) else {
                 cached.release();
                 let refusal = "too many names that are not mirrored are being asked for at once; ask again";
                 return cached.answer().await.map_err(|_| Fault::new(refusal));
@@ -109,19 +109,10 @@ impl<R> Shared<R> {
         }
     }
 
-    /// The time until a poll may be made.
-    pub fn book_poll(&self) -> Duration {
-        book(&self.polls, POLL_INTERVAL, Duration::MAX).unwrap_or_default()
-    }
-
     /// A permit to keep one name current.
     pub fn permit(&self, is_found: bool) -> Option<OwnedSemaphorePermit> {
         Arc::clone(if is_found { &self.permits_for_found } else { &self.permits_for_missing }).try_acquire_owned().ok()
     }
-}
-
-fn book(pacer: &Mutex<Pacer>, price: Duration, patience: Duration) -> Option<Duration> {
-    pacer.lock().unwrap_or_else(PoisonError::into_inner).book(Instant::now(), price, patience)
 }
 
 fn weight(cached: &CachedName) -> u32 {

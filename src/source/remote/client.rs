@@ -2,6 +2,7 @@
 
 use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use anyhow::{bail, ensure};
@@ -45,6 +46,7 @@ struct Shared {
     dialler: Arc<Dialler>,
     resolver: Arc<dyn Resolver>,
     link: ArcSwapOption<Link>,
+    generation: AtomicU64,
     /// Held during a search for a server, so that all who wait share its result.
     search: Mutex<Search>,
 }
@@ -72,6 +74,7 @@ impl Remote {
             dialler: Arc::new(Dialler { product, probe, tls: config, server_name: tls.server_name }),
             resolver,
             link: ArcSwapOption::empty(),
+            generation: AtomicU64::new(0),
             search: Mutex::default(),
         })))
     }
@@ -94,7 +97,17 @@ impl Remote {
 
     /// Whether the server in use speaks HTTP/2, so that a watch does not cost a connection.
     pub fn is_multiplexed(&self) -> bool {
-        self.0.link.load().as_ref().is_some_and(|link| link.is_multiplexed())
+        self.streams_per_connection().is_some()
+    }
+
+    /// `None` unless the server in use speaks HTTP/2.
+    pub fn streams_per_connection(&self) -> Option<usize> {
+        self.0.link.load().as_ref()?.streams_per_connection()
+    }
+
+    /// Changes whenever a server is chosen anew.
+    pub fn generation(&self) -> u64 {
+        self.0.generation.load(Ordering::Relaxed)
     }
 
     /// Leaves a server that is alive but of no use, if there is another to try. Requests in flight
@@ -141,6 +154,7 @@ impl Remote {
         match &found {
             Ok(link) => {
                 tracing::debug!("connected to {link}");
+                self.0.generation.fetch_add(1, Ordering::Relaxed);
                 self.0.link.store(Some(Arc::clone(link)));
             }
             Err(fault) => search.failure = Some((Instant::now(), fault.clone())),

@@ -12,15 +12,13 @@ use reqwest::{Client, Url, Version};
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
-use super::{Origin, Reply, Request, Scheme};
+use super::{Origin, Reply, Request, Scheme, streams};
 use crate::source::{Fault, FaultKind};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 /// A blocking query is silent whether or not its server lives, so a quiet server is probed.
 const PROBE_INTERVAL: Duration = Duration::from_millis(1500);
 const PROBE_TIMEOUT: Duration = Duration::from_secs(3);
-/// Go servers allow 250.
-const STREAMS_PER_CONNECTION: usize = 240;
 const IDLE_CONNECTIONS: usize = 4;
 const KEEPALIVE: Duration = Duration::from_secs(15);
 
@@ -45,7 +43,8 @@ pub(super) struct Link {
     dialler: Arc<Dialler>,
     /// The host in URLs, which is also the name that TLS announces.
     host: String,
-    is_multiplexed: AtomicBool,
+    /// How many requests share a connection. Set only for HTTP/2.
+    streams: OnceLock<usize>,
     lanes: Mutex<Vec<Arc<Lane>>>,
     was_heard: AtomicBool,
     fault: OnceLock<Fault>,
@@ -66,7 +65,7 @@ impl Link {
             host: announced.map_or_else(|| server.origin.host().to_owned(), |name| name.to_ascii_lowercase()),
             server,
             dialler,
-            is_multiplexed: AtomicBool::new(false),
+            streams: OnceLock::new(),
             lanes: Mutex::default(),
             was_heard: AtomicBool::new(false),
             fault: OnceLock::new(),
@@ -76,15 +75,23 @@ impl Link {
         if matches!(reply.status(), 429 | 500..) {
             return Err(timeout(PROBE_TIMEOUT, reply.fault()).await.unwrap_or_else(|_| link.silent(PROBE_TIMEOUT)));
         }
-        link.is_multiplexed.store(reply.response.version() == Version::HTTP_2, Ordering::Relaxed);
+        let is_multiplexed = reply.response.version() == Version::HTTP_2;
         // Reading the body frees the connection for the next request.
         timeout(PROBE_TIMEOUT, reply.bytes()).await.ok();
+        if is_multiplexed {
+            let limit = timeout(PROBE_TIMEOUT, link.stream_limit()).await.ok().flatten();
+            link.streams.get_or_init(|| streams::usable(limit.unwrap_or(streams::ASSUMED_LIMIT)));
+        }
         tokio::spawn(monitor(Arc::downgrade(&link)));
         Ok(link)
     }
 
-    pub fn is_multiplexed(&self) -> bool {
-        self.is_multiplexed.load(Ordering::Relaxed)
+    pub fn streams_per_connection(&self) -> Option<usize> {
+        self.streams.get().copied()
+    }
+
+    async fn stream_limit(&self) -> Option<usize> {
+        streams::ask_limit(self.server.address?, &self.host, self.dialler.tls.as_ref()?).await
     }
 
     pub fn is_abandoned(&self) -> bool {
@@ -93,7 +100,8 @@ impl Link {
 
     /// Fails every request to this server, now and later.
     pub fn abandon(&self, fault: Fault) {
-        self.fault.get_or_init(|| fault);
+        // Whatever the cause was, it is not about any one of these requests.
+        self.fault.get_or_init(|| Fault::of(FaultKind::Unreachable, &fault).retry_after(fault.pause()));
         self.abandoned.cancel();
     }
 
@@ -146,7 +154,7 @@ impl Link {
 
     fn lane(&self) -> Result<Arc<Lane>, Fault> {
         let mut lanes = self.lanes.lock().unwrap_or_else(PoisonError::into_inner);
-        let has_room = |lane: &&Arc<Lane>| !self.is_multiplexed() || Arc::strong_count(lane) <= STREAMS_PER_CONNECTION;
+        let has_room = |lane: &&Arc<Lane>| self.streams.get().is_none_or(|streams| Arc::strong_count(lane) <= *streams);
         if let Some(lane) = lanes.iter().find(has_room) {
             return Ok(Arc::clone(lane));
         }
@@ -168,7 +176,7 @@ impl Link {
             Some(config) => builder.tls_backend_preconfigured(config.clone()),
             None => builder.tls_certs_only([]),
         };
-        if self.is_multiplexed() {
+        if self.streams.get().is_some() {
             // Otherwise each of the first requests would open a connection of its own.
             builder = builder.http2_prior_knowledge();
         }

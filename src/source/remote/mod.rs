@@ -11,6 +11,7 @@ mod origin;
 mod reply;
 mod request;
 mod settings;
+mod streams;
 mod tls;
 
 pub use client::{Remote, Target};
@@ -20,4 +21,5 @@ pub use origin::{Origin, Scheme};
 pub use reply::Reply;
 pub use request::{Request, segment};
 pub use settings::Settings;
+pub use streams::MOST_STREAMS;
 pub use tls::Tls;

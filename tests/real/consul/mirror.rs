@@ -5,10 +5,6 @@ use reqwest::Method;
 use super::tap::Tap;
 use super::*;
 
-fn fleet(services: u16) -> impl Iterator<Item = Instance> {
-    (0..services).map(|number| Instance::new(&format!("svc-{number:04}"), &format!("10.1.0.{}", number % 50), 9000))
-}
-
 fn every_kind_of_change(consul: &Consul, keyway: &Keyway) {
     let served = |ports: &[u16]| wait_for_ports(keyway, "web.service", ports);
     let status = || keyway.json("/_consul/service/web?health=any")["Instances"][0]["Status"].clone();

@@ -5,8 +5,12 @@ mod documented;
 mod fake;
 mod faults;
 mod federation;
+mod interruptions;
+mod isolation;
 mod kv;
 mod mirror;
+mod newer;
+mod proxy;
 mod tap;
 
 use crate::support::keyway::Builder;
@@ -27,6 +31,10 @@ fn following_with(url: &str, keys: &str) -> Builder {
 
 fn web(number: u16) -> Instance {
     Instance::new("web", &format!("10.0.0.{number}"), 8000 + number)
+}
+
+fn fleet(services: u16) -> impl Iterator<Item = Instance> {
+    (0..services).map(|number| Instance::new(&format!("svc-{number:04}"), &format!("10.1.0.{}", number % 50), 9000))
 }
 
 fn web_proxy() -> Instance {

@@ -7,6 +7,7 @@ mod watch;
 
 use std::ops::ControlFlow;
 use std::sync::Arc;
+use std::time::Duration;
 
 use foldhash::HashMap;
 use futures_util::StreamExt;
@@ -21,6 +22,12 @@ use super::mirror::{Action, Answer, Conditions, Event, Mirror, Report, Stop, Wat
 use crate::source::{Attempt, Fault};
 
 const QUEUED_REPORTS: usize = 64;
+/// Where waits must be short, there are only as many watches as can be renewed at this interval.
+const RENEWAL_INTERVAL: Duration = Duration::from_millis(10);
+/// Each new watch makes a server run its query, so thousands must not start at once.
+const STREAM_INTERVAL: Duration = Duration::from_micros(250);
+/// An agent counts a connection until its query ends, so a keyway that keeps restarting must open few.
+const CONNECTION_INTERVAL: Duration = Duration::from_millis(25);
 
 pub struct Driver {
     mirror: Mirror,
@@ -38,8 +45,14 @@ impl Driver {
     }
 
     fn conditions(&self) -> Conditions {
-        let pool = &self.reader.api.budget.services;
-        Conditions { now: Instant::now(), watch_capacity: pool.capacity(), spare_permits: pool.spare() }
+        let api = &self.reader.api;
+        let renewable = api.longest_wait().div_duration_f64(RENEWAL_INTERVAL) as usize;
+        Conditions {
+            now: Instant::now(),
+            watch_capacity: api.budget.services.capacity().min(renewable),
+            spare_permits: api.budget.services.spare(),
+            start_interval: if api.remote.is_multiplexed() { STREAM_INTERVAL } else { CONNECTION_INTERVAL },
+        }
     }
 }
 
@@ -47,7 +60,8 @@ impl Attempt for Driver {
     /// One sync, and the following after it.
     async fn attempt(&mut self) -> Result<ControlFlow<()>, Fault> {
         let reader = Arc::clone(&self.reader);
-        let token = reader.api.remote.token();
+        let remote = &reader.api.remote;
+        let (token, mut generation) = (remote.token(), remote.generation());
         let mut queries = FuturesUnordered::new();
         let mut event = Event::Start;
         loop {
@@ -72,9 +86,15 @@ impl Attempt for Driver {
                 Some(answer) = queries.next() => answer.map_or_else(Event::Failed, Event::Answered),
                 Some(()) = async { sleep_until(deadline?).await; Some(()) } => Event::Timer,
             };
-            // Another token may see other things.
-            if matches!(event, Event::Answered(Answer::Heartbeat { .. })) && reader.api.remote.token() != token {
-                return Ok(ControlFlow::Continue(()));
+            match event {
+                Event::Answered(Answer::Cluster(_)) => generation = remote.generation(),
+                // Another token, or another server, may see other things.
+                Event::Answered(Answer::Heartbeat { .. })
+                    if remote.token() != token || remote.generation() != generation =>
+                {
+                    return Ok(ControlFlow::Continue(()));
+                }
+                _ => {}
             }
         }
     }

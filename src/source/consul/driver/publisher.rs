@@ -1,38 +1,53 @@
 //! Turns a mirror's changes into catalog updates. The local datacenter is the source's main part,
-//! and each other datacenter is a part of its own, which goes stale alone.
+//! and each other datacenter is a part of its own, which goes stale alone. So is each service that
+//! is set aside.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
+use foldhash::HashMap;
 use tokio::sync::oneshot;
+use tokio::time::Instant;
 
-use crate::catalog::{Contents, Extent, NodeId, PartName, ServiceId, Text, Update};
+use crate::catalog::{Contents, Extent, NodeId, PartName, Registration, ServiceId, Text, Update};
 use crate::key::DEFAULT_NAMESPACE;
 use crate::source::Fault;
 use crate::source::consul::api::Api;
-use crate::source::consul::mirror::Changes;
+use crate::source::consul::mirror::{Changes, ServiceChange, is_about_the_name};
+
+/// Anyone who may register services can make up names that Consul refuses, and a source has few
+/// parts. Past this many in a datacenter, such a service is skipped.
+const MOST_REFUSED_NAMES: usize = 12;
 
 pub struct Publisher {
     api: Arc<Api>,
     part: PartName,
     /// Lower-cased. Empty until the first sync.
     datacenter: Text,
+    /// The services that have parts of their own, and since when.
+    set_aside: HashMap<ServiceId, Instant>,
     /// Told of the first sync.
     waiting: Option<oneshot::Sender<()>>,
 }
 
 impl Publisher {
-    pub fn local(api: Arc<Api>, waiting: oneshot::Sender<()>) -> Self {
-        Self { api, part: PartName::MAIN, datacenter: Text::default(), waiting: Some(waiting) }
+    /// `set_aside` is the services for which the catalog has parts already.
+    pub fn local(api: Arc<Api>, set_aside: Vec<ServiceId>, waiting: oneshot::Sender<()>) -> Self {
+        Self { waiting: Some(waiting), ..Self::new(api, set_aside, PartName::MAIN) }
     }
 
-    pub fn remote(api: Arc<Api>, datacenter: Text) -> Self {
-        Self { api, part: PartName::own(Extent::Datacenter(datacenter.clone())), datacenter, waiting: None }
+    pub fn remote(api: Arc<Api>, set_aside: Vec<ServiceId>, datacenter: &Text) -> Self {
+        Self::new(api, set_aside, PartName::own(Extent::Datacenter(datacenter.clone())))
+    }
+
+    fn new(api: Arc<Api>, set_aside: Vec<ServiceId>, part: PartName) -> Self {
+        let set_aside = set_aside.into_iter().map(|id| (id, Instant::now())).collect();
+        Self { api, part, datacenter: Text::default(), set_aside, waiting: None }
     }
 
     pub(super) async fn synced(&mut self, datacenter: Text, is_whole: bool, changes: Changes) {
         self.datacenter = datacenter;
-        let mut updates = if is_whole { vec![Update::Reset(self.contents(changes))] } else { self.updates(changes) };
+        let mut updates = if is_whole { self.reset(changes) } else { self.updates(changes) };
         updates.push(Update::Live);
         let Api { datacenters, context, .. } = &*self.api;
         if self.part == PartName::MAIN {
@@ -67,22 +82,33 @@ impl Publisher {
         self.api.context.sink.send([Update::InPart(self.part.clone(), updates)]).await;
     }
 
-    fn contents(&mut self, changes: Changes) -> Contents {
+    /// Replaces all that the catalog has of the datacenter.
+    fn reset(&mut self, changes: Changes) -> Vec<Update> {
+        let mut updates: Vec<Update> = self.set_aside.drain().map(|(id, _)| Update::DropPart(part_of(id))).collect();
         let mut contents = Contents::default();
         for update in self.updates(changes) {
             match update {
                 Update::Upsert(id, registration) => drop(contents.services.insert(id, registration)),
                 Update::Node(id, Some(node)) => drop(contents.nodes.insert(id, node)),
-                _ => {}
+                update => updates.push(update),
             }
         }
-        contents
+        updates.push(Update::Reset(contents));
+        updates
     }
 
     fn updates(&mut self, changes: Changes) -> Vec<Update> {
         let mut updates = Vec::new();
-        for (name, registration) in changes.services {
+        for ServiceChange { name, registration, fault } in changes.services {
             let id = ServiceId::new(Some(&self.datacenter), DEFAULT_NAMESPACE, &name);
+            if let Some(fault) = fault {
+                updates.push(Update::Remove(id.clone()));
+                updates.extend(self.set_aside(id, registration, &fault));
+                continue;
+            }
+            if self.set_aside.remove(&id).is_some() {
+                updates.push(Update::DropPart(part_of(id.clone())));
+            }
             updates.push(match registration {
                 Some(registration) => Update::Upsert(id, registration),
                 None => Update::Remove(id),
@@ -92,4 +118,19 @@ impl Publisher {
         updates.extend(nodes.map(|(name, node)| Update::Node(NodeId::new(Some(&self.datacenter), &name), node)));
         updates
     }
+
+    fn set_aside(&mut self, id: ServiceId, held: Option<Arc<Registration>>, fault: &Fault) -> Option<Update> {
+        if is_about_the_name(fault) && self.set_aside.len() >= MOST_REFUSED_NAMES && !self.set_aside.contains_key(&id) {
+            self.api.context.skipped(format_args!("the service {:?}: {fault}", id.name));
+            return None;
+        }
+        let age = self.set_aside.entry(id.clone()).or_insert_with(Instant::now).elapsed();
+        let contents = |held| Contents { services: [(id.clone(), held)].into_iter().collect(), ..Contents::default() };
+        let restore = held.map(|held| Update::Restore(contents(held), age));
+        Some(Update::InPart(part_of(id), restore.into_iter().chain([Update::Fault(fault.to_string())]).collect()))
+    }
+}
+
+fn part_of(id: ServiceId) -> PartName {
+    PartName::own(Extent::Service(id))
 }

@@ -12,10 +12,11 @@ use tokio::sync::Semaphore;
 use tokio::time::timeout;
 
 use crate::catalog::{Text, fold};
+use crate::key::DEFAULT_NAMESPACE;
 use crate::source::consul::api::{Api, Mode, Read, Scope, is_addressable, no_leader, success};
 use crate::source::consul::budget::{LOCAL_READS, REMOTE_READS};
 use crate::source::consul::mirror::{
-    Answer, Cluster, Instances, Lists, Names, News, NodeList, Nodes, Query, Topic, sort,
+    Answer, Checks, Cluster, Instances, Lists, Names, News, NodeList, Nodes, Query, Topic, sort,
 };
 use crate::source::consul::wire::{self, ServiceEntry, WireCheck, WireNode};
 use crate::source::remote::segment;
@@ -25,6 +26,8 @@ use crate::source::{Context, Fault, FaultKind};
 pub const SERVERS: &Text = &Text::const_new("consul");
 /// An agent can be well while the servers behind it are frozen.
 const SERVERS_TIMEOUT: Duration = Duration::from_secs(9);
+/// How much of a name the log shows.
+const MAX_SHOWN: usize = 200;
 
 pub struct DatacenterReader {
     pub api: Arc<Api>,
@@ -45,18 +48,19 @@ impl DatacenterReader {
         Ok(match query {
             Query::Cluster => Answer::Cluster(self.cluster().await?),
             Query::Lists(mode) => Answer::Lists(self.lists(mode).await?),
-            Query::Dump(held, mode) => Answer::Dump(self.dump(held, mode).await?),
-            Query::Scan(name, mode) => Answer::Scan(name.clone(), self.service(&name, mode).await?),
-            Query::Reread(name) => Answer::Service(name.clone(), self.service(&name, Mode::Stale).await?),
+            Query::Dump(held, nodes, mode) => Answer::Dump(self.dump(held, nodes, mode).await?),
+            Query::Scan(name, mode) => Answer::Scan(name.clone(), self.service(&name, mode).await),
+            Query::Reread(name) => Answer::Service(name.clone(), self.service(&name, Mode::Stale).await),
             Query::Confirm(name) => {
                 self.require_rights().await?;
-                let read = self.service(&name, Mode::Consistent).await?;
-                if read.value.is_empty() {
+                let read = self.service(&name, Mode::Consistent).await;
+                if read.as_ref().is_ok_and(|read| read.value.is_empty()) {
                     self.require_rights().await?;
                 }
                 Answer::Service(name, read)
             }
             Query::Rights => self.require_rights().await.map(|()| Answer::Rights)?,
+            Query::Streaming => Answer::Streaming(self.api.probe_streaming(self.scope()).await?),
             Query::Heartbeat => Answer::Heartbeat { sees_servers: self.sees_servers().await? },
         })
     }
@@ -64,7 +68,8 @@ impl DatacenterReader {
     /// A token that has lost its rights is told that a name is empty, so that counts only if
     /// something else can be seen both before the read and after it.
     pub async fn require_rights(&self) -> Result<(), Fault> {
-        if self.service(SERVERS, Mode::Stale).await?.value.is_empty() {
+        // The servers are in the default namespace, and say nothing of the rights in another.
+        if self.api.has_namespace() || self.service(SERVERS, Mode::Stale).await?.value.is_empty() {
             self.lists(Mode::Consistent).await?.require_visible()?;
         }
         Ok(())
@@ -74,9 +79,15 @@ impl DatacenterReader {
         Scope { datacenter: self.datacenter.as_deref(), ..Scope::default() }
     }
 
+    /// Where the servers and the checks on nodes are.
+    fn default_namespace(&self) -> Scope<'_> {
+        Scope { namespace: self.api.has_namespace().then_some(DEFAULT_NAMESPACE), ..self.scope() }
+    }
+
     pub async fn fetch(&self, topic: &Topic, mode: Mode) -> Result<Read<Bytes>, Fault> {
         let _permit = if matches!(mode, Mode::Watch { .. }) { None } else { self.reads.acquire().await.ok() };
-        self.api.fetch(&path(topic), self.scope(), mode).await
+        let of_nodes = matches!(topic, Topic::Failing(checks) if checks.of_nodes_only);
+        self.api.fetch(&path(topic), if of_nodes { self.default_namespace() } else { self.scope() }, mode).await
     }
 
     pub async fn decode_news(&self, topic: &Topic, read: Read<Bytes>) -> Result<News, Fault> {
@@ -84,8 +95,10 @@ impl DatacenterReader {
             Topic::Names => News::Names(self.decode(read, parse_names).await?),
             Topic::Nodes => News::Nodes(self.decode_nodes(read).await?),
             Topic::Service(name) => News::Service(self.decode_service(name, read).await?),
-            Topic::Failing(_) => {
-                let list = self.decode(read, |body, context| Ok(wire::list::<WireCheck>(body, context)?.collect()));
+            &Topic::Failing(Checks { of_nodes_only, .. }) => {
+                let counts = move |check: &WireCheck<'_>| !of_nodes_only || check.service_id.is_empty();
+                let list =
+                    self.decode(read, move |body, context| Ok(wire::list(body, context)?.filter(counts).collect()));
                 News::Failing(list.await?.value)
             }
         })
@@ -104,18 +117,23 @@ impl DatacenterReader {
             None => self.api.identify().await?,
         };
         let sees_servers = self.sees_servers().await?;
-        if !sees_servers && !self.has_warned.swap(true, Ordering::Relaxed) {
+        // The servers are in no partition but the default one.
+        if !sees_servers
+            && self.api.datacenters.own().partition.is_none()
+            && !self.has_warned.swap(true, Ordering::Relaxed)
+        {
             tracing::warn!(
                 source = self.api.context.sink.source(),
                 "the service \"consul\" is not visible, so ACLs may hide others too; give the token service:read on every name"
             );
         }
-        Ok(Cluster { datacenters, sees_servers })
+        Ok(Cluster { datacenters, sees_servers, has_namespace: self.api.has_namespace() })
     }
 
     /// It takes no permit, so that other reads cannot hold it up.
     async fn sees_servers(&self) -> Result<bool, Fault> {
-        let read = promptly(self.api.fetch(&path(&Topic::Service(SERVERS.clone())), self.scope(), Mode::Stale)).await?;
+        let path = path(&Topic::Service(SERVERS.clone()));
+        let read = promptly(self.api.fetch(&path, self.default_namespace(), Mode::Stale)).await?;
         let servers = self.decode_service(SERVERS, read).await?.value;
         if self.datacenter.is_none() {
             self.api.learn(&servers);
@@ -123,7 +141,7 @@ impl DatacenterReader {
         Ok(!servers.is_empty())
     }
 
-    async fn lists(&self, mode: Mode) -> Result<Lists, Fault> {
+    pub async fn lists(&self, mode: Mode) -> Result<Lists, Fault> {
         let names = self.decode(self.fetch(&Topic::Names, mode).await?, parse_names).await?;
         let nodes = self.decode_nodes(self.fetch(&Topic::Nodes, mode).await?).await?;
         Ok(Lists { names, nodes })
@@ -176,7 +194,7 @@ fn path(topic: &Topic) -> String {
     match topic {
         Topic::Names => "/v1/catalog/services".to_owned(),
         Topic::Nodes => "/v1/catalog/nodes".to_owned(),
-        Topic::Failing(status) => format!("/v1/health/state/{}", status.as_str()),
+        Topic::Failing(checks) => format!("/v1/health/state/{}", checks.status.as_str()),
         Topic::Service(name) => format!("/v1/health/service/{}", segment(name)),
     }
 }
@@ -186,7 +204,8 @@ fn parse_names(body: &[u8], context: &Context) -> serde_json::Result<Names> {
     let mut names = Names::default();
     for (name, tags) in serde_json::from_slice::<HashMap<Text, &RawValue>>(body)? {
         if !is_addressable(&name) {
-            context.skipped(format_args!("the service {name:?}, whose name cannot be part of a URL"));
+            let start: String = name.chars().take(MAX_SHOWN).collect();
+            context.skipped(format_args!("the service {start:?}, whose name cannot be part of a URL"));
             continue;
         }
         let tags: Option<Vec<Text>> = serde_json::from_str(tags.get()).unwrap_or_default();

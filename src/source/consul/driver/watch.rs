@@ -20,6 +20,9 @@ use crate::source::{Attempt, Fault, USUAL_INTERVAL, repeat};
 const COST_PER_BYTE: Duration = Duration::from_nanos(50);
 /// Every reply repeats all the failing checks, so under churn one should carry many changes.
 const FAILING_INTERVAL: Duration = Duration::from_millis(50);
+/// The first waits of all watches add up to about this, which is 3 s each for a full budget.
+const FIRST_WAITS: Duration = Duration::from_secs(160);
+const LIST_WATCHES: u32 = 4;
 
 struct WatchTask {
     watch: Watch,
@@ -34,8 +37,9 @@ struct WatchTask {
 /// Dropping the result ends the watch.
 pub fn spawn(watch: Watch, reader: &Arc<DatacenterReader>, reports: &mpsc::Sender<Report>) -> DropGuard {
     let permit = if matches!(watch.topic, Topic::Service(_)) { reader.api.budget.services.take() } else { None };
-    // An agent counts a connection until its query ends, so the query runs on and keeps its permit.
-    let must_drain = permit.is_some() && !reader.api.remote.is_multiplexed();
+    // An agent counts a query against its limits until the query ends, even if it is cancelled. So
+    // it runs on, and keeps its permit.
+    let must_drain = permit.is_some();
     let (reader, reports, ended) = (Arc::clone(reader), reports.clone(), CancellationToken::new());
     let guard = ended.clone().drop_guard();
     tokio::spawn(async move {
@@ -58,6 +62,13 @@ impl WatchTask {
         // Thousands that were started together must not all time out together.
         if std::mem::take(&mut self.is_first) && wait > WAIT {
             wait = WAIT + (wait - WAIT).mul_f64(fastrand::f64());
+        }
+        // A watch that a restart breaks off keeps its connection at the agent until its wait ends. So
+        // the sooner keyway has been restarted, the sooner its watches end.
+        let api = &self.reader.api;
+        if !api.remote.is_multiplexed() {
+            let first_wait = FIRST_WAITS / (api.budget.services.in_use() as u32 + LIST_WATCHES);
+            wait = wait.min(first_wait.max(api.started.elapsed() / 2));
         }
         if cursor.step() == Step::Watch { Mode::Watch { index: cursor.index(), wait } } else { Mode::Stale }
     }
@@ -87,8 +98,16 @@ impl Attempt for WatchTask {
         if self.ended.is_cancelled() {
             return Ok(ControlFlow::Break(()));
         }
-        let mode = self.mode();
-        let read = self.reader.fetch(&self.watch.topic, mode).await?;
+        let (mode, asked) = (self.mode(), Instant::now());
+        let read = match self.reader.fetch(&self.watch.topic, mode).await {
+            Ok(read) => read,
+            Err(fault) => {
+                let how = self.reader.api.interruption(&fault, mode, asked).ok_or(fault)?;
+                self.permit = None;
+                Box::pin(self.report(Instant::now(), News::Interrupted(how))).await;
+                return Ok(ControlFlow::Break(()));
+            }
+        };
         let progress = self.watch.cursor.advance(read.stamp.index);
         if progress != Progress::WaitEnded && !self.ended.is_cancelled() {
             // Boxed, so that the thousands of watches that are waiting have no room for it.

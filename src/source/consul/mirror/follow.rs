@@ -1,18 +1,23 @@
 //! Keeps a synced datacenter current, from what its watches report and the reads that this calls for.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::time::Instant;
 
 use super::scan::Scan;
 use super::services::Verdict;
+use super::set_aside::is_about_one_service;
 use super::{
     Action, Answer, Instances, Mirror, Names, News, Nodes, Query, READ_PRICE, State, Stop, Topic, is_mass_removal,
 };
 use crate::catalog::Text;
+use crate::source::Fault;
 use crate::source::consul::api::{Mode, Read};
 
 const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(2);
+/// Watches tend to end together, and one heartbeat can serve them all.
+const HEARTBEAT_AFTER_GAP: Duration = Duration::from_millis(100);
 /// Catches what no list shows, such as a new passing check or a status that Consul does not define.
 const SCAN_INTERVAL: Duration = Duration::from_mins(15);
 
@@ -20,7 +25,8 @@ impl Mirror {
     pub(super) fn begin_following(&mut self) {
         self.state = State::Following;
         self.heartbeat_due = Some(self.now() + HEARTBEAT_INTERVAL);
-        self.scan_due = self.now() + SCAN_INTERVAL;
+        (self.scan_due, self.is_scan_wanted) = (self.now() + SCAN_INTERVAL, false);
+        self.streaming.restart(self.names_index);
         self.start_watches();
     }
 
@@ -34,8 +40,9 @@ impl Mirror {
             self.ask(Query::Heartbeat);
         }
         if self.next_scan().is_some_and(|due| due <= now) {
-            self.scan_due = now + SCAN_INTERVAL;
-            self.scan = Some(self.begin_scan(Scan::names(&self.names), Mode::Stale));
+            (self.scan_due, self.is_scan_wanted) = (now + SCAN_INTERVAL, false);
+            let (nodes, index) = (Arc::clone(&self.nodes), self.names_index.max(self.nodes_index));
+            self.scan = Some(self.begin_scan(Scan::names(&self.names), nodes, index, Mode::Stale));
         }
         let changes = self.take_changes();
         if !changes.services.is_empty() || !changes.nodes.is_empty() {
@@ -45,29 +52,52 @@ impl Mirror {
 
     pub(super) fn next_scan(&self) -> Option<Instant> {
         let allowed = self.now() + self.scan_pacer.delay(self.now());
-        (self.watches.is_bulk && self.scan.is_none()).then(|| self.scan_due.max(allowed))
+        match self.scan {
+            Some(_) => None,
+            None if self.is_scan_wanted => Some(allowed),
+            None => self.watches.is_bulk.then(|| self.scan_due.max(allowed)),
+        }
+    }
+
+    pub(super) fn repeat_scan_if(&mut self, is_behind: bool) {
+        if is_behind {
+            self.scan_due = self.now() + HEARTBEAT_INTERVAL;
+        }
+    }
+
+    /// Something lacks a watch. Brings forward the heartbeat, after which watches are started.
+    pub(super) fn note_gap(&mut self) {
+        self.watches.has_gap = true;
+        self.heartbeat_due = self.heartbeat_due.map(|due| due.min(self.now() + HEARTBEAT_AFTER_GAP));
     }
 
     pub(super) fn take_answer(&mut self, answer: Answer) -> Result<(), Stop> {
         match answer {
             Answer::Service(name, read) => {
                 self.rereads.answered();
-                self.take_service(&name, read);
+                match read {
+                    Ok(read) => self.take_service(&name, read),
+                    Err(fault) => self.take_service_fault(&name, fault)?,
+                }
             }
+            Answer::Streaming(true) => self.distrust_watches(),
+            Answer::Streaming(false) => {}
             // The token's rights have changed.
             Answer::Heartbeat { sees_servers } if sees_servers != self.cluster.sees_servers => {
                 return Err(Stop::Resync);
             }
             Answer::Heartbeat { .. } => {
                 self.heartbeat_due = Some(self.now() + HEARTBEAT_INTERVAL);
-                // Permits come free as the watches of former services end.
-                if self.watches.is_bulk {
+                self.is_scan_wanted |= self.streaming.has_missed_a_registration(self.names_index);
+                self.retry_set_aside();
+                // In bulk mode, permits come free as the watches of former services end.
+                if self.watches.is_bulk || self.watches.has_gap {
                     self.start_watches();
                 }
             }
             answer => {
                 if let Some(scan) = &mut self.scan {
-                    scan.take(answer, &mut self.actions);
+                    scan.take(answer, &mut self.actions)?;
                 }
                 if let Some(scan) = self.scan.take_if(|scan| scan.is_done()) {
                     self.take_scan(scan)?;
@@ -81,9 +111,15 @@ impl Mirror {
         match (topic, news) {
             (_, News::Names(read)) => self.take_names(read)?,
             (_, News::Nodes(read)) => self.take_nodes(read.value.nodes, read.stamp.index)?,
-            (Topic::Service(name), News::Service(read)) => self.take_service(&name, read),
-            (Topic::Failing(status), News::Failing(list)) => {
-                for name in self.failing.replace(status, list, &self.services, self.now()) {
+            (Topic::Service(name), News::Service(read)) => {
+                self.streaming.note_report(read.stamp.index);
+                if read.stamp.is_streamed {
+                    self.distrust_watches();
+                }
+                self.take_service(&name, read);
+            }
+            (Topic::Failing(checks), News::Failing(list)) => {
+                for name in self.failing.replace(checks, list, &self.services, self.now()) {
                     self.apply_failing_checks(&name);
                 }
             }
@@ -100,7 +136,29 @@ impl Mirror {
         for (name, read) in scan.services {
             self.take_service(&name, read);
         }
+        for (name, fault) in scan.unreadable {
+            self.take_service_fault(&name, fault)?;
+        }
+        self.repeat_scan_if(scan.is_behind);
         Ok(())
+    }
+
+    /// From now on the lists of failing checks count for the services that have watches too.
+    fn distrust_watches(&mut self) {
+        if !std::mem::replace(&mut self.streaming.is_in_use, true) {
+            self.start_watches();
+            for name in Scan::names(&self.names) {
+                self.apply_failing_checks(&name);
+            }
+        }
+    }
+
+    pub(super) fn take_service_fault(&mut self, name: &Text, fault: Fault) -> Result<(), Stop> {
+        // No read of the service can confirm that it is gone, but the leader's list can.
+        if !self.names.contains_key(name) && is_about_one_service(&fault) {
+            return Err(Stop::Resync);
+        }
+        self.set_aside(name, fault)
     }
 
     fn take_names(&mut self, Read { value: names, stamp }: Read<Names>) -> Result<(), Stop> {
@@ -119,7 +177,7 @@ impl Mirror {
         self.names_index = stamp.index;
         self.start_watches();
         for (name, digest) in &self.names {
-            if old.get(name) != Some(digest) && !self.watches.covers(name) {
+            if old.get(name) != Some(digest) && !self.is_covered(name) {
                 self.rereads.add(name);
             }
         }
@@ -130,9 +188,7 @@ impl Mirror {
             }
         }
         // The list does not say which service has a new port or another instance.
-        if self.watches.is_bulk {
-            self.scan_due = self.now();
-        }
+        self.is_scan_wanted |= self.watches.is_bulk;
         Ok(())
     }
 
@@ -148,8 +204,10 @@ impl Mirror {
             return Err(Stop::Resync);
         }
         for node in self.replace_nodes(nodes, index) {
-            for name in self.services.on_node(&node).iter().filter(|name| !self.watches.covers(name)) {
-                self.rereads.add(name);
+            for name in self.services.on_node(&node) {
+                if !self.is_covered(name) {
+                    self.rereads.add(name);
+                }
             }
         }
         Ok(())
@@ -173,6 +231,9 @@ impl Mirror {
 
     pub(super) fn accept(&mut self, name: &Text, read: Read<Instances>) {
         let is_gone = read.value.is_empty() && !self.names.contains_key(name);
+        if self.services.is_set_aside(name) {
+            self.note_gap();
+        }
         self.services.accept(name, read, self.now());
         if is_gone {
             self.services.forget(name);
@@ -183,7 +244,7 @@ impl Mirror {
     }
 
     fn apply_failing_checks(&mut self, name: &Text) {
-        if !self.watches.covers(name) && self.failing.apply(name, &mut self.services).needs_read {
+        if !self.is_covered(name) && self.failing.apply(name, &mut self.services).needs_read {
             self.rereads.add(name);
         }
     }

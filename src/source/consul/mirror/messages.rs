@@ -9,6 +9,7 @@ use tokio::time::Instant;
 use super::FailingList;
 use crate::catalog::{Instance, Node, Registration, Status, Text};
 use crate::source::consul::api::{Mode, Read};
+use crate::source::consul::waits::Interruption;
 use crate::source::cursor::Cursor;
 use crate::source::{Fault, FaultKind};
 
@@ -31,6 +32,8 @@ pub struct Conditions {
     pub watch_capacity: usize,
     /// How many more watches on services can be started now.
     pub spare_permits: usize,
+    /// The time between the starts of two watches on services.
+    pub start_interval: Duration,
 }
 
 pub enum Action {
@@ -59,7 +62,8 @@ pub enum Query {
     /// Fails if there is no leader.
     Cluster,
     Lists(Mode),
-    Dump(Held, Mode),
+    /// With what is held, which the answer shares where nothing has changed.
+    Dump(Held, Arc<Nodes>, Mode),
     /// One service, for a scan that has no dump.
     Scan(Text, Mode),
     /// One service from any server. Its answer is [`Answer::Service`].
@@ -70,16 +74,19 @@ pub enum Query {
     Rights,
     /// Shows what wakes no watch: a lost leader, or a revoked token.
     Heartbeat,
+    /// Whether the agent answers watches on services from a stream.
+    Streaming,
 }
 
 pub enum Answer {
     Cluster(Cluster),
     Lists(Lists),
     /// `None` if this server has no dump that can be used.
-    Dump(Option<Read<HashMap<Text, Instances>>>),
-    Scan(Text, Read<Instances>),
-    Service(Text, Read<Instances>),
+    Dump(Option<Read<Dump>>),
+    Scan(Text, Result<Read<Instances>, Fault>),
+    Service(Text, Result<Read<Instances>, Fault>),
     Rights,
+    Streaming(bool),
     Heartbeat {
         sees_servers: bool,
     },
@@ -102,8 +109,16 @@ pub struct WatchId(pub(super) u64);
 pub enum Topic {
     Names,
     Nodes,
-    Failing(Status),
+    Failing(Checks),
     Service(Text),
+}
+
+/// One list of failing checks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Checks {
+    pub status: Status,
+    /// The checks on nodes are in the default namespace, so a mirror of another one needs that list too.
+    pub of_nodes_only: bool,
 }
 
 pub struct Report {
@@ -120,15 +135,33 @@ pub enum News {
     Service(Read<Instances>),
     /// A list's index fell, as it does when a snapshot is restored.
     WentBack,
+    /// The watch has ended, but Consul may be well.
+    Interrupted(Interruption),
     /// The watch has ended.
     Failed(Fault),
 }
 
-/// `None` is a removal.
 #[derive(Default)]
 pub struct Changes {
-    pub services: Vec<(Text, Option<Arc<Registration>>)>,
+    pub services: Vec<ServiceChange>,
+    /// `None` is a removal.
     pub nodes: Vec<(Text, Option<Arc<Node>>)>,
+}
+
+#[derive(Debug, PartialEq)]
+pub struct ServiceChange {
+    pub name: Text,
+    /// `None` if it has no instances.
+    pub registration: Option<Arc<Registration>>,
+    /// Why it is set aside. Its registration is then only the last that is known.
+    pub fault: Option<Fault>,
+}
+
+#[derive(Default)]
+pub struct Dump {
+    pub services: HashMap<Text, Instances>,
+    /// The highest `ModifyIndex` of its services and checks.
+    pub last_modified: u64,
 }
 
 #[derive(Default)]
@@ -137,6 +170,8 @@ pub struct Cluster {
     pub datacenters: Vec<Text>,
     /// Whether the token can see the service `consul`.
     pub sees_servers: bool,
+    /// Whether what is mirrored is another Enterprise namespace than the default one.
+    pub has_namespace: bool,
 }
 
 pub struct Lists {
@@ -160,16 +195,24 @@ pub type Instances = Vec<Arc<Instance>>;
 /// What the catalog holds of each service.
 pub type Held = HashMap<Text, Arc<Registration>>;
 
+impl Checks {
+    /// Consul indexes checks by status, whereas a filter would have it scan them all on every change.
+    pub fn all(has_namespace: bool) -> impl Iterator<Item = Self> {
+        let kinds = [false].into_iter().chain(has_namespace.then_some(true));
+        kinds.flat_map(|of_nodes_only| [Status::Warning, Status::Critical].map(|status| Self { status, of_nodes_only }))
+    }
+}
+
 impl Lists {
     /// A working cluster always lists its own servers, and ACLs hide things without an error.
     pub fn require_visible(&self) -> Result<(), Fault> {
         let (unseen, rights) = match (self.names.value.is_empty(), self.nodes.value.nodes.is_empty()) {
             (false, false) => return Ok(()),
-            (false, true) => ("no nodes", "node:read"),
-            (true, false) => ("no services", "service:read"),
-            (true, true) => ("no services and no nodes", "service:read and node:read"),
+            (false, true) => ("no nodes", "node:read on every name"),
+            (true, false) => ("no services", "service:read on every name, and node:read on the nodes that they run on"),
+            (true, true) => ("no services and no nodes", "service:read and node:read on every name"),
         };
-        let message = format!("Consul shows {unseen} to keyway; give it an ACL token with {rights} on every name");
+        let message = format!("Consul shows {unseen} to keyway; give it an ACL token with {rights}");
         Err(Fault::of(FaultKind::Denied, message))
     }
 }

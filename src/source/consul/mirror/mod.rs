@@ -9,12 +9,15 @@
 //! While it follows, a service has a watch of its own if the budget allows. The others are followed
 //! in bulk: their health from the lists of failing checks, and their instances from scans.
 
+mod admission;
 mod failing;
 mod follow;
 mod messages;
 mod rereads;
 mod scan;
 mod services;
+mod set_aside;
+mod streaming;
 mod sync;
 #[cfg(test)]
 mod tests;
@@ -32,9 +35,12 @@ use self::rereads::Rereads;
 use self::scan::Scan;
 use self::services::Services;
 pub use self::services::{find, sort};
+use self::set_aside::Retry;
+pub use self::set_aside::is_about_the_name;
+use self::streaming::Streaming;
 use self::sync::Stage;
 use self::watches::Watches;
-use crate::catalog::{Node, Registration, Text, fold};
+use crate::catalog::{Node, Text, fold};
 use crate::source::pacer::Pacer;
 
 /// Under sustained churn, a costly read is followed by a pause of nine times its length.
@@ -62,6 +68,7 @@ pub struct Mirror {
     changed_nodes: Vec<(Text, Option<Arc<Node>>)>,
 
     watches: Watches,
+    streaming: Streaming,
     /// An index has fallen, so the next sync asks the leader and starts every watch anew.
     has_gone_back: bool,
     /// Whatever a watch reported before this is older than what the last sync read.
@@ -69,7 +76,11 @@ pub struct Mirror {
     rereads: Rereads,
     /// The scan that is under way while following.
     scan: Option<Scan>,
+    /// When the next regular scan is due in bulk mode.
     scan_due: Instant,
+    /// Something has changed that only a scan can find.
+    is_scan_wanted: bool,
+    retry: Option<Retry>,
     /// `None` while a heartbeat is under way.
     heartbeat_due: Option<Instant>,
     scan_pacer: Pacer,
@@ -94,7 +105,7 @@ impl Mirror {
         }
         Self {
             state: State::Idle,
-            conditions: Conditions { now, watch_capacity: 0, spare_permits: 0 },
+            conditions: Conditions { now, watch_capacity: 0, spare_permits: 0, start_interval: Duration::ZERO },
             actions: Vec::new(),
             cluster: Cluster::default(),
             datacenter: None,
@@ -106,11 +117,14 @@ impl Mirror {
             failing: Failing::default(),
             changed_nodes: Vec::new(),
             watches: Watches::default(),
+            streaming: Streaming::default(),
             has_gone_back: false,
             sync_began: now,
             rereads: Rereads::default(),
             scan: None,
             scan_due: now,
+            is_scan_wanted: false,
+            retry: None,
             heartbeat_due: None,
             scan_pacer: Pacer::new(READ_BURST),
             sync_pacer: Pacer::new(READ_BURST),
@@ -192,10 +206,9 @@ impl Mirror {
 
     /// All that is held, as changes to nothing.
     fn everything(&self) -> Changes {
-        let with_instances = self.services.iter().filter(|(_, held)| !held.instances.is_empty());
-        let change = |(name, held): (&Text, &Arc<Registration>)| (name.clone(), Some(Arc::clone(held)));
+        let all = self.services.iter().map(|(name, _)| self.services.as_change(name));
         Changes {
-            services: with_instances.map(change).collect(),
+            services: all.filter(|change| change.registration.is_some() || change.fault.is_some()).collect(),
             nodes: self.nodes.iter().map(|(name, node)| (name.clone(), Some(Arc::clone(node)))).collect(),
         }
     }

@@ -6,9 +6,11 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use tokio::time::Instant;
 
-use super::Instances;
-use crate::catalog::{Instance, Node, Registration, Text, fold};
+use super::{Instances, ServiceChange};
+use crate::catalog::{Instance, Node, Registration, Text};
+use crate::source::Fault;
 use crate::source::consul::api::{Read, Stamp};
+use crate::source::consul::wire;
 
 #[derive(Default)]
 pub struct Services {
@@ -16,7 +18,9 @@ pub struct Services {
     /// By lower-cased node name.
     hosts: HashMap<Text, Host>,
     /// The services that were touched since the last [`Self::take_changes`], as they were then.
-    touched: HashMap<Text, Arc<Registration>>,
+    /// `None` if the service was set aside or taken back, which is a change in any case.
+    touched: HashMap<Text, Option<Arc<Registration>>>,
+    set_aside: HashMap<Text, Fault>,
 }
 
 #[derive(Default)]
@@ -75,8 +79,12 @@ impl Services {
         self.services.iter().map(|(name, service)| (name, &service.registration))
     }
 
+    pub fn has_instance(&self, name: &str, node: &str, id: &str) -> bool {
+        self.instances(name).binary_search_by(|instance| key(instance).cmp(&(node, id))).is_ok()
+    }
+
     pub fn on_node(&self, node: &str) -> &[Text] {
-        self.hosts.get(&fold(node)).map_or(&[], |host| &host.services)
+        self.hosts.get(&wire::key(node)).map_or(&[], |host| &host.services)
     }
 
     /// Replies overtake each other, and after a restore or a renaming the index misleads.
@@ -113,7 +121,26 @@ impl Services {
 
     pub fn accept(&mut self, name: &Text, read: Read<Instances>, now: Instant) {
         self.set(name, read.value);
+        if self.set_aside.remove(name).is_some() {
+            self.touched.insert(name.clone(), None);
+        }
         self.services.entry(name.clone()).or_default().read = Some((read.stamp, now));
+    }
+
+    /// Sets the service aside, until a read of it is accepted.
+    pub fn fail(&mut self, name: &Text, fault: Fault) {
+        self.services.entry(name.clone()).or_default();
+        if self.set_aside.insert(name.clone(), fault.clone()) != Some(fault) {
+            self.touched.insert(name.clone(), None);
+        }
+    }
+
+    pub fn set_aside(&self) -> impl Iterator<Item = (&Text, &Fault)> {
+        self.set_aside.iter()
+    }
+
+    pub fn is_set_aside(&self, name: &str) -> bool {
+        self.set_aside.contains_key(name)
     }
 
     /// As [`Self::accept`], for instances that do not come from a read of the service.
@@ -132,7 +159,7 @@ impl Services {
             self.unhost(name, &gone.node.name);
         }
         self.services.entry(name.clone()).or_default().registration = Arc::new(instances.into());
-        self.touched.entry(name.clone()).or_insert(old);
+        self.touched.entry(name.clone()).or_insert(Some(old));
     }
 
     /// For a service that is empty and no longer listed.
@@ -140,19 +167,22 @@ impl Services {
         self.services.remove(name);
     }
 
-    /// The services that differ from when this was last called. `None` is one without instances.
-    pub fn take_changes(&mut self) -> Vec<(Text, Option<Arc<Registration>>)> {
-        let touched = std::mem::take(&mut self.touched);
-        let changed = touched.into_iter().filter(|(name, before)| before.instances != self.instances(name));
-        changed
-            .map(|(name, _)| (name.clone(), Some(self.registration(&name)).filter(|now| !now.instances.is_empty())))
-            .collect()
+    /// The services that differ from when this was last called.
+    pub fn take_changes(&mut self) -> Vec<ServiceChange> {
+        let mut touched = std::mem::take(&mut self.touched);
+        touched.retain(|name, before| before.as_ref().is_none_or(|before| before.instances != self.instances(name)));
+        touched.keys().map(|name| self.as_change(name)).collect()
+    }
+
+    pub fn as_change(&self, name: &Text) -> ServiceChange {
+        let registration = Some(self.registration(name)).filter(|held| !held.instances.is_empty());
+        ServiceChange { name: name.clone(), registration, fault: self.set_aside.get(name).cloned() }
     }
 
     /// Makes the instance share its node with the others there, and gives their services.
     fn host(&mut self, instance: &mut Arc<Instance>) -> &mut Vec<Text> {
         let new = || Host { node: Arc::clone(&instance.node), services: Vec::new() };
-        let host = self.hosts.entry(fold(&instance.node.name)).or_insert_with(new);
+        let host = self.hosts.entry(wire::key(&instance.node.name)).or_insert_with(new);
         if host.node != instance.node {
             host.node = Arc::clone(&instance.node);
         } else if let Some(unshared) = Arc::get_mut(instance) {
@@ -164,7 +194,7 @@ impl Services {
     }
 
     fn unhost(&mut self, name: &str, node: &str) {
-        let node = fold(node);
+        let node = wire::key(node);
         let Some(host) = self.hosts.get_mut(&node) else { return };
         if let Some(position) = host.services.iter().position(|hosted| hosted == name) {
             host.services.swap_remove(position);

@@ -2,12 +2,14 @@
 //! trusted. Any server's word is taken, unless it empties a service, says that most is gone, or its
 //! index has fallen. Then the leader is asked.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::time::Instant;
 
 use super::rereads::Rereads;
 use super::scan::{FEW_SERVICES, Scan};
+use super::set_aside::is_about_one_service;
 use super::{Action, Answer, Lists, Mirror, Query, READ_PRICE, State, Stop, is_mass_removal};
 use crate::catalog::{Text, fold};
 use crate::source::consul::api::{Mode, Read};
@@ -51,7 +53,7 @@ impl Mirror {
             }
             (Stage::ReadingLists(mode), Answer::Lists(lists)) => self.take_lists(lists, mode)?,
             (Stage::Scanning(lists, mut scan), answer) => {
-                scan.take(answer, &mut self.actions);
+                scan.take(answer, &mut self.actions)?;
                 if scan.is_done() {
                     self.take_first_scan(lists, scan)?;
                 } else {
@@ -59,10 +61,15 @@ impl Mirror {
                 }
             }
             (Stage::CheckingRights(lists, scan), Answer::Rights) => self.judge_removals(lists, scan)?,
-            (Stage::Confirming(lists, mut scan, emptied), Answer::Service(name, read)) => {
+            (Stage::Confirming(lists, mut scan, emptied), Answer::Service(name, Ok(read))) => {
                 scan.services.insert(name, read);
                 self.confirm_next(lists, scan, emptied)?;
             }
+            // The leader's list says whether such a service is still there.
+            (Stage::Confirming(..), Answer::Service(_, Err(fault))) if is_about_one_service(&fault) => {
+                self.read_lists(Mode::Consistent);
+            }
+            (Stage::Confirming(..), Answer::Service(_, Err(fault))) => return Err(Stop::Fault(fault)),
             (stage, _) => self.wait_in(stage),
         }
         Ok(())
@@ -102,7 +109,9 @@ impl Mirror {
             return Ok(());
         }
         lists.require_visible()?;
-        let scan = self.begin_scan(Scan::names(&lists.names.value), mode);
+        let (nodes, index) =
+            (Arc::new(lists.nodes.value.nodes.clone()), lists.names.stamp.index.max(lists.nodes.stamp.index));
+        let scan = self.begin_scan(Scan::names(&lists.names.value), nodes, index, mode);
         self.wait_in(Stage::Scanning(lists, scan));
         Ok(())
     }
@@ -110,6 +119,9 @@ impl Mirror {
     fn take_first_scan(&mut self, lists: Lists, scan: Scan) -> Result<(), Stop> {
         if self.datacenter.is_some() {
             self.sync_pacer.charge(scan.began, (self.now() - scan.began) * READ_PRICE);
+        }
+        if let Some(fault) = scan.unreadable.values().next().filter(|_| scan.services.is_empty()) {
+            return Err(Stop::Fault(fault.clone()));
         }
         if scan.services.values().all(|read| read.value.is_empty()) {
             let message = "Consul lists services but shows no instance of any; give keyway an ACL token with node:read on every name";
@@ -147,13 +159,17 @@ impl Mirror {
         (self.names, self.names_index) = (names.value, names.stamp.index);
         self.replace_nodes(nodes.value.nodes, nodes.stamp.index);
         self.prune_watches();
-        for (name, _) in self.services.iter() {
+        for (name, _) in self.services.iter().filter(|(name, _)| !scan.unreadable.contains_key(*name)) {
             scan.services.entry(name.clone()).or_insert(Read { value: Vec::new(), stamp: names.stamp });
         }
         for (name, read) in scan.services {
             self.accept(&name, read);
         }
+        for (name, fault) in scan.unreadable {
+            self.set_aside(&name, fault)?;
+        }
         self.begin_following();
+        self.repeat_scan_if(scan.is_behind);
 
         let is_whole = self.datacenter.replace(datacenter.clone()).as_ref() != Some(&datacenter);
         let mut changes = self.take_changes();

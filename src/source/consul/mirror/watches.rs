@@ -1,43 +1,59 @@
 //! Which watches a mirror has: its lists always, and one for each service while the budget allows.
+//!
 //! Watches outlast a sync. One that fails ends, and the mirror retries on behalf of them all, so
-//! that an outage is not met by thousands of retries.
+//! that an outage is not met by thousands of retries. One that is only cut off or refused is no
+//! fault: it is started again, or replaced by bulk reads, once a heartbeat shows that Consul works.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
 use foldhash::HashMap;
+use tokio::time::Instant;
 
-use super::failing::STATUSES;
-use super::{Action, Mirror, News, Report, State, Stop, Topic, Watch, WatchId};
+use super::admission::Admission;
+use super::{Action, Checks, Mirror, News, Query, Report, State, Stop, Topic, Watch, WatchId};
 use crate::catalog::Text;
+use crate::source::Fault;
 use crate::source::consul::api::WAIT;
+use crate::source::consul::waits::{Interruption, LONGEST_WAIT};
 use crate::source::cursor::Cursor;
 
 /// Waits grow with the number of watches, so that renewing them costs the same at any size.
 const WAIT_PER_SERVICE: Duration = Duration::from_millis(60);
-/// The most that Consul allows.
-const LONGEST_WAIT: Duration = Duration::from_mins(10);
-/// Each new watch makes a server run its query, so thousands must not start at once.
-const START_INTERVAL: Duration = Duration::from_micros(250);
 
 #[derive(Default)]
 pub struct Watches {
     /// Some service has no watch.
     pub is_bulk: bool,
+    /// Something has lost its watch since [`Mirror::start_watches`] last ran.
+    pub has_gap: bool,
+    /// That was a service, so a scan must make up for it if it gets no watch again.
+    pub has_lost_a_service: bool,
     running: HashMap<Topic, WatchId>,
     last_id: WatchId,
+    admission: Admission,
+    /// When the last of the watches that were started together makes its first request.
+    starting_until: Option<Instant>,
     /// The latest report of each watch that spoke while the mirror was not following.
     deferred: BTreeMap<WatchId, Report>,
 }
 
 impl Watches {
-    /// Whether a watch of its own keeps the service current.
-    pub fn covers(&self, service: &Text) -> bool {
+    fn has(&self, service: &Text) -> bool {
         self.running.contains_key(&Topic::Service(service.clone()))
+    }
+
+    fn on_services(&self) -> impl Iterator<Item = &Topic> {
+        self.running.keys().filter(|topic| matches!(topic, Topic::Service(_)))
     }
 }
 
 impl Mirror {
+    /// Whether a watch of its own is enough to keep the service current.
+    pub(super) fn is_covered(&self, service: &Text) -> bool {
+        !self.streaming.is_in_use && self.watches.has(service)
+    }
+
     pub(super) fn take_report(&mut self, report: Report) -> Result<(), Stop> {
         if self.watches.running.get(&report.topic) != Some(&report.id) {
             return Ok(());
@@ -45,14 +61,9 @@ impl Mirror {
         let is_following = matches!(self.state, State::Following);
         let predates_sync = report.arrived < self.sync_began;
         match report.news {
-            News::Failed(fault) => {
-                self.stop_watch(&report.topic);
-                match (is_following, predates_sync) {
-                    (true, false) => return Err(Stop::Fault(fault)),
-                    (true, true) => self.start_watches(),
-                    (false, _) => {}
-                }
-            }
+            News::Failed(fault) if is_following && !predates_sync => self.take_failure(&report.topic, fault)?,
+            News::Failed(_) => self.take_interruption(&report.topic, Interruption::CutOff),
+            News::Interrupted(how) => self.take_interruption(&report.topic, how),
             // A sync that is under way may have read what came before the restore, so it too starts over.
             News::WentBack if !std::mem::replace(&mut self.has_gone_back, true) => return Err(Stop::Resync),
             News::WentBack => {}
@@ -73,6 +84,32 @@ impl Mirror {
         Ok(())
     }
 
+    fn take_failure(&mut self, topic: &Topic, fault: Fault) -> Result<(), Stop> {
+        self.stop_watch(topic);
+        match topic {
+            Topic::Service(name) => self.take_service_fault(name, fault),
+            _ => Err(Stop::Fault(fault)),
+        }
+    }
+
+    fn take_interruption(&mut self, topic: &Topic, how: Interruption) {
+        self.stop_watch(topic);
+        self.watches.has_lost_a_service |= matches!(topic, Topic::Service(_));
+        match (topic, how) {
+            (_, Interruption::CutOff) => self.note_gap(),
+            (Topic::Service(_), Interruption::Refused) => {
+                self.watches.admission.note_refusal(self.now());
+                let are_starting = self.watches.starting_until.take().is_some_and(|until| self.now() < until);
+                if are_starting || self.watches.admission.has_given_up() {
+                    self.stop_watches_on_services();
+                }
+                self.note_gap();
+            }
+            // The next heartbeat starts it with a plain read, so a list that is always refused is polled.
+            (_, Interruption::Refused) => self.watches.has_gap = true,
+        }
+    }
+
     /// After a sync: stops the watches of services that are gone, or all if their indexes no longer mean anything.
     pub(super) fn prune_watches(&mut self) {
         let has_gone_back = std::mem::take(&mut self.has_gone_back);
@@ -81,26 +118,51 @@ impl Mirror {
         for topic in topics.cloned().collect::<Vec<_>>() {
             self.stop_watch(&topic);
         }
-        self.failing.retain(|status| self.watches.running.contains_key(&Topic::Failing(status)));
+        self.failing.retain(|checks| self.watches.running.contains_key(&Topic::Failing(checks)));
+        (self.watches.has_gap, self.watches.has_lost_a_service) = (false, false);
     }
 
     pub(super) fn start_watches(&mut self) {
-        self.watch_list(Topic::Names, Cursor::after(self.names_index));
-        self.watch_list(Topic::Nodes, Cursor::after(self.nodes_index));
+        let has_gap = std::mem::take(&mut self.watches.has_gap);
+        let has_lost_a_service = std::mem::take(&mut self.watches.has_lost_a_service);
+        for (topic, index) in [(Topic::Names, self.names_index), (Topic::Nodes, self.nodes_index)] {
+            let mut cursor = Cursor::after(index);
+            if has_gap {
+                cursor.restart();
+            }
+            self.watch_list(topic, cursor);
+        }
+
+        if self.watches.on_services().count() > self.conditions.watch_capacity {
+            self.stop_watches_on_services();
+            self.is_scan_wanted = true;
+        }
         // A catalog that cannot be watched whole leaves the connections to others.
         if self.names.len() <= self.conditions.watch_capacity {
             self.watch_services();
         }
-        self.watches.is_bulk = self.names.keys().any(|name| !self.watches.covers(name));
-        if self.watches.is_bulk {
-            for status in STATUSES {
-                self.watch_list(Topic::Failing(status), Cursor::default());
+        let is_bulk = self.unwatched().next().is_some();
+        self.watches.is_bulk = is_bulk;
+        if is_bulk {
+            self.is_scan_wanted |= has_lost_a_service;
+        } else {
+            self.watches.admission.open();
+        }
+
+        // A list that was cut off is started again even if it is no longer needed, or it would go out of date.
+        if self.watches.is_bulk || self.streaming.is_in_use || self.failing.is_in_use() {
+            for checks in Checks::all(self.cluster.has_namespace) {
+                self.watch_list(Topic::Failing(checks), Cursor::default());
             }
         }
     }
 
     pub(super) fn unwatch(&mut self, service: &Text) {
         self.stop_watch(&Topic::Service(service.clone()));
+    }
+
+    fn unwatched(&self) -> impl Iterator<Item = &Text> {
+        self.names.keys().filter(|name| !self.watches.has(name) && !self.services.is_set_aside(name))
     }
 
     fn watch_list(&mut self, topic: Topic, cursor: Cursor) {
@@ -111,12 +173,17 @@ impl Mirror {
 
     fn watch_services(&mut self) {
         let wait = (WAIT_PER_SERVICE * self.names.len() as u32).clamp(WAIT, LONGEST_WAIT);
-        let unwatched = self.names.keys().filter(|name| !self.watches.covers(name));
-        let chosen: Vec<Text> = unwatched.take(self.conditions.spare_permits).cloned().collect();
+        let count = self.watches.admission.admit(self.now()).min(self.conditions.spare_permits);
+        let chosen: Vec<Text> = self.unwatched().take(count).cloned().collect();
         self.conditions.spare_permits -= chosen.len();
+        if !chosen.is_empty() && !self.streaming.is_in_use && !std::mem::replace(&mut self.streaming.is_asked, true) {
+            self.ask(Query::Streaming);
+        }
         for (name, place) in chosen.into_iter().zip(0..) {
             let cursor = Cursor::after(self.services.stamp(&name).map_or(0, |stamp| stamp.index));
-            self.start_watch(Topic::Service(name), cursor, wait, START_INTERVAL * place);
+            let delay = self.conditions.start_interval * place;
+            self.watches.starting_until = self.watches.starting_until.max(Some(self.now() + delay));
+            self.start_watch(Topic::Service(name), cursor, wait, delay);
         }
     }
 
@@ -125,6 +192,12 @@ impl Mirror {
         let id = self.watches.last_id;
         self.watches.running.insert(topic.clone(), id);
         self.actions.push(Action::Watch(Watch { id, topic, cursor, wait, delay }));
+    }
+
+    fn stop_watches_on_services(&mut self) {
+        for topic in self.watches.on_services().cloned().collect::<Vec<_>>() {
+            self.stop_watch(&topic);
+        }
     }
 
     fn stop_watch(&mut self, topic: &Topic) {

@@ -97,6 +97,11 @@ impl Catalog {
         self.names_index.max(self.nodes_index).max(self.checks_index)
     }
 
+    pub fn last_modified(&self) -> u64 {
+        let checks = self.nodes.values().map(|row| row.check).chain(self.instances.values().map(|row| row.check));
+        checks.map(|check| check.modify_index).max().unwrap_or_default()
+    }
+
     pub fn names(&self) -> Names {
         self.instances.values().map(|row| (row.service.clone(), 0)).collect()
     }

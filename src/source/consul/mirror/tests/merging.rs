@@ -8,7 +8,7 @@ use tokio::time::{Instant, advance};
 
 use super::super::failing::Failing;
 use super::super::services::{Services, Verdict};
-use super::super::{FailingList, Instances};
+use super::super::{Checks, FailingList, Instances, ServiceChange};
 use crate::catalog::{Check, Instance, Node, Status, Text};
 use crate::source::consul::api::{Read, Stamp};
 
@@ -24,7 +24,10 @@ fn instance(id: &str, status: Status) -> Arc<Instance> {
 async fn read(index: u64, statuses: &[Status]) -> Read<Instances> {
     advance(Duration::from_millis(1)).await;
     let value = statuses.iter().zip(["a", "b"]).map(|(status, id)| instance(id, *status)).collect();
-    Read { value, stamp: Stamp { index, asked: Instant::now(), is_consistent: false, translates: false } }
+    Read {
+        value,
+        stamp: Stamp { index, asked: Instant::now(), is_consistent: false, is_streamed: false, translates: false },
+    }
 }
 
 /// Takes in a list in which instance `a` went critical at that index. Gives whether `web` must be read again.
@@ -34,7 +37,7 @@ async fn list(failing: &mut Failing, services: &mut Services, critical_at: Optio
     let list: FailingList =
         critical_at.map(check).iter().map(|check| serde::Deserialize::deserialize(check).unwrap()).collect();
     failing
-        .replace(Status::Critical, list, services, Instant::now())
+        .replace(Checks { status: Status::Critical, of_nodes_only: false }, list, services, Instant::now())
         .iter()
         .any(|name| failing.apply(name, services).needs_read)
 }
@@ -71,7 +74,7 @@ async fn what_did_not_change_is_shared_and_not_sent() {
     let after = services.instances(WEB);
     assert!(Arc::ptr_eq(&before[0], &after[0]) && Arc::ptr_eq(&after[0].node, &after[1].node));
     services.accept(WEB, read(4, &[]).await, Instant::now());
-    assert_eq!(services.take_changes(), [(WEB.clone(), None)]);
+    assert_eq!(services.take_changes(), [ServiceChange { name: WEB.clone(), registration: None, fault: None }]);
     assert!(services.on_node("n1").is_empty());
 }
 
@@ -103,4 +106,29 @@ async fn a_check_that_leaves_the_list_or_never_entered_it_calls_for_a_read() {
     services.accept(WEB, read(20, &[Status::Critical]).await, Instant::now());
     assert!(!failing.apply(WEB, &mut services).needs_read, "the list may be behind");
     assert!(list(&mut failing, &mut services, None).await);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_failing_check_that_matches_no_instance_is_kept_until_one_turns_up() {
+    let (mut services, mut failing) = (Services::default(), Failing::default());
+    let slow = read(10, &[Status::Passing]).await;
+    list(&mut failing, &mut services, Some(11)).await;
+    services.accept(WEB, slow, Instant::now());
+    failing.apply(WEB, &mut services);
+    assert_eq!(status(&services), Status::Critical);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_failing_check_follows_its_instance_whatever_service_it_names() {
+    let (mut services, mut failing, renamed) = (Services::default(), Failing::default(), Text::from("renamed"));
+    services.accept(&renamed, read(10, &[Status::Passing]).await, Instant::now());
+    list(&mut failing, &mut services, Some(11)).await;
+    assert_eq!(services.instances(&renamed)[0].status(), Status::Critical);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_failing_check_with_a_low_index_calls_for_a_read() {
+    let (mut services, mut failing) = (Services::default(), Failing::default());
+    services.accept(WEB, read(20, &[Status::Passing]).await, Instant::now());
+    assert!(list(&mut failing, &mut services, Some(11)).await);
 }

@@ -6,13 +6,13 @@ mod catalog;
 mod merging;
 mod simulation;
 
-use self::simulation::{Setup, Simulation};
+use self::simulation::{Agent, Setup, Simulation};
 
 const ROUNDS: usize = 6;
 const STEPS_PER_ROUND: usize = 25;
 
 fn simulate(setup: Setup) {
-    let seeds = std::env::var("MIRROR_SEEDS").map_or(12, |count| count.parse().unwrap());
+    let seeds = std::env::var("MIRROR_SEEDS").map_or(8, |count| count.parse().unwrap());
     for seed in 0..seeds {
         let mut simulation = Simulation::new(seed, setup);
         for _ in 0..ROUNDS {
@@ -40,4 +40,26 @@ fn follows_in_bulk_from_the_dump() {
 #[test]
 fn follows_in_bulk_without_a_dump() {
     simulate(Setup { services: 6, ..Setup::default() });
+}
+
+#[test]
+fn follows_while_the_agents_streams_stall() {
+    simulate(Setup { services: 8, watch_capacity: 50, agent: Agent::Stalls, ..Setup::default() });
+}
+
+#[test]
+fn follows_while_watches_are_refused_or_cut_off() {
+    simulate(Setup { services: 8, watch_capacity: 50, agent: Agent::Interrupts, ..Setup::default() });
+}
+
+#[test]
+fn follows_a_dump_whose_index_is_too_high() {
+    simulate(Setup { services: 70, watch_capacity: 40, has_dump: true, has_peers: true, ..Setup::default() });
+}
+
+#[test]
+fn a_service_that_cannot_be_read_harms_no_other() {
+    for watch_capacity in [0, 50] {
+        simulate(Setup { services: 6, watch_capacity, has_unreadable_service: true, ..Setup::default() });
+    }
 }

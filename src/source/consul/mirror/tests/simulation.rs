@@ -11,6 +11,7 @@ use super::catalog::Catalog;
 use crate::catalog::{Registration, Status, Text};
 use crate::source::consul::api::{Mode, Read, Stamp};
 use crate::source::consul::mirror::*;
+use crate::source::consul::waits::Interruption;
 use crate::source::cursor::{Progress, Step};
 use crate::source::{Fault, FaultKind};
 
@@ -23,12 +24,29 @@ const CONVERGENCE: Duration = Duration::from_secs(90);
 const CONVERGENCE_AFTER_LAG: Duration = Duration::from_mins(17);
 /// From the failure of a check until it is published, while Consul works.
 const FAILURE_DELAY: Duration = Duration::from_secs(5);
+const UNREADABLE: &str = "s0";
 
 #[derive(Clone, Copy, Default)]
 pub struct Setup {
     pub services: usize,
     pub watch_capacity: usize,
     pub has_dump: bool,
+    /// The dump's index is then that of the peers' nodes, which can be higher.
+    pub has_peers: bool,
+    /// Reads of [`UNREADABLE`] fail at times.
+    pub has_unreadable_service: bool,
+    pub agent: Agent,
+}
+
+/// How the agent treats watches.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Agent {
+    #[default]
+    Forwards,
+    /// It answers watches on services from streams, which have stalled.
+    Stalls,
+    /// It refuses or cuts off some of them.
+    Interrupts,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -59,6 +77,7 @@ pub struct Simulation {
     snapshot: Catalog,
     trouble: Option<(Trouble, Instant)>,
     has_lagged: bool,
+    is_unreadable: bool,
     /// When each service last had no instances at the leader.
     last_empty: BTreeMap<Text, Instant>,
 
@@ -71,6 +90,7 @@ pub struct Simulation {
     in_transit: Vec<(Instant, Event)>,
 
     is_live: bool,
+    is_set_aside: bool,
     services: BTreeMap<Text, Arc<Registration>>,
     nodes: Nodes,
 }
@@ -86,6 +106,7 @@ impl Simulation {
             now,
             follower: leader.clone(),
             snapshot: leader.clone(),
+            is_unreadable: false,
             leader,
             trouble: None,
             has_lagged: false,
@@ -96,6 +117,7 @@ impl Simulation {
             watches: BTreeMap::new(),
             in_transit: Vec::new(),
             is_live: false,
+            is_set_aside: false,
             services: BTreeMap::new(),
             nodes: Nodes::default(),
         }
@@ -109,6 +131,7 @@ impl Simulation {
             2 => self.begin(Trouble::Lag, 1..10),
             3 | 4 => self.snapshot = self.leader.clone(),
             5 => self.restore(),
+            6..12 if self.setup.has_unreadable_service => self.is_unreadable = !self.is_unreadable,
             _ => self.leader.write_at_random(&mut self.rng, self.setup.services),
         }
         let after = self.leader.names();
@@ -126,6 +149,7 @@ impl Simulation {
     /// Once nothing more happens, the mirror must be live and equal to the leader, and must then
     /// show a failure promptly.
     pub fn require_convergence(&mut self) {
+        self.is_unreadable = false;
         while self.trouble.is_some() {
             self.tick();
         }
@@ -135,7 +159,7 @@ impl Simulation {
         let nodes = self.leader.nodes();
         self.run_until(limit, "equal to the leader", |this| {
             let published = this.services.iter().map(|(name, held)| (name, &held.instances));
-            this.is_live && this.nodes == nodes && published.eq(&truth)
+            this.is_live && !this.is_set_aside && this.nodes == nodes && published.eq(&truth)
         });
 
         // After a restore, a watch that has not yet ended may be waiting for an index that is far off.
@@ -235,21 +259,28 @@ impl Simulation {
         }
         let sees_servers = !self.is_in(Trouble::NoRights);
         Ok(match query {
-            Query::Cluster => Answer::Cluster(Cluster { datacenters: vec!["dc1".into()], sees_servers }),
+            Query::Cluster => {
+                Answer::Cluster(Cluster { datacenters: vec!["dc1".into()], sees_servers, has_namespace: false })
+            }
             Query::Heartbeat => Answer::Heartbeat { sees_servers },
             Query::Lists(mode) => {
                 Answer::Lists(Lists { names: self.names(mode, asked), nodes: self.nodes(mode, asked) })
             }
-            Query::Dump(_, mode) => Answer::Dump((self.setup.has_dump && sees_servers).then(|| {
+            Query::Dump(_, _, mode) => Answer::Dump((self.setup.has_dump && sees_servers).then(|| {
                 let server = self.server(mode);
                 let services = server.names().into_keys().map(|name| (name.clone(), server.service(&name))).collect();
-                Read { value: services, stamp: stamp(server.dump_index(), mode, asked) }
+                let index = server.dump_index() + if self.setup.has_peers { 5 } else { 0 };
+                Read {
+                    value: Dump { services, last_modified: server.last_modified() },
+                    stamp: stamp(index, mode, asked),
+                }
             })),
             Query::Scan(name, mode) => Answer::Scan(name.clone(), self.service(&name, mode, asked)),
             Query::Reread(name) => Answer::Service(name.clone(), self.service(&name, Mode::Stale, asked)),
             Query::Confirm(_) | Query::Rights if !sees_servers => return Err(Fault::of(FaultKind::Denied, "hidden")),
             Query::Confirm(name) => Answer::Service(name.clone(), self.service(&name, Mode::Consistent, asked)),
             Query::Rights => Answer::Rights,
+            Query::Streaming => Answer::Streaming(self.setup.agent == Agent::Stalls),
         })
     }
 
@@ -265,7 +296,14 @@ impl Simulation {
             self.report(watch, [News::Failed(Fault::of(FaultKind::Unreachable, "down"))]);
             return false;
         }
-        let index = self.follower.index_of(&watch.topic);
+        let is_blocking = watch.cursor.step() == Step::Watch;
+        if self.setup.agent == Agent::Interrupts && is_blocking && self.rng.u16(..200) == 0 {
+            let how = if self.rng.bool() { Interruption::CutOff } else { Interruption::Refused };
+            self.report(watch, [News::Interrupted(how)]);
+            return false;
+        }
+        let is_stalled = self.setup.agent == Agent::Stalls && is_blocking && matches!(watch.topic, Topic::Service(_));
+        let index = if is_stalled { watch.cursor.index() } else { self.follower.index_of(&watch.topic) };
         if index <= watch.cursor.index() && self.now < *asked + watch.wait {
             return true;
         }
@@ -278,12 +316,13 @@ impl Simulation {
             Topic::Names => News::Names(self.names(Mode::Stale, *asked)),
             Topic::Nodes => News::Nodes(self.nodes(Mode::Stale, *asked)),
             Topic::Failing(_) if self.is_in(Trouble::NoRights) => News::Failing(FailingList::default()),
-            Topic::Failing(status) => News::Failing(self.follower.failing(*status)),
-            Topic::Service(name) => News::Service(self.service(name, Mode::Stale, *asked)),
+            Topic::Failing(checks) => News::Failing(self.follower.failing(checks.status)),
+            Topic::Service(name) => self.service(name, Mode::Stale, *asked).map_or_else(News::Failed, News::Service),
         };
+        let has_failed = matches!(news, News::Failed(_));
         let has_gone_back = progress == Progress::WentBack && !matches!(watch.topic, Topic::Service(_));
         *asked = self.report(watch, has_gone_back.then_some(News::WentBack).into_iter().chain([news]));
-        true
+        !has_failed
     }
 
     fn report(&mut self, watch: &Watch, news: impl IntoIterator<Item = News>) -> Instant {
@@ -311,15 +350,21 @@ impl Simulation {
         self.read(&Topic::Nodes, mode, asked, |server| NodeList { nodes: server.nodes(), datacenter: None })
     }
 
-    fn service(&self, name: &Text, mode: Mode, asked: Instant) -> Read<Instances> {
-        self.read(&Topic::Service(name.clone()), mode, asked, |server| server.service(name))
+    fn service(&self, name: &Text, mode: Mode, asked: Instant) -> Result<Read<Instances>, Fault> {
+        if self.is_unreadable && name == UNREADABLE && !self.server(mode).service(name).is_empty() {
+            return Err(Fault::of(FaultKind::TooLarge, "too large"));
+        }
+        Ok(self.read(&Topic::Service(name.clone()), mode, asked, |server| server.service(name)))
     }
 
     fn handle(&mut self, event: Event) {
         let watched = self.watches.values().filter(|running| matches!(running.watch.topic, Topic::Service(_))).count();
         let watch_capacity = self.setup.watch_capacity;
         let spare_permits = watch_capacity.checked_sub(watched).expect("more watches than permits");
-        for action in self.mirror.handle(event, Conditions { now: self.now, watch_capacity, spare_permits }) {
+        for action in self
+            .mirror
+            .handle(event, Conditions { now: self.now, watch_capacity, spare_permits, start_interval: TICK / 4 })
+        {
             match action {
                 Action::Ask(query) => self.queries.push((self.now, query)),
                 Action::Watch(watch) => {
@@ -332,6 +377,8 @@ impl Simulation {
                 }
                 Action::Publish(changes) => self.publish(changes),
                 Action::Stop(stop) => {
+                    let is_harmed = matches!(&stop, Stop::Fault(fault) if fault.kind() == FaultKind::TooLarge);
+                    assert!(!is_harmed, "seed {}: one service stopped the mirror", self.seed);
                     self.is_live &= matches!(stop, Stop::Resync);
                     self.start_at = Some(self.now + TICK * if self.is_live { 0 } else { self.rng.u32(..20) });
                     self.queries.clear();
@@ -342,7 +389,13 @@ impl Simulation {
     }
 
     fn publish(&mut self, changes: Changes) {
-        for (name, registration) in changes.services {
+        for ServiceChange { name, registration, fault } in changes.services {
+            if name == UNREADABLE {
+                self.is_set_aside = fault.is_some();
+            }
+            if fault.is_some() && registration.is_none() {
+                continue;
+            }
             let Some(registration) = registration else {
                 let was_empty_lately = self.last_empty.get(&name).is_some_and(|at| self.now - *at < LONGEST_TRANSIT);
                 assert!(
@@ -366,5 +419,5 @@ impl Simulation {
 }
 
 fn stamp(index: u64, mode: Mode, asked: Instant) -> Stamp {
-    Stamp { index, asked, is_consistent: mode == Mode::Consistent, translates: false }
+    Stamp { index, asked, is_consistent: mode == Mode::Consistent, is_streamed: false, translates: false }
 }

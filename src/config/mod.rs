@@ -40,15 +40,15 @@ fn load_on(flags: &Flags, host: &Host, environment: Environment) -> anyhow::Resu
     // systemd lists the folders of `StateDirectory=` with colons between them.
     let from_systemd = || Some(environment("STATE_DIRECTORY")?.split(':').find(|path| !path.is_empty())?.into());
     settings.state_dir = settings.state_dir.or_else(from_systemd);
-    let mut warnings = Vec::from_iter(file.warning());
-    if let Some(path) = &given.consul_config {
-        warnings.extend(import::apply(path, &mut settings, &|key| given.sets(key) || file.sets(key))?);
-    }
-    tell_file_sources(&mut settings);
+    let imported = match &given.consul_config {
+        Some(path) => import::apply(path, &mut settings, &|key| given.sets(key) || file.sets(key))?,
+        None => import::Imported::default(),
+    };
     validate::settings(&settings).map_err(|(key, remedy)| match given.sets(&key) {
         true => anyhow::anyhow!("{key}: {remedy}"),
-        false => file.blame(&key, &remedy),
+        false => imported.blame(&key, &remedy).unwrap_or_else(|| file.blame(&key, &remedy)),
     })?;
+    let warnings = file.warning().into_iter().chain(imported.warnings).collect();
     Ok(Loaded { settings, warnings, is_blank: file.warning().is_some() })
 }
 

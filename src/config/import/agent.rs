@@ -34,15 +34,22 @@ pub struct Setting {
 }
 
 impl Agent {
-    pub fn read(path: &Path) -> anyhow::Result<Self> {
+    pub fn read(path: &Path, warnings: &mut Vec<String>) -> anyhow::Result<Self> {
         let files =
             if path.is_dir() { text::files_in(path, &[Format::Json, Format::Hcl])? } else { vec![path.to_owned()] };
         anyhow::ensure!(!files.is_empty(), "{} has no .json or .hcl file: give the agent's own folder", path.display());
         let mut agent = Self(Vec::new());
         for file in files.into_iter().map(Rc::new) {
             let format = Format::of(&file).unwrap_or(Format::Hcl);
-            let root = format.parse(&text::read(&file, MAX_MEBIBYTES)?).map_err(|problem| problem.in_file(&file))?;
+            let text = text::read(&file, MAX_MEBIBYTES)?;
+            if text.trim().is_empty() {
+                warnings.push(format!("{} is empty, so nothing is taken over from it", file.display()));
+            }
+            let root = format.parse(&text).map_err(|problem| problem.in_file(&file))?;
             agent.add("", &root, &file)?;
+        }
+        for file in hidden_files(path) {
+            warnings.push(format!("{} is hidden, so keyway does not read it, though Consul does", file.display()));
         }
         Ok(agent)
     }
@@ -81,6 +88,12 @@ impl Agent {
     pub fn take_under(&mut self, prefix: &str) -> Vec<Setting> {
         self.0.extract_if(.., |setting| setting.key.starts_with(prefix)).collect()
     }
+}
+
+fn hidden_files(folder: &Path) -> impl Iterator<Item = PathBuf> {
+    let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
+    let hidden = entries.filter(|entry| entry.file_name().as_encoded_bytes().starts_with(b"."));
+    hidden.map(|entry| entry.path()).filter(|path| matches!(Format::of(path), Some(Format::Json | Format::Hcl)))
 }
 
 impl Setting {

@@ -54,11 +54,26 @@ struct Import<'a> {
     /// Whether keyway's file, a variable or a flag sets one of keyway's dotted keys.
     is_set: &'a dyn Fn(&str) -> bool,
     warnings: Vec<String>,
+    taken_over: BTreeMap<String, Setting>,
 }
 
-/// Returns the warnings.
-pub fn apply(path: &Path, settings: &mut Settings, is_set: &dyn Fn(&str) -> bool) -> anyhow::Result<Vec<String>> {
-    let mut import = Import { agent: Agent::read(path)?, is_set, warnings: Vec::new() };
+#[derive(Default)]
+pub struct Imported {
+    pub warnings: Vec<String>,
+    /// By the dotted key of keyway's that each has set.
+    taken_over: BTreeMap<String, Setting>,
+}
+
+impl Imported {
+    /// An error with the agent's file and line, if keyway's key has its value from there.
+    pub fn blame(&self, key: &str, remedy: &str) -> Option<anyhow::Error> {
+        Some(self.taken_over.get(key)?.error(remedy))
+    }
+}
+
+pub fn apply(path: &Path, settings: &mut Settings, is_set: &dyn Fn(&str) -> bool) -> anyhow::Result<Imported> {
+    let mut warnings = Vec::new();
+    let mut import = Import { agent: Agent::read(path, &mut warnings)?, is_set, warnings, taken_over: BTreeMap::new() };
     import.names(settings)?;
     import.answers(settings)?;
     import.service_ttls(settings)?;
@@ -69,14 +84,18 @@ pub fn apply(path: &Path, settings: &mut Settings, is_set: &dyn Fn(&str) -> bool
     }
     let unknown = import.agent.take_under("dns_config.");
     import.warnings.extend(unknown.iter().map(|setting| setting.not_applied("keyway does not know this key")));
-    Ok(import.warnings)
+    Ok(Imported { warnings: import.warnings, taken_over: import.taken_over })
 }
 
 impl Import<'_> {
     /// Reads Consul's key, unless it is empty or keyway's own key is set.
     fn value<T: DeserializeOwned>(&mut self, theirs: &str, ours: &str) -> anyhow::Result<Option<T>> {
-        let setting = self.agent.take_given(theirs);
-        setting.filter(|setting| self.holds(setting, ours)).map(|setting| setting.read()).transpose()
+        let Some(setting) = self.agent.take_given(theirs).filter(|setting| self.holds(setting, ours)) else {
+            return Ok(None);
+        };
+        let value = setting.read()?;
+        self.taken_over.insert(ours.to_owned(), setting);
+        Ok(Some(value))
     }
 
     fn copy<T: DeserializeOwned, U>(

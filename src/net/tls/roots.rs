@@ -134,3 +134,35 @@ impl From<webpki::Error> for Refusal {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
+
+    use super::*;
+
+    /// Whether or not it is marked as a CA, which decides who checks the signature.
+    #[test]
+    fn a_certificate_with_a_changed_byte_is_refused() {
+        let mut params = CertificateParams::default();
+        params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+        params.distinguished_name.push(DnType::CommonName, "ca");
+        let ca = CertifiedIssuer::self_signed(params, KeyPair::generate().unwrap()).unwrap();
+        let roots = Roots::new(vec![ca.der().clone()]);
+        let verify = |der: &[u8]| roots.verify(&der.into(), &[], &"web.consul".try_into().unwrap(), UnixTime::now());
+
+        for is_ca in [IsCa::NoCa, IsCa::Ca(BasicConstraints::Unconstrained)] {
+            let mut params = CertificateParams::new(["*.consul".to_owned()]).unwrap();
+            params.is_ca = is_ca;
+            let der = params.signed_by(&KeyPair::generate().unwrap(), &ca).unwrap().der().to_vec();
+            verify(&der).unwrap();
+            let signed_length = rules::parse(&der).unwrap().tbs_certificate.as_ref().len();
+            // The signed part follows four bytes of tag and length, and the signature comes last.
+            for at in (4..4 + signed_length).step_by(3).chain([der.len() - 1]) {
+                let mut changed = der.clone();
+                changed[at] ^= 1;
+                assert!(verify(&changed).is_err(), "byte {at}");
+            }
+        }
+    }
+}

@@ -185,3 +185,16 @@ fn the_old_recursor_key_counts_and_a_recursor_that_cannot_be_applied_is_an_error
         assert!(actual.contains("agent.hcl, line 1: recursors: ") && actual.contains(error), "{actual}");
     }
 }
+
+#[test]
+fn a_value_that_keyway_refuses_later_still_names_the_agents_file() {
+    let error = agent("\ndatacenter = \"east.\"").run("check").failure();
+    assert!(error.contains("agent.hcl, line 2: datacenter: \"east.\" is not"), "{error}");
+    assert!(agent("alt_domain = \"consul\"").run("check").failure().contains("agent.hcl, line 1: alt_domain: "));
+}
+
+#[test]
+fn an_empty_or_hidden_file_of_the_folder_is_named() {
+    let warnings = importing("[dns]").file("consul.d/4.json", "").file("consul.d/.5.hcl", "").run("check").stderr;
+    assert!(warnings.contains("4.json is empty") && warnings.contains(".5.hcl is hidden"), "{warnings}");
+}

@@ -14,6 +14,8 @@ mod on_demand;
 mod pacer;
 pub mod remote;
 mod retry;
+#[cfg(any(feature = "nomad", feature = "kubernetes"))]
+mod service_parts;
 mod settings;
 
 pub use context::{Built, Context, Host, Resolver, Stats};

@@ -5,21 +5,41 @@ use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 
-use super::objects::{Item, Name, Object};
+use super::objects::{Content, Item, Name, Object};
 use super::reflector::Scope;
 use super::registration::registration;
 use crate::catalog::{Contents, Registration, ServiceId, Topology, Update};
+use crate::source::Fault;
+use crate::source::service_parts::Unreadable;
 
 #[derive(Default)]
 pub struct Mirror {
     groups: HashMap<ServiceId, BTreeMap<Name, Object>>,
     /// A slice's label can change, and with it its Service.
     owners: HashMap<Name, ServiceId>,
+    unreadable: BTreeMap<Name, (ServiceId, Fault)>,
     changed: HashSet<ServiceId>,
 }
 
 impl Mirror {
-    pub fn apply(&mut self, Item { name, mut content }: Item) {
+    pub fn apply(&mut self, Item { name, content }: Item) {
+        self.changed.extend(self.unreadable.remove(&name).map(|(owner, _)| owner));
+        match content {
+            Content::Object(owner, object) => self.store(name, Some((owner, object))),
+            Content::None => self.store(name, None),
+            // Its last readable version stays.
+            Content::Unreadable(owner, fault) => {
+                self.changed.insert(owner.clone());
+                self.unreadable.insert(name, (owner, fault));
+            }
+        }
+    }
+
+    pub fn unreadable(&self) -> Unreadable {
+        self.unreadable.values().cloned().collect()
+    }
+
+    fn store(&mut self, name: Name, mut content: Option<(ServiceId, Object)>) {
         // A Route that is not ready keeps its hosts if it was ready before.
         if !self.owners.contains_key(&name) {
             content.take_if(|(_, object)| matches!(object, Object::Route(route) if !route.has_served));
@@ -48,8 +68,13 @@ impl Mirror {
             let is_inside = scope.namespace.as_ref().is_none_or(|namespace| name.namespace == namespace.as_str());
             name.kind == scope.kind && is_inside && !listed.contains(name)
         };
-        let gone: Vec<Item> =
-            self.owners.keys().filter(is_gone).map(|name| Item { name: name.clone(), content: None }).collect();
+        let gone: Vec<Item> = self
+            .owners
+            .keys()
+            .chain(self.unreadable.keys())
+            .filter(is_gone)
+            .map(|name| Item { name: name.clone(), content: Content::None })
+            .collect();
         gone.into_iter().chain(items).for_each(|item| self.apply(item));
     }
 
@@ -74,6 +99,9 @@ impl Mirror {
     }
 
     fn registration(&self, id: &ServiceId) -> Option<Arc<Registration>> {
-        registration(&id.name, self.groups.get(id)?.values()).map(Arc::new)
+        let registration = registration(&id.name, self.groups.get(id)?.values())?;
+        // With its only slice unreadable, a Service would pass for one without endpoints.
+        let is_unknown = registration.instances.is_empty() && self.unreadable.values().any(|(owner, _)| owner == id);
+        (!is_unknown).then(|| Arc::new(registration))
     }
 }

@@ -19,6 +19,6 @@ use super::{Built, Context, repeat};
 impl Settings {
     pub fn build(&self, context: Context) -> anyhow::Result<Built> {
         access::Access::read(self)?;
-        Ok(Built::new(repeat(session::Session::new(self.clone(), Context { held: Vec::new(), ..context }))))
+        Ok(Built::new(repeat(session::Session::new(self.clone(), context))))
     }
 }

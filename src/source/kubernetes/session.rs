@@ -13,6 +13,7 @@ use super::mirror::Mirror;
 use super::objects::Kind;
 use super::reflector::{Event, Reflector, Scope};
 use crate::catalog::Update;
+use crate::source::service_parts::ServiceParts;
 use crate::source::{Attempt, Context, Fault, repeat};
 
 /// Reflectors wait when this many events are queued.
@@ -22,12 +23,14 @@ pub struct Session {
     settings: Settings,
     context: Context,
     mirror: Mirror,
+    parts: ServiceParts,
     login: Login,
 }
 
 impl Session {
-    pub fn new(settings: Settings, context: Context) -> Self {
-        Self { settings, context, mirror: Mirror::default(), login: Login::default() }
+    pub fn new(settings: Settings, mut context: Context) -> Self {
+        let parts = ServiceParts::new(&std::mem::take(&mut context.held));
+        Self { settings, context, mirror: Mirror::default(), parts, login: Login::default() }
     }
 
     fn scopes(&self) -> HashSet<Scope> {
@@ -47,7 +50,7 @@ impl Attempt for Session {
         let mut reflectors: FuturesUnordered<_> = scopes.iter().map(follow).collect();
         tokio::select! {
             fault = api.until_silent() => Err(fault),
-            result = publish(&mut self.mirror, context, scopes, queue) => result.map(ControlFlow::Continue),
+            result = publish(&mut self.mirror, &mut self.parts, context, scopes, queue) => result.map(ControlFlow::Continue),
             _ = reflectors.next() => Ok(ControlFlow::Continue(())),
         }
     }
@@ -60,6 +63,7 @@ impl Attempt for Session {
 /// Publishes nothing until every scope has been listed, so that no Service lacks its endpoints.
 async fn publish(
     mirror: &mut Mirror,
+    parts: &mut ServiceParts,
     context: &Context,
     mut awaited: HashSet<Scope>,
     mut queue: mpsc::Receiver<Event>,
@@ -88,10 +92,10 @@ async fn publish(
         if is_synced {
             let mut updates = mirror.updates();
             updates.extend((has_resumed && throttled.is_empty()).then_some(Update::Live));
-            context.sink.send(updates).await;
+            context.sink.send(parts.route(updates, &mirror.unreadable())).await;
         } else if awaited.is_empty() && throttled.is_empty() {
             is_synced = true;
-            context.sink.send([Update::Reset(mirror.contents())]).await;
+            context.sink.send(parts.route(vec![Update::Reset(mirror.contents())], &mirror.unreadable())).await;
         }
     }
     Ok(())

@@ -6,7 +6,7 @@ use super::Settings;
 use super::access::Access;
 use super::api::{Login, PATIENCE};
 use super::mirror::Mirror;
-use super::objects::{Item, Kind, Object};
+use super::objects::{Content, Item, Kind, Object};
 use super::reflector::Scope;
 use crate::catalog::{ServiceId, Status};
 
@@ -84,7 +84,7 @@ fn a_route_gives_its_hosts_unless_it_has_failed() {
         status["observedGeneration"] = 1.into();
         status["conditions"] = json!([{"type": "Ready", "status": ready}]);
         let route = json!({"metadata": {"generation": generation}, "status": status});
-        let (_, Object::Route(route)) = item(Kind::Route, "web", route).content? else { return None };
+        let Content::Object(_, Object::Route(route)) = item(Kind::Route, "web", route).content else { return None };
         Some((route.hosts.internal.clone(), route.hosts.external.clone()))
     };
     let new =

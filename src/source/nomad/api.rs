@@ -10,7 +10,7 @@ use serde_json::value::RawValue;
 use super::Settings;
 use super::datacenter::AgentDatacenter;
 use super::declaration::Declaration;
-use super::wire::{Agent, Allocation, CheckResult, Namespace, Node, ServiceRegistration};
+use super::wire::{Agent, Allocation, CheckResult, Name, Namespace, Node, ServiceRegistration};
 use crate::catalog::{Text, fold};
 use crate::source::cursor::Cursor;
 use crate::source::remote::{Origin, Remote, Reply, Request, segment};
@@ -45,9 +45,6 @@ pub struct Indexed<T> {
     pub value: T,
 }
 
-/// A namespace and a service, spelled as Nomad has them.
-pub type Name = (Text, Text);
-
 impl Api {
     pub fn new(settings: &Settings, context: Context) -> anyhow::Result<Self> {
         let (remote, first_address) =
@@ -73,9 +70,9 @@ impl Api {
         (namespace, name): &Name,
         read: Read,
     ) -> Result<Indexed<Vec<ServiceRegistration>>, Fault> {
-        // A URL cannot spell these, and one such name must not stop all others.
-        if matches!(name.as_str(), "" | "." | "..") {
-            self.context.skipped(format_args!("the service name {name:?}"));
+        // A variable can give a service such a name, which no path of Nomad's API can spell.
+        if matches!(name.as_str(), "" | "." | "..") || name.contains('/') {
+            self.context.skipped(format_args!("the service {name:?}, whose name cannot be part of a URL"));
             return Ok(Indexed { index: u64::MAX, value: Vec::new() });
         }
         let request = self.get(format!("/v1/service/{}", segment(name))).query("namespace", namespace);

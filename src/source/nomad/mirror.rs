@@ -5,10 +5,11 @@ use std::sync::Arc;
 use foldhash::{HashMap, HashSet};
 
 use super::poll::{Health, Poll};
-use super::tables::Change;
+use super::tables::{Change, Services};
 use super::wire::{Allocation, ServiceRegistration};
 use crate::catalog::{Address, Check, Contents, Instance, Node, Registration, ServiceId, Status, Text, Update, fold};
 use crate::source::Fault;
+use crate::source::service_parts::Unreadable;
 
 /// The ID of the check that says why an instance without a failing check of its own is not served.
 const OWN_CHECK: &str = "nomad:allocation";
@@ -16,6 +17,8 @@ const OWN_CHECK: &str = "nomad:allocation";
 #[derive(Default)]
 pub struct Mirror {
     services: HashMap<ServiceId, Vec<ServiceRegistration>>,
+    /// What `services` has of these is from their last successful read.
+    unreadable: Unreadable,
     allocations: HashMap<Text, Allocation>,
     old_clients: HashSet<Text>,
     /// By allocation.
@@ -47,9 +50,12 @@ impl Mirror {
     /// its rights, gives too little without saying so.
     pub fn doubts(&self, change: &Change) -> bool {
         match change {
-            Change::Registrations(registrations) => {
+            Change::Services(Services { registrations, unreadable }) => {
                 let remaining: HashSet<&Text> = registrations.iter().map(|registration| &registration.id).collect();
-                let lost = self.registrations().filter(|registration| !remaining.contains(&registration.id)).count();
+                let lost = self
+                    .registrations()
+                    .filter(|one| !remaining.contains(&one.id) && !unreadable.contains_key(&one.name()))
+                    .count();
                 let known: HashSet<&Text> = self.registrations().map(|registration| &registration.namespace).collect();
                 let may_lack_rights = |registration: &ServiceRegistration| {
                     !known.contains(&registration.namespace) && !self.allocations.contains_key(&registration.allocation)
@@ -69,19 +75,7 @@ impl Mirror {
 
     pub fn apply(&mut self, change: Change) {
         match change {
-            Change::Registrations(mut registrations) => {
-                registrations.sort_by(|a, b| a.id.cmp(&b.id));
-                let mut services: HashMap<ServiceId, Vec<ServiceRegistration>> = HashMap::default();
-                for registration in registrations {
-                    let datacenter = Some(registration.datacenter.as_str()).filter(|name| !name.is_empty());
-                    let id = ServiceId::new(datacenter, &registration.namespace, &registration.service_name);
-                    services.entry(id).or_default().push(registration);
-                }
-                replace(&mut self.services, services, &mut self.changed_services);
-                let ids: HashSet<&Text> =
-                    self.services.values().flatten().map(|registration| &registration.id).collect();
-                self.held.retain(|id, _| ids.contains(id));
-            }
+            Change::Services(services) => self.replace_services(services),
             Change::Allocations(allocations) => {
                 let allocations = allocations.into_iter().map(|one| (one.id.clone(), one)).collect();
                 replace(&mut self.allocations, allocations, &mut self.changed_allocations);
@@ -95,6 +89,35 @@ impl Mirror {
             }
             Change::OldClients(_) | Change::WentBack => {}
         }
+    }
+
+    fn replace_services(&mut self, Services { mut registrations, unreadable }: Services) {
+        let mut faults = Unreadable::default();
+        for ((namespace, name), fault) in &unreadable {
+            faults.insert(ServiceId::new(None, namespace, name), fault.clone());
+        }
+        for registration in self.registrations() {
+            if let Some(fault) = unreadable.get(&registration.name()) {
+                // Now that its datacenters are known, the stand-in for the local one is not needed.
+                faults.remove(&ServiceId::new(None, &registration.namespace, &registration.service_name));
+                faults.insert(registration.service_id(), fault.clone());
+                registrations.push(registration.clone());
+            }
+        }
+        replace(&mut self.unreadable, faults, &mut self.changed_services);
+
+        registrations.sort_by(|a, b| a.id.cmp(&b.id));
+        let mut services: HashMap<ServiceId, Vec<ServiceRegistration>> = HashMap::default();
+        for registration in registrations {
+            services.entry(registration.service_id()).or_default().push(registration);
+        }
+        replace(&mut self.services, services, &mut self.changed_services);
+        let ids: HashSet<&Text> = self.services.values().flatten().map(|registration| &registration.id).collect();
+        self.held.retain(|id, _| ids.contains(id));
+    }
+
+    pub fn unreadable(&self) -> &Unreadable {
+        &self.unreadable
     }
 
     /// A failed poll leaves the last health in force.

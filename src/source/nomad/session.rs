@@ -14,6 +14,7 @@ use super::mirror::{Due, Mirror};
 use super::poller::{Poller, Round};
 use super::tables;
 use crate::catalog::{Contents, Topology, Update};
+use crate::source::service_parts::ServiceParts;
 use crate::source::{Attempt, Context, Fault};
 
 /// How long a sync waits for the first check results. One silent client costs only its timeout.
@@ -29,6 +30,7 @@ pub struct Session {
 struct State {
     context: Context,
     mirror: Mirror,
+    parts: ServiceParts,
     local: Local,
     has_warned: bool,
 }
@@ -42,10 +44,11 @@ struct Told {
 
 impl Session {
     pub fn new(api: Api, mut context: Context, check_interval: Duration) -> Self {
+        let parts = ServiceParts::new(&context.held);
         let held = context.take_held_main();
         let mirror = Mirror::new(held.as_ref());
         let local = held.and_then(|held| held.topology.datacenter.clone()).map_or(Local::Unknown, Local::Assumed);
-        Self { api, check_interval, state: State { context, mirror, local, has_warned: false } }
+        Self { api, check_interval, state: State { context, mirror, parts, local, has_warned: false } }
     }
 }
 
@@ -109,7 +112,7 @@ impl State {
             updates = vec![Update::Reset(Contents { topology, ..self.mirror.contents() })];
         }
         if !updates.is_empty() {
-            self.context.sink.send(updates).await;
+            self.context.sink.send(self.parts.route(updates, self.mirror.unreadable())).await;
         }
     }
 

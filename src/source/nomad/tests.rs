@@ -9,7 +9,7 @@ use super::datacenter::{AgentDatacenter, Local};
 use super::declaration::{Declaration, fits};
 use super::mirror::{Due, Mirror};
 use super::poll::Poll;
-use super::tables::Change;
+use super::tables::{Change, Services};
 use super::wire::{Allocation, CheckResult, Node, ServiceRegistration};
 use crate::catalog::Status;
 use crate::source::Fault;
@@ -69,12 +69,16 @@ fn poll(mirror: &mut Mirror, id: &str, declaration: Option<Declaration>, results
 /// The allocation `a`, with a registration for each owner and service.
 fn with_services(services: &[(&str, &str)]) -> Mirror {
     let mut mirror = filled(Mirror::default(), &["a"]);
-    mirror.apply(Change::Registrations(services.iter().map(|(owner, name)| named("a", owner, name)).collect()));
+    mirror.apply(listed(services.iter().map(|(owner, name)| named("a", owner, name)).collect()));
     mirror
 }
 
+fn listed(registrations: Vec<ServiceRegistration>) -> Change {
+    Change::Services(Services { registrations, ..Services::default() })
+}
+
 fn filled(mut mirror: Mirror, allocations: &[&str]) -> Mirror {
-    mirror.apply(Change::Registrations(allocations.iter().map(|id| registration(id, "group-g")).collect()));
+    mirror.apply(listed(allocations.iter().map(|id| registration(id, "group-g")).collect()));
     mirror.apply(Change::Allocations(allocations.iter().map(|id| allocation(id, "running")).collect()));
     mirror
 }
@@ -113,7 +117,7 @@ fn only_a_running_allocation_that_passes_is_served() {
 #[test]
 fn a_result_applies_to_its_own_task_or_group() {
     let mut mirror = filled(Mirror::default(), &["a"]);
-    mirror.apply(Change::Registrations(["app", "app-2", "group-g"].map(|owner| registration("a", owner)).into()));
+    mirror.apply(listed(["app", "app-2", "group-g"].map(|owner| registration("a", owner)).into()));
     poll(&mut mirror, "a", None, results(Some("app"), "failure"));
     assert_eq!(verdicts(&mut mirror), ["served", "down", "served"]);
     poll(&mut mirror, "a", None, results(None, "failure"));
@@ -150,7 +154,7 @@ fn vanished_results_mean_health_only_if_the_job_declares_no_checks() {
 fn a_poll_says_nothing_of_a_service_that_was_added_after_it_began() {
     let mut mirror = with_services(&[("group-g", "Web")]);
     let early = begin_poll(&mirror, "a");
-    mirror.apply(Change::Registrations(vec![named("a", "group-g", "Web"), named("a", "group-g", "new")]));
+    mirror.apply(listed(vec![named("a", "group-g", "Web"), named("a", "group-g", "new")]));
     mirror.record("a".into(), early.judge(results(None, "success")));
     assert_eq!(verdicts(&mut mirror), ["served", "its check results have not been read yet"]);
     assert_eq!(mirror.polls(Due::New).len(), 1);
@@ -229,7 +233,7 @@ fn only_checks_that_nomad_runs_for_this_group_count_as_declared() {
 #[test]
 fn a_mass_removal_is_doubted() {
     let mirror = filled(Mirror::default(), &["a", "b", "c"]);
-    let keeping = |ids: &[&str]| Change::Registrations(ids.iter().map(|id| registration(id, "group-g")).collect());
+    let keeping = |ids: &[&str]| listed(ids.iter().map(|id| registration(id, "group-g")).collect());
     assert!(!mirror.doubts(&keeping(&["a", "b"])));
     assert!(mirror.doubts(&keeping(&["a"])) && mirror.doubts(&Change::Allocations(Vec::new())));
     assert!(!mirror.doubts(&Change::Allocations(["a", "b", "c"].map(|id| allocation(id, "lost")).into())));

@@ -2,7 +2,10 @@
 
 use serde::Deserialize;
 
-use crate::catalog::{Check, Status, Text};
+use crate::catalog::{Check, ServiceId, Status, Text};
+
+/// A namespace and a service, spelled as Nomad has them.
+pub type Name = (Text, Text);
 
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase")]
@@ -89,6 +92,15 @@ pub struct AgentConfig {
 }
 
 impl ServiceRegistration {
+    pub fn name(&self) -> Name {
+        (self.namespace.clone(), self.service_name.clone())
+    }
+
+    pub fn service_id(&self) -> ServiceId {
+        let datacenter = Some(self.datacenter.as_str()).filter(|name| !name.is_empty());
+        ServiceId::new(datacenter, &self.namespace, &self.service_name)
+    }
+
     /// `<owner>-<service>-<port label>`, where the owner is a task's name or `group-<group>`.
     pub fn id_suffix(&self) -> Option<&str> {
         self.id.strip_prefix("_nomad-task-")?.strip_prefix(self.allocation.as_str())?.strip_prefix('-')

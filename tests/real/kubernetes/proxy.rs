@@ -12,6 +12,8 @@ use super::server::{Cluster, PORT};
 use crate::support::ports::loopback;
 use crate::support::*;
 
+/// The proxy turns this string into a number, which no real server would let into an object.
+pub const SPOILED: &str = "spoiled";
 const REFUSAL: &str = r#"{"kind":"Status","status":"Failure","reason":"TooManyRequests","code":429}"#;
 
 pub struct Proxy {
@@ -81,7 +83,8 @@ fn serve(mut client: &TcpStream, api: &Http, state: &Mutex<State>) -> io::Result
     if let Some(value) = head.iter().find_map(|line| line.strip_prefix("authorization: ")) {
         request = request.header("Authorization", value);
     }
-    let mut reply = request.send().map_err(io::Error::other)?;
+    let reply = request.send().map_err(io::Error::other)?;
     write!(client, "HTTP/1.0 {}\r\n\r\n", reply.status())?;
-    io::copy(&mut reply, &mut client).map(drop)
+    let mut lines = BufReader::new(reply).lines();
+    lines.try_for_each(|line| writeln!(client, "{}", line?.replace(&format!("\"{SPOILED}\""), "7")))
 }

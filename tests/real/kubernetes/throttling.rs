@@ -7,7 +7,7 @@ use crate::support::*;
 
 const NAME: &str = "busy.service.consul";
 
-fn start(cluster: &Cluster, proxy: &Proxy, user: Value) -> Keyway {
+pub fn start(cluster: &Cluster, proxy: &Proxy, user: Value) -> Keyway {
     let kubeconfig = cluster.kubeconfig_with(json!({"server": proxy.url}), user);
     Keyway::builder()
         .settings(format!("[[source]]\ntype = 'kubernetes'\nkubeconfig = {kubeconfig:?}\nknative = false"))

@@ -16,6 +16,7 @@ fn a_failing_or_stopping_instance_is_never_served() {
         a_stop_shows_before_the_shutdown_delay(&nomad, &keyway);
         discarded_results_are_not_taken_for_health(&nomad, &keyway);
         a_bad_address_or_name_harms_nothing_else(&nomad, &keyway);
+        super::isolation::an_unreadable_service_is_set_aside(&nomad);
     });
 }
 
@@ -123,7 +124,15 @@ fn a_bad_address_or_name_harms_nothing_else(nomad: &Nomad, keyway: &Keyway) {
     let mut job = job("odd", "", 0);
     let group = &mut job["TaskGroups"][0];
     group["Networks"].take();
-    group["Services"] = json!([{"Provider": "nomad", "Name": "nowhere"}]);
+    // Nomad does not validate the name of a group's service once its variables are filled in.
+    let names = ["nowhere", "${NOMAD_META_A}", "${NOMAD_META_B}"];
+    group["Services"] = json!(names.map(|name| json!({"Provider": "nomad", "Name": name})));
+    group["Meta"] = json!({"A": "a/b", "B": "billing\n"});
     nomad.run(&job);
     wait_until_left_out(keyway, "nowhere", "its address is empty");
+    eventually("the bad name in /status", || keyway.get("/status").body.contains("a/b"));
+
+    let _listener = listen(2003);
+    wait_for_ports(keyway.dns(), "old.service.consul", &[2003]);
+    assert_eq!(keyway.wait_for_state("live"), "");
 }

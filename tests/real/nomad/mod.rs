@@ -4,6 +4,7 @@ mod access;
 mod agent;
 mod failover;
 mod health;
+mod isolation;
 mod services;
 mod shipped;
 

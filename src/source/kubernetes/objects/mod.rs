@@ -14,6 +14,7 @@ pub use service::{Exposure, Service};
 pub use slice::{Endpoint, Slice};
 
 use crate::catalog::{ClusterPort, ServiceId, Text};
+use crate::source::{Fault, FaultKind};
 
 const SERVICE_LABEL: &str = "kubernetes.io/service-name";
 
@@ -33,8 +34,16 @@ pub struct Name {
 
 pub struct Item {
     pub name: Name,
-    /// The object and its Service. `None` if it is gone, or of no use.
-    pub content: Option<(ServiceId, Object)>,
+    pub content: Content,
+}
+
+pub enum Content {
+    /// With the Service that it belongs to.
+    Object(ServiceId, Object),
+    /// This Service depends on the object.
+    Unreadable(ServiceId, Fault),
+    /// It is gone, or of no use.
+    None,
 }
 
 #[derive(PartialEq)]
@@ -92,17 +101,30 @@ impl Item {
             Kind::Slice => Slice::parse(json, flaws).map(Object::Slice).map(Some),
             Kind::Route => route::parse(json, &metadata).map(|route| route.map(Object::Route)),
         };
-        let object = object.map_err(|error| flaws(format_args!("{error}"))).ok().flatten();
         let owner = match kind {
             Kind::Slice => metadata.labels.as_ref().and_then(|labels| labels.get(SERVICE_LABEL)),
             Kind::Service | Kind::Route => Some(&metadata.name),
         };
-        let content = owner.map(|owner| ServiceId::new(None, &metadata.namespace, owner)).zip(object);
+        let content = match (owner.map(|owner| ServiceId::new(None, &metadata.namespace, owner)), object) {
+            (Some(owner), Ok(Some(object))) => Content::Object(owner, object),
+            (_, Ok(_)) => Content::None,
+            (owner, Err(error)) => {
+                flaws(format_args!("{error}"));
+                let name = &metadata.name;
+                let fault = Fault::of(
+                    FaultKind::Malformed,
+                    format!("{name} in {plural} cannot be read ({error:.200}); correct or delete it"),
+                );
+                // No answer depends on a Route.
+                owner.filter(|_| kind != Kind::Route).map_or(Content::None, |owner| Content::Unreadable(owner, fault))
+            }
+        };
         Some(Self { name: metadata.into_name(kind), content })
     }
 
     pub fn deleted(kind: Kind, json: &str) -> serde_json::Result<Self> {
-        serde_json::from_str(json).map(|Head { metadata }| Self { name: metadata.into_name(kind), content: None })
+        serde_json::from_str(json)
+            .map(|Head { metadata }| Self { name: metadata.into_name(kind), content: Content::None })
     }
 }
 

@@ -21,6 +21,7 @@ pub fn readiness_and_ports_decide_what_is_served(cluster: &Cluster, keyway: &Key
     wait_for_addresses(keyway.dns(), NAME, &["192.0.2.101", "192.0.2.102"]);
     assert_eq!(keyway.ask(NAME, SRV).ports(), [8080, 8080]);
     assert_eq!(keyway.ask(&format!("admin.{NAME}"), SRV).ports(), [9090, 9090]);
+    assert_eq!(keyway.ask("shop.service.admin.port.store.ns.consul", SRV).ports(), [9090, 9090]);
     assert!(keyway.ask("shop.service.consul", A).is_nxdomain());
 
     cluster.apply(&endpoints(false));
@@ -66,4 +67,18 @@ pub fn a_bad_port_or_address_harms_nothing_else(cluster: &Cluster, keyway: &Keyw
     assert_eq!(keyway.ask(NAME, SRV).ports(), [8080]);
     keyway.wait_for_log("default/odd-a: 70000 is not a port number");
     assert_eq!(keyway.wait_for_state("live"), "");
+}
+
+/// NXDOMAIN would tell a resolver that the names beneath are absent too.
+pub fn a_name_above_a_live_port_exists(cluster: &Cluster, keyway: &Keyway) {
+    cluster.apply(&service("half", json!({"ports": [{"name": "http", "port": 80}, {"name": "admin", "port": 81}]})));
+    cluster.apply(&slice("half", "a", [endpoint("192.0.2.131", false)]));
+    let mut admin = slice("half", "b", [endpoint("192.0.2.132", true)]);
+    admin["ports"] = json!([{"name": "admin", "port": 9090}]);
+    cluster.apply(&admin);
+    wait_for_addresses(keyway.dns(), "admin.half.service.consul", &["192.0.2.132"]);
+    assert!(keyway.ask("half.service.consul", A).is_nodata());
+
+    cluster.delete(&admin);
+    eventually("the name to go with its last ready port", || keyway.ask("half.service.consul", A).is_nxdomain());
 }

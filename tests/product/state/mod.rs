@@ -110,7 +110,7 @@ fn torn_foreign_and_newer_files_are_set_aside_whole() {
     let cases = [
         (good[..good.find("10.0.0.1").unwrap()].to_owned(), "cut short"),
         (good.replace("10.0.0.1", "10.0.0.2"), "checksum"),
-        (good.replacen("keyway-state 1", "keyway-state 99", 1), "version 99"),
+        (good.replacen("keyway-state 2", "keyway-state 99", 1), "version 99"),
         ("someone's notes\n".to_owned(), "not a keyway state file"),
     ];
     for (content, warning) in &cases {

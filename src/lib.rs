@@ -29,6 +29,8 @@ mod reread;
 mod secret;
 #[cfg(test)]
 mod seeded;
+#[cfg(test)]
+mod simulation;
 mod source;
 mod state;
 mod text;

@@ -13,6 +13,8 @@ mod local;
 mod merge;
 mod nodes;
 mod part;
+#[cfg(test)]
+mod rebuilt;
 mod remembered;
 mod service;
 mod snapshot;
@@ -34,6 +36,8 @@ pub use instance::{Address, Check, CheckType, Instance, Meta, Node, Status, Tagg
 pub use merge::carry_agent_losses;
 pub use nodes::NodeId;
 pub use part::{Extent, Part, PartId, PartName, Saved, Standing, ago};
+#[cfg(test)]
+pub use rebuilt::{outline, rebuild};
 pub use service::{Account, Compiled, Member, Precedence, Service, ServiceId};
 pub use snapshot::Snapshot;
 pub use source::{Identity, RING, Source, SourceId, SourceSpec};

@@ -36,14 +36,33 @@ impl Fixture {
         &self.server.directory.catalog
     }
 
+    #[cfg(test)]
+    pub fn directory(&self) -> &Arc<Directory> {
+        &self.server.directory
+    }
+
+    /// Also gives whether the query had to wait.
+    #[cfg(test)]
+    pub async fn reply_after_waiting(&self, packet: &[u8], face: Face) -> (Vec<u8>, bool) {
+        match self.handle(packet, Transport::Udp, face) {
+            (Handled::Waiting(waiting), _) => (waiting.reply().await.unwrap(), true),
+            (_, reply) => (reply, false),
+        }
+    }
+
     /// `None` if the packet is ignored or must wait.
     pub fn reply(&self, packet: &[u8], transport: Transport) -> Option<Vec<u8>> {
+        let (handled, reply) = self.handle(packet, transport, Face::Internal);
+        matches!(handled, Handled::Replied).then_some(reply)
+    }
+
+    fn handle(&self, packet: &[u8], transport: Transport, face: Face) -> (Handled, Vec<u8>) {
         let ip = IpAddr::from([127, 0, 0, 1]);
-        let client = Client { ip, local: ip, transport, face: Face::Internal };
+        let client = Client { ip, local: ip, transport, face };
         let mut worker = Worker::new(Arc::clone(&self.server), Arc::default());
         let mut reply = Vec::new();
         let handled = worker.batch().handle(packet, &client, &mut reply);
-        matches!(handled, Handled::Replied).then_some(reply)
+        (handled, reply)
     }
 }
 

@@ -42,20 +42,20 @@ impl<'a> View<'a> {
     /// `labels` is what stands left of the cluster's domain.
     pub fn cluster(self, labels: Labels<'_>) -> Outcome<'a, Named<'a>> {
         let snapshot = self.snapshot;
-        let miss = || self.miss(Miss::Service, Area::Cluster, Claim::Nothing);
+        let miss = |claim| self.miss(Miss::Service, Area::Cluster, claim);
         let has_namespace = |name| snapshot.datacenters().any(|datacenter| datacenter.has_namespace(name));
         let has_pods = snapshot.rules.cluster_pods == ClusterPods::Insecure;
         match (labels.get(0), labels.get(1), labels.get(2)) {
             (None, ..) | (Some(SERVICES), None, _) => Ok(Named::Parent),
             (Some(SERVICES), Some(namespace), None) => {
-                has_namespace(namespace).then_some(Named::Parent).ok_or_else(miss)
+                has_namespace(namespace).then_some(Named::Parent).ok_or_else(|| miss(Claim::Nothing))
             }
             (Some(SERVICES), Some(namespace), Some(name)) => {
                 let found = snapshot.datacenters().find_map(|datacenter| {
                     let service = datacenter.service(namespace, name)?;
                     Some((&**service, service.cluster.as_ref()?.names.get(labels.skip(3).as_str())?))
                 });
-                let (service, locations) = found.ok_or_else(miss)?;
+                let (service, locations) = found.ok_or_else(|| miss(Claim::NoService { namespace, name }))?;
                 let certainty = certainty(snapshot, Area::Cluster, Claim::Served(&[service]))?;
                 Ok(Named::Locations { locations, policy: &service.policy, certainty })
             }

@@ -18,6 +18,8 @@ use tokio_util::sync::CancellationToken;
 use self::journal::Journal;
 #[cfg(any(test, fuzzing))]
 pub use self::read::read;
+#[cfg(test)]
+pub use self::write::Encoder;
 use crate::catalog::{Contents, Extent, Identity, PartName, Text, Topology, Update};
 use crate::directory::Directory;
 use crate::lookup::{Catalog, Snapshot};

@@ -332,7 +332,11 @@ impl Mirror {
                 |source: &PartName| source.extent == Extent::Main && name.upstream.starts_with(&source.upstream);
             let awaiting = awaited().find(|(source, _)| *source == name || is_beneath(source));
             if let Some((_, report)) = awaiting.filter(|_| !matches!(held.state, PartState::NoData { .. })) {
-                next.insert(name.clone(), held.clone().kept(&self.connection.feed, report));
+                let replaced = next.insert(name.clone(), held.clone().kept(&self.connection.feed, report));
+                // What is kept may be another source's that had this name, so a miss still proves nothing.
+                if let Some(awaited) = replaced.filter(|_| name.extent == Extent::Main) {
+                    next.insert(PartName { extent: Extent::Missing, ..name.clone() }, awaited);
+                }
             }
         }
         next

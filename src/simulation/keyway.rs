@@ -1,0 +1,77 @@
+//! One keyway: the real catalog, faces and state file, with no sockets and no disk.
+
+use std::sync::Arc;
+
+use crate::catalog::{Backlog, Layout, SourceSpec};
+use crate::directory::Directory;
+use crate::lookup::{Catalog, Judged, fixture};
+use crate::state::{self, Encoder};
+use crate::{dns, http};
+
+pub struct Keyway {
+    pub directory: Arc<Directory>,
+    pub dns: dns::fixture::Fixture,
+    pub http: Arc<http::fixture::Fixture>,
+    pub settings: Settings,
+    state: Encoder<Vec<u8>>,
+    unsaved: Backlog<Judged>,
+}
+
+#[derive(Clone)]
+pub struct Settings {
+    pub sources: Vec<SourceSpec>,
+    pub datacenter: Option<String>,
+    /// It changes the rules, and no answer.
+    pub ttl: u8,
+}
+
+impl Settings {
+    pub fn layout(&self) -> Layout<Judged> {
+        let policy = format!(
+            "defaults.ttl = '{}s'
+             services.api.failover = ['dc2']
+             services.web = {{ external = true, external_addresses = ['203.0.113.1'] }}",
+            self.ttl
+        );
+        let mut rules = fixture::layout(&[], &policy).rules;
+        rules.external_domain = "example.com".parse().ok();
+        Layout { sources: self.sources.clone(), datacenter: self.datacenter.clone(), rules }
+    }
+}
+
+impl Keyway {
+    pub async fn start(settings: Settings, state_file: Option<&[u8]>) -> Self {
+        let catalog = Catalog::start(settings.layout());
+        if let Some(file) = state_file {
+            state::give_back(state::read(file).sources.unwrap_or_default(), &catalog).await;
+        }
+        let (unsaved, dns) = (catalog.backlog(), dns::fixture::Fixture::new(catalog));
+        let directory = Arc::clone(dns.directory());
+        let http = Arc::new(http::fixture::Fixture::new(Arc::clone(&directory)));
+        let mut keyway = Self { directory, dns, http, settings, state: Encoder::new(Vec::new()).unwrap(), unsaved };
+        keyway.save();
+        keyway
+    }
+
+    pub async fn restart(&mut self, keeps_state: bool) {
+        *self = Self::start(self.settings.clone(), keeps_state.then_some(&self.state.output)).await;
+    }
+
+    pub async fn reload(&mut self, settings: Settings) {
+        self.directory.catalog.configure(settings.layout()).await;
+        self.settings = settings;
+    }
+
+    /// Appends what changed, as the running keyway does.
+    pub fn save(&mut self) {
+        let (snapshot, changed) = self.unsaved.take();
+        self.state.commit(&state::worth_saving(&snapshot), changed.as_ref()).unwrap();
+    }
+
+    /// Whether the state file, which was only ever appended to, holds what the catalog does.
+    pub fn has_saved_everything(&self) -> bool {
+        let held = |parts: Vec<state::Stored>| Vec::from_iter(parts.into_iter().map(|part| (part.part, part.contents)));
+        let in_file = state::read(&self.state.output[..]).sources.unwrap_or_default();
+        held(in_file) == held(state::worth_saving(&self.directory.catalog.snapshot()))
+    }
+}

@@ -95,6 +95,16 @@ impl Simulation {
             part.age().is_some_and(|age| [300, 600].iter().any(|limit| age.as_secs().abs_diff(*limit) < 10))
         };
         let has_all_data = gateway.parts().all(|(_, part)| part.standing.has_data() && !is_near_a_limit(part));
+        if let Answer::Given { instances, .. } = answer
+            && is_linked
+            && has_all_data
+            && question.names_instances
+        {
+            let required = question.registries.iter().filter(|registry| **registry != Registry::Cluster);
+            if required.map(|registry| fewest(&world, question, *registry)).any(|held| held > instances.count_ones()) {
+                return Err("stale instances have yielded to fewer");
+            }
+        }
         if is_linked && has_all_data && answer != self.asked[0].answers[position].0 {
             return Err("the gateway answers otherwise");
         }
@@ -156,15 +166,12 @@ fn possible(world: &World, question: &Question, answer: Answer) -> Result<(), &'
     if is_empty && !all().all(|registry| selections(registry).contains(&0)) {
         return Err("it is empty, and the truth has not been");
     }
-    // Stale instances may yield, but only to as many others. An optional source may have expired.
-    let required = question.registries.iter().filter(|registry| **registry != Registry::Cluster);
-    let is_partly_served = |registry: &&Registry| instances & registry.everything() != 0;
-    let fewest =
-        required.filter(is_partly_served).map(|registry| selections(registry).into_iter().map(Set::count_ones).min());
-    if fewest.flatten().sum::<u32>() > instances.count_ones() {
-        return Err("it serves only some of a registry's instances");
-    }
     Ok(())
+}
+
+/// The fewest instances that a registry has lately had for a name.
+fn fewest(world: &World, question: &Question, registry: Registry) -> u32 {
+    world.recent_versions(registry).iter().map(|version| question.select(registry, version).count_ones()).min().unwrap()
 }
 
 /// An answer that is not stale has exactly the truth of the registries that can be reached.

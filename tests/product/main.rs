@@ -3,6 +3,7 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod certainty;
 mod cli;
 mod config;
 mod dns;
@@ -11,4 +12,5 @@ mod file;
 mod forward;
 mod http;
 mod operation;
+mod released;
 mod state;

@@ -18,4 +18,5 @@ mod nomad;
 mod outage;
 mod parity;
 mod settings;
+mod sources;
 mod ui;

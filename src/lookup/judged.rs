@@ -13,8 +13,8 @@ use super::tags::TagIndex;
 use super::verdict::judge;
 use super::{Endpoint, Order, Policy, Rules, Selection, Snapshot};
 use crate::catalog::{
-    Compiled, Demand, Instance, Member, Service, ServiceId, ServiceKind, SourceId, Supply, Text, carry_agent_losses,
-    fold,
+    Compiled, Demand, Instance, Member, Precedence, Service, ServiceId, ServiceKind, SourceId, Supply, Text,
+    carry_agent_losses, fold,
 };
 use crate::key::{Addresses, DEFAULT_NAMESPACE};
 
@@ -152,19 +152,19 @@ impl Judged {
 
     /// Whether stale instances yield to live ones under the name without tags.
     pub fn has_yielded(&self) -> bool {
-        !self.plain.yielded.is_empty()
+        self.plain.has_yielded
     }
 
     /// The instances that do not yield under every one of their names. These are what a reader
     /// gets that knows nothing of each source's standing.
     pub fn unyielding(&self) -> impl Iterator<Item = &Arc<Endpoint>> {
-        let yields_in =
-            |selection: &Selection, endpoint| selection.yielded.iter().any(|one| Arc::ptr_eq(one, endpoint));
-        self.endpoints.iter().filter(move |endpoint| {
-            let tagged = |tag: &Text| self.tagged(&fold(tag));
-            !(yields_in(&self.plain, endpoint)
-                && endpoint.instance.tags.iter().filter_map(tagged).all(|selection| yields_in(selection, endpoint)))
-        })
+        let yields_under = |tag: &Text| self.tagged(&fold(tag)).is_some_and(|selection| selection.has_yielded);
+        let always_yields = move |endpoint: &Endpoint| {
+            endpoint.precedence == Precedence::LongStale
+                && self.has_yielded()
+                && endpoint.instance.tags.iter().all(yields_under)
+        };
+        self.endpoints.iter().filter(move |endpoint| !always_yields(endpoint))
     }
 
     /// `None` if no instance has the tag.

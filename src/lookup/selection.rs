@@ -52,7 +52,8 @@ pub struct Selection {
     pub served: Box<[Arc<Endpoint>]>,
     pub failed_open: bool,
     pub order: Order,
-    pub(super) yielded: Box<[Arc<Endpoint>]>,
+    /// Its long-stale instances yield to the live ones.
+    pub(super) has_yielded: bool,
 }
 
 pub(super) enum Selected<'a> {
@@ -68,14 +69,13 @@ pub(super) struct Cached {
 
 impl Selection {
     pub(super) fn new(verdicts: Vec<(&Arc<Endpoint>, Verdict)>, order: Order) -> Self {
-        let those = |test: fn(&Verdict) -> bool| {
-            verdicts.iter().filter(move |(_, verdict)| test(verdict)).map(|(endpoint, _)| Arc::clone(endpoint))
-        };
+        let any_is = |wanted: Verdict| verdicts.iter().any(|(_, verdict)| *verdict == wanted);
+        let served = verdicts.iter().filter(|(_, verdict)| verdict.is_served());
         Self {
             rendered: Rendered::default(),
-            served: those(Verdict::is_served).collect(),
-            failed_open: verdicts.iter().any(|(_, verdict)| *verdict == Verdict::FailedOpen),
-            yielded: those(|verdict| *verdict == Verdict::Yielded).collect(),
+            served: served.map(|(endpoint, _)| Arc::clone(endpoint)).collect(),
+            failed_open: any_is(Verdict::FailedOpen),
+            has_yielded: any_is(Verdict::Yielded),
             order,
         }
     }

@@ -31,7 +31,9 @@ impl Simulation {
             for (position, question) in QUESTIONS.iter().enumerate() {
                 let (answer, _) = self.asked[tier].answers[position];
                 *seen.entry(kind_of(answer)).or_default() += 1;
-                let violation = |what| format!("tier {tier}, {}: {what}; the answer is {answer:?}", question.label());
+                let (name, gateways) = (question.label(), self.asked[0].answers[position].0);
+                let violation =
+                    |what| format!("tier {tier}, {name}: {what}; it gives {answer:?}, the gateway {gateways:?}");
                 possible(&self.world.lock().unwrap(), question, answer).map_err(violation)?;
                 if self.is_settled {
                     self.settled(tier, position, answer).map_err(violation)?;

@@ -48,8 +48,22 @@ impl Simulation {
         if tier == 0 { &self.gateway.keyway } else { &self.followers[tier - 1].keyway }
     }
 
-    pub fn recent_events(&self) -> String {
-        self.events.iter().map(|event| format!("  {event}\n")).collect()
+    /// The last events, and how each keyway stands.
+    pub fn describe(&self) -> String {
+        let mut lines = Vec::from_iter(self.events.iter().cloned());
+        for tier in 0..self.asked.len() {
+            for (source, part) in self.keyway(tier).directory.catalog.load().parts() {
+                let (name, services) =
+                    (source.name(), Vec::from_iter(part.contents.services.keys().map(|id| &id.name)));
+                lines.push(format!(
+                    "tier {tier}: {name} {}: {:?} for {:?}, {services:?}",
+                    part.name,
+                    part.standing,
+                    part.age()
+                ));
+            }
+        }
+        lines.join("\n")
     }
 
     pub async fn step(&mut self) {

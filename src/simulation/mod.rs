@@ -30,7 +30,7 @@ async fn no_failure_looks_empty_and_no_answer_passes_for_current() {
     for step in 0..steps {
         simulation.step().await;
         if let Err(violation) = simulation.check(&mut seen).await {
-            panic!("seed {seed}, step {step}: {violation}\nThe last events:\n{}", simulation.recent_events());
+            panic!("seed {seed}, step {step}: {violation}\n{}", simulation.describe());
         }
     }
     println!("{steps} steps: {seen:?}");

@@ -10,6 +10,8 @@ const FIRST_ADDRESS: u32 = Ipv4Addr::new(10, 0, 0, 1).to_bits();
 pub const COMMON_TAG: &str = "ga";
 /// The first [`Fleet::tagged`] instances of a service have this one.
 pub const RARER_TAG: &str = "v1";
+/// Every instance in a catalog file has all of these.
+pub const PAIRED_TAGS: [&str; 5] = ["t1", "t2", "t3", "t4", "t5"];
 
 #[derive(Clone, Copy)]
 pub struct Fleet {

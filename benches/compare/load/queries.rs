@@ -5,7 +5,7 @@ use std::ops::Range;
 use fastrand::Rng;
 
 use super::check::{Expected, Instances};
-use crate::fleet::{self, COMMON_TAG, Fleet, RARER_TAG};
+use crate::fleet::{self, COMMON_TAG, Fleet, PAIRED_TAGS, RARER_TAG};
 use crate::support::{A, AAAA, NXDomain, NoError, RecordType, SRV};
 
 pub const COUNT: usize = 1 << 16;
@@ -28,6 +28,8 @@ pub enum Mix {
     Echoed,
     /// A only, for services whose addresses do not fit.
     Oversized,
+    /// The same, for each of the ten pairs of [`PAIRED_TAGS`].
+    TagPairs,
     /// A only, in this domain.
     Addresses(&'static str),
 }
@@ -87,7 +89,9 @@ fn question(fleet: Fleet, mix: Mix, service: u32, rng: &mut Rng) -> (String, Rec
         Mix::Misses => (name, AAAA, Expected::Nothing(NoError.low())),
         Mix::Churning => (name, kind, some(fleet.size - 1, fleet.size)),
         Mix::Echoed => (name, kind, Expected::Echo),
-        Mix::Oversized => {
+        Mix::Oversized | Mix::TagPairs => {
+            let pair = rng.choose_multiple(PAIRED_TAGS, 2).join(".");
+            let name = if mix == Mix::TagPairs { format!("{pair}.{name}") } else { name };
             let fitting = (usize::from(EDNS_SIZE) - packet(0, &name, A).len()) / A_RECORD_LENGTH;
             let (first_node, of) = (fleet.first_node(service), fleet.size as u16);
             (name, A, Expected::Instances(Instances { first_node, port: 0, least: fitting as u16, of, is_cut: true }))

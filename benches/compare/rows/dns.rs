@@ -38,13 +38,15 @@ pub fn variants(lab: &Lab) -> Vec<Finding> {
         asking("tags", Mix::Tags),
         asking("misses", Mix::Misses),
         with_one_service.answering("2,000 instances", Queries::new(one_service, Mix::Oversized), Pipe::Udp),
+        with_one_service.answering("pairs of tags", Queries::new(one_service, Mix::TagPairs), Pipe::Udp),
     ];
-    let [standard, case, tags, misses, oversized] = race(&lab.options, contenders);
+    let [standard, case, tags, misses, oversized, pairs] = race(&lab.options, contenders);
     vec![
         case.at_least(0.9, &standard, "Random letter case"),
         tags.at_least(0.9, &standard, "Tags"),
         misses.at_least(0.9, &standard, "NXDOMAIN and NODATA"),
         oversized.at_least(0.5, &standard, "A for a service of 2,000, at size 1232"),
+        pairs.at_least(0.8, &oversized, "The same for ten pairs of tags"),
     ]
 }
 

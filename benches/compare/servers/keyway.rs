@@ -44,7 +44,8 @@ pub fn with_state(lab: &Lab, registry: &Registry, folder: &Path) -> Server {
 pub fn serving(lab: &Lab, fleet: Fleet, upstream: Option<SocketAddr>) -> Server {
     let services = fleet.instances().map(|instance| {
         let (node, service) = (&instance.node, &instance.service);
-        json!({"name": service["Service"], "id": service["ID"], "port": service["Port"], "address": node["Address"]})
+        let (name, address) = (&service["Service"], &node["Address"]);
+        json!({"name": name, "id": service["ID"], "port": service["Port"], "address": address, "tags": fleet::PAIRED_TAGS})
     });
     let place = Place::new();
     place.write("catalog.json", json!({"services": services.collect::<Value>()}).to_string());

@@ -12,7 +12,7 @@ pub fn reason(endpoint: &Endpoint, verdict: &Verdict, line: Health) -> String {
         Verdict::Served if endpoint.status != Status::Passing => {
             format!("{}, which the health setting allows", not_passing())
         }
-        Verdict::Served if instance.unchecked => "unchecked: its registry cannot run checks for it".to_owned(),
+        Verdict::Served if instance.unchecked => "unchecked: it has checks that its source cannot run".to_owned(),
         Verdict::Served if instance.all_checks().next().is_none() => "it has no checks".to_owned(),
         Verdict::Served => "its checks pass".to_owned(),
         Verdict::InGrace => "only its node's agent is failing, and grace has not run out".to_owned(),

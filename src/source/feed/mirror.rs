@@ -147,14 +147,13 @@ impl Mirror {
 
     fn set_topology(&mut self, topology: format::Topology) -> Vec<Update> {
         self.connection.topology = topology;
-        if !self.is_synced() {
+        // A feed with parts follows it with their condition. The last one would drop any new part.
+        if !self.is_synced() || !self.connection.condition.parts.is_empty() {
             return Vec::new();
         }
-        // The ages in the last condition are out of date, and without them the times stay as they are.
         let mut condition = self.connection.condition.clone();
-        condition.parts.iter_mut().for_each(|part| part.stale_seconds = None);
-        if condition.stale_seconds.take().is_some() && !condition.is_stale() {
-            condition.stale_seconds = self.connection.condition.stale_seconds;
+        if let Some(PartState::Stale { since, .. }) = self.published.get(&PartName::MAIN).map(|main| &main.state) {
+            condition.stale_seconds = Some(since.elapsed().as_secs_f64());
         }
         self.settle(condition)
     }

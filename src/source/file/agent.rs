@@ -10,6 +10,7 @@ use serde::Deserialize;
 use super::check::AgentTls;
 use super::definition::{HostName, Label, LocalityKeys};
 use crate::catalog::{self, Address, Locality, TaggedAddress, Text};
+use crate::net::template;
 use crate::source::Host;
 use crate::text::{Node, Problem, Value, same_key};
 
@@ -141,10 +142,11 @@ impl Setting {
 
 fn address(node: &Node) -> Result<Address, Problem> {
     let text: Text = node.read()?;
-    if text.contains("{{") {
-        return Err(node.problem("keyway cannot evaluate this template: write the IP address"));
+    let text = template::expand(&text).map_err(|unusable| node.problem(unusable))?;
+    if text.split_whitespace().count() > 1 {
+        return Err(node.problem("this gives several addresses: narrow it to one"));
     }
-    match Address::from(text) {
+    match Address::from(Text::from(text.trim())) {
         address @ Address::Ip(_) => Ok(address),
         Address::Host(_) => node.read::<HostName>()?.0.ok_or_else(|| node.problem("write an IP address")),
     }

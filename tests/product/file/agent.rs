@@ -99,3 +99,25 @@ fn a_sidecar_gets_consuls_defaults() {
     keyway.write("d/services.json", services("critical"));
     eventually("the sidecar to fail with its service", || keyway.ask(name, A).is_nxdomain());
 }
+
+#[test]
+fn named_ports_and_mesh_kinds_have_their_names() {
+    let ports = json!([{"name": "admin", "port": 9000}, {"name": "http", "port": 80, "default": true}]);
+    let keyway = Keyway::serving(json!([
+        {"name": "web", "address": "10.0.0.1", "ports": ports, "connect": [{"native": true}]},
+        {"name": "envoy", "address": "10.0.0.2", "kind": "connect-proxy", "proxy": {"destination_service_name": "db"}},
+    ]));
+    assert_eq!(keyway.ask(WEB, SRV).ports(), [80]);
+    assert_eq!(keyway.ask("web.service.admin.port.consul", SRV).ports(), [9000]);
+    assert_eq!(keyway.addresses("web.connect.consul"), ["10.0.0.1"]);
+    assert_eq!(keyway.addresses("db.connect.consul"), ["10.0.0.2"]);
+}
+
+#[test]
+fn a_check_that_matches_no_service_is_named_in_the_status() {
+    let catalog = |id| json!({"service": {"name": "web"}, "check": {"service_id": id, "tcp": free_addr().to_string()}});
+    let keyway = Keyway::serving(catalog("wbe"));
+    assert!(source(&keyway)["Warnings"][0].as_str().unwrap().contains("service_id \"wbe\""));
+    keyway.write_catalog(catalog("web"));
+    eventually_eq("the warning to go", || source(&keyway)["Warnings"].take(), json!([]));
+}

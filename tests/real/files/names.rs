@@ -31,7 +31,8 @@ fn questions() -> Vec<(String, RecordType)> {
     let mut questions = Vec::new();
     for service in SERVICES {
         let tagged = TAGS.map(|tag| format!("{tag}{service}.service.consul"));
-        for name in tagged.into_iter().chain([format!("{service}.service.east.consul")]) {
+        let others = [format!("{service}.service.east.consul"), format!("{service}.connect.consul")];
+        for name in tagged.into_iter().chain(others) {
             questions.extend([A, AAAA, SRV].map(|kind| (name.clone(), kind)));
         }
         questions.push((format!("_{service}._tcp.consul"), SRV));
@@ -54,7 +55,7 @@ fn records(dns: &Dns, name: &str, kind: RecordType) -> (bool, Vec<String>) {
 #[test]
 fn an_agents_folder_gives_the_same_names_and_records() {
     in_namespace(|| {
-        ip("address add 10.0.0.4/24 dev lo");
+        ip("address add 10.0.0.5/24 dev lo");
         // The service `api`, and the sidecars of `api`, `web` and `billing`.
         let _listeners = [9000, 22000, 22002, 22005].map(|port| TcpListener::bind(("0.0.0.0", port)).unwrap());
         let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/real/files/consul.d");

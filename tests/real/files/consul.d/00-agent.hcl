@@ -1,7 +1,7 @@
 # The agent's own settings, as a package installs them.
 datacenter = "East"
 node_name  = "app-1"
-bind_addr  = "10.0.0.4"
+bind_addr  = "0.0.0.0"
 log_level  = "warn"
 
 node_meta {

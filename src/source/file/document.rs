@@ -1,5 +1,8 @@
 //! One catalog file: its services, its checks, and the agent's settings beside them.
 
+use std::path::Path;
+use std::sync::Arc;
+
 use serde::Deserialize;
 
 use super::agent::{self, Setting};
@@ -10,12 +13,14 @@ use crate::catalog::{Instance, ServiceId, Status, Text, fold};
 use crate::key::is_host_name;
 use crate::text::{Node, Problem, Value, nearest, same_key};
 
+const MAX_LABEL: usize = 63;
 const SERVICE_KEYS: [&str; 2] = ["services", "service"];
 const CHECK_KEYS: [&str; 2] = ["checks", "check"];
 const SHARED_KEYS: [&str; 3] = ["node", "address", "datacenter"];
 
-#[derive(Debug, Default, PartialEq)]
+#[derive(Debug, PartialEq)]
 pub struct Document {
+    pub path: Arc<Path>,
     /// Whether it speaks of services or checks at all, if only to list none.
     pub is_catalog: bool,
     /// It has no key at all, as after a failed write.
@@ -50,12 +55,15 @@ struct Shared {
 }
 
 impl Document {
-    pub fn read(root: &Node, notes: &mut Vec<Problem>) -> Result<Self, Problem> {
+    pub fn read(path: Arc<Path>, root: &Node, notes: &mut Vec<Problem>) -> Result<Self, Problem> {
+        let (services, own_checks, agent) = Default::default();
+        let empty =
+            Self { path, is_catalog: false, is_blank: false, services, checks: own_checks, datacenter: None, agent };
         // The body of a call to Consul's agent API is a bare definition.
         let is_bare = root.get("name").is_some() && SERVICE_KEYS.iter().all(|key| root.get(key).is_none());
         if is_bare || matches!(root.value, Value::List(_)) {
             let services = root.items().iter().map(|node| Service::read(node, &Shared::default(), notes));
-            return Ok(Self { is_catalog: true, services: services.collect::<Result<_, _>>()?, ..Self::default() });
+            return Ok(Self { is_catalog: true, services: services.collect::<Result<_, _>>()?, ..empty });
         }
 
         let known = [SERVICE_KEYS, CHECK_KEYS].concat();
@@ -70,7 +78,7 @@ impl Document {
         }
         if !is_catalog {
             let (datacenter, agent) = (agent::datacenter(root, notes), agent::read(of_agent.into_iter(), notes));
-            return Ok(Self { is_blank: root.entries().is_empty(), datacenter, agent, ..Self::default() });
+            return Ok(Self { is_blank: root.entries().is_empty(), datacenter, agent, ..empty });
         }
 
         let shared = SHARED_KEYS.iter().filter_map(|key| Some(((*key).into(), root.get(key)?.clone())));
@@ -78,7 +86,7 @@ impl Document {
         let services = under(root, &SERVICE_KEYS)
             .map(|(key, node)| Service::read(node, &shared, notes).map_err(|problem| problem.under(key)))
             .collect::<Result<_, _>>()?;
-        let document = Self { is_catalog, services, checks: checks(root, notes)?, ..Self::default() };
+        let document = Self { is_catalog, services, checks: checks(root, notes)?, ..empty };
         // An agent has no keys `node` and `address`, so such a file describes some other host.
         if !shared.node.is_empty() || shared.address.0.is_some() {
             let reason = "not applied beside `node` or `address`";
@@ -91,6 +99,12 @@ impl Document {
     /// Whether it says anything of the host that the services of its folder run on.
     pub fn describes_host(&self) -> bool {
         self.datacenter.is_some() || self.agent.iter().any(Setting::has_effect)
+    }
+
+    /// Whether the services of other files would be served differently without it.
+    pub fn bears_on_others(&self) -> bool {
+        let is_own = |id: &Text| self.services.iter().any(|service| service.instance_id() == id);
+        self.describes_host() || !self.checks.iter().all(|check| is_own(&check.service_id))
     }
 }
 
@@ -120,9 +134,12 @@ impl Service {
         if keys.name.is_empty() {
             return Err(node.problem("the service has no name: add `name`"));
         }
-        if !is_host_name(&keys.name) || keys.name.contains('.') {
-            let rule = "DNS takes up to 63 ASCII letters, digits, - and _";
+        if keys.name.len() > MAX_LABEL {
+            let rule = "a label in DNS has up to 63 bytes";
             notes.push(node.problem(format!("{:?} is served over HTTP only: {rule}", keys.name)));
+        } else if !is_host_name(&keys.name) || keys.name.contains('.') {
+            let risk = "so some resolvers will refuse to ask for it: use ASCII letters, digits, - and _";
+            notes.push(node.problem(format!("{:?} is not a host name, {risk}", keys.name)));
         }
         if !matches!(keys.partition.as_str(), "" | "default") {
             notes.push(node.problem("not applied: a file's services are in the default partition").under("partition"));

@@ -12,9 +12,12 @@ use anyhow::{bail, ensure};
 
 use super::Settings;
 use super::document::Document;
+use super::faults::{Faults, part_name};
 use super::plan::Folder;
+use crate::catalog::{PartName, Saved};
 use crate::text::{self, Format};
 
+const LOST_FILES: &str = "has lost all its files: restore them, or add one with an empty `services` list";
 const DEMO: &str = include_str!("demo.toml");
 const FORMATS: [Format; 3] = [Format::Json, Format::Toml, Format::Hcl];
 const MAX_MEBIBYTES: u64 = 64;
@@ -27,6 +30,10 @@ const CLOCK_STEP: Duration = Duration::from_secs(2);
 pub struct Files {
     roots: Vec<Root>,
     demo: Option<Arc<Document>>,
+    /// The parts that the catalog holds for files that have been broken since before this run.
+    saved: BTreeSet<PartName>,
+    /// The catalog holds services from an earlier run, and no file has defined any since.
+    awaits_files: bool,
     warnings: Vec<String>,
 }
 
@@ -61,15 +68,22 @@ enum Stamp {
 }
 
 impl Files {
-    pub fn open(settings: &Settings) -> anyhow::Result<Self> {
+    /// A broken file is an error, unless `held` has its last good definitions.
+    pub fn open(settings: &Settings, held: &[Saved]) -> anyhow::Result<Self> {
         ensure!(settings.demo || !settings.paths.is_empty(), "a file source has no `paths`: list its files or folders");
+        let held = || held.iter().filter(|saved| saved.has_synced);
         let roots = settings.paths.iter().map(|path| Root { path: path.clone(), files: BTreeMap::new(), error: None });
-        let demo = settings.demo.then(|| Document::read(&Format::Toml.parse(DEMO)?, &mut Vec::new())).transpose()?;
-        let mut files = Self { roots: roots.collect(), demo: demo.map(Arc::new), warnings: Vec::new() };
-        for root in &mut files.roots {
-            root.poll(true, &mut files.warnings);
-        }
-        match files.fault() {
+        let demo = || Document::read(Path::new("").into(), &Format::Toml.parse(DEMO)?, &mut Vec::new());
+        let mut files = Self {
+            roots: roots.collect(),
+            demo: settings.demo.then(demo).transpose()?.map(Arc::new),
+            saved: held().map(|saved| saved.part.clone()).collect(),
+            awaits_files: held().any(|saved| !saved.contents.services.is_empty()),
+            warnings: Vec::new(),
+        };
+        files.read(true);
+        let faults = files.faults();
+        match faults.summary(|part| !faults.saved.contains(part)) {
             Some(fault) => bail!(fault),
             None => Ok(files),
         }
@@ -77,26 +91,59 @@ impl Files {
 
     /// Returns whether any document changed.
     pub fn poll(&mut self) -> bool {
-        self.roots.iter_mut().fold(false, |changed, root| root.poll(false, &mut self.warnings) | changed)
+        self.read(false)
+    }
+
+    fn read(&mut self, is_first: bool) -> bool {
+        let mut changed = false;
+        for root in &mut self.roots {
+            changed |= root.poll(is_first, &mut self.warnings);
+        }
+        if !self.saved.is_empty() {
+            let still_broken = self.faults().saved;
+            changed |= still_broken != self.saved;
+            self.saved = still_broken;
+        }
+        self.awaits_files &= self.saved.is_empty() && !self.folders().concat().iter().any(|one| one.is_catalog);
+        changed
     }
 
     /// A file that two paths lead to counts once.
     pub fn folders(&self) -> Vec<Folder<'_>> {
         let mut seen = BTreeSet::new();
-        let folders = self.roots.iter().map(|root| {
+        let folders = self.roots.iter().filter(|root| !self.is_saved(&root.path)).map(|root| {
             let files = root.files.iter().filter(|(path, _)| seen.insert(*path));
             files.filter_map(|(_, file)| file.good.as_deref()).collect()
         });
         folders.chain(self.demo.as_deref().map(|demo| vec![demo])).collect()
     }
 
-    pub fn fault(&self) -> Option<String> {
-        let of_files = self.roots.iter().flat_map(|root| root.files.values()).map(|file| &file.error);
-        let mut errors = self.roots.iter().map(|root| &root.error).chain(of_files).flatten();
-        Some(match (errors.next()?, errors.count()) {
-            (first, 0) => first.clone(),
-            (first, more) => format!("{first} (and {more} more with errors)"),
-        })
+    fn is_saved(&self, path: &Path) -> bool {
+        self.saved.contains(&part_name(path))
+    }
+
+    pub fn faults(&self) -> Faults {
+        let mut faults = Faults::default();
+        let mut has_sound_catalog = self.demo.is_some();
+        for root in &self.roots {
+            let is_saved = self.is_saved(&root.path);
+            if let Some(cause) = root.fault_of_all(is_saved) {
+                faults.add(&root.path, &cause, is_saved, root.files.values().filter_map(File::good_path));
+                continue;
+            }
+            for (path, file) in &root.files {
+                match &file.error {
+                    Some(cause) => faults.add(path, cause, self.is_saved(path), file.good_path().into_iter()),
+                    None => has_sound_catalog |= file.good.as_ref().is_some_and(|good| good.is_catalog),
+                }
+            }
+        }
+        if self.awaits_files {
+            (faults.has_lost_everything, faults.of_source) = (true, Some(format!("its folder {LOST_FILES}")));
+        } else if !has_sound_catalog {
+            faults.of_source = faults.summary(|_| true);
+        }
+        faults
     }
 
     pub fn take_warnings(&mut self) -> Vec<String> {
@@ -105,6 +152,18 @@ impl Files {
 }
 
 impl Root {
+    /// Why none of its files counts as current: the folder cannot be read, or a broken file has
+    /// settings or checks for the services of the others.
+    fn fault_of_all(&self, is_saved: bool) -> Option<String> {
+        if is_saved && self.files.is_empty() && self.error.is_none() {
+            return Some(format!("{} {LOST_FILES}", self.path.display()));
+        }
+        // After a restart, nothing is known of a broken file but that its folder was stale.
+        let bears_on_others = |file: &&File| is_saved || file.good.as_ref().is_some_and(|good| good.bears_on_others());
+        let of_file = || self.files.values().filter(|file| file.error.is_some()).find(bears_on_others)?.error.clone();
+        self.error.clone().or_else(of_file)
+    }
+
     fn poll(&mut self, is_first: bool, warnings: &mut Vec<String>) -> bool {
         let listed = self.list();
         self.error = listed.as_ref().err().map(|error| format!("{error:#}"));
@@ -140,16 +199,16 @@ impl Root {
         }
         let listed = text::files_in(&self.path, &FORMATS)?;
         let held = self.files.values().filter_map(|file| file.good.as_ref()).any(|good| !good.services.is_empty());
-        ensure!(
-            !listed.is_empty() || !held,
-            "{} has lost all its files: restore them, or add one with an empty `services` list",
-            self.path.display()
-        );
+        ensure!(!listed.is_empty() || !held, "{} {LOST_FILES}", self.path.display());
         Ok(listed)
     }
 }
 
 impl File {
+    fn good_path(&self) -> Option<&Arc<Path>> {
+        self.good.as_ref().map(|good| &good.path)
+    }
+
     /// A change is read once two polls agree, since the first half of a TOML file is valid too.
     fn is_due(&mut self, stamp: Stamp) -> bool {
         let has_settled = self.seen.replace(stamp) == Some(stamp);
@@ -203,7 +262,7 @@ fn load(path: &Path, warnings: &mut Vec<String>) -> anyhow::Result<Document> {
     let text = text::read(path, MAX_MEBIBYTES)?;
     let format = Format::of(path).unwrap_or(Format::Toml).unless_json(&text);
     let mut notes = Vec::new();
-    let document = format.parse(&text).and_then(|root| Document::read(&root, &mut notes));
+    let document = format.parse(&text).and_then(|root| Document::read(path.into(), &root, &mut notes));
     warnings.extend(notes.iter().take(MAX_WARNINGS_A_FILE).map(|note| note.in_file(path).to_string()));
     if let more @ 1.. = notes.len().saturating_sub(MAX_WARNINGS_A_FILE) {
         warnings.push(format!("{} has {more} more warnings", path.display()));

@@ -1,16 +1,19 @@
 //! The running source: follows the files and the checks, and tells the catalog what changed.
 
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use tokio::task::spawn_blocking;
 use tokio::time::{Instant, sleep_until};
 
 use super::Surroundings;
-use super::check::{Prober, Results};
+use super::check::Prober;
+use super::faults::Faults;
 use super::files::Files;
-use super::plan::{Plan, registration};
-use crate::catalog::{Contents, Topology, Update};
-use crate::source::{Context, Fault};
+use super::plan::Plan;
+use super::published::Published;
+use crate::catalog::Update;
+use crate::source::Context;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(200);
 const LONGEST_POLL_INTERVAL: Duration = Duration::from_secs(2);
@@ -18,108 +21,102 @@ const LONGEST_POLL_INTERVAL: Duration = Duration::from_secs(2);
 const POLL_SHARE: u32 = 50;
 /// Results that come this close together are published together.
 const GATHER: Duration = Duration::from_millis(20);
+/// Most checks have their first result within this time, and the catalog then appears all at once.
+const FIRST_RESULTS: Duration = Duration::from_secs(1);
 
-const LOST_FILES: &str = "its folder has lost all its files: restore them, or add one with an empty `services` list";
+struct Mirror {
+    context: Context,
+    surroundings: Surroundings,
+    plan: Plan,
+    faults: Faults,
+    prober: Prober,
+    published: Published,
+    shortage: Option<String>,
+}
 
 pub async fn run(mut files: Files, surroundings: Surroundings, mut context: Context) {
-    let mut prober = Prober::new(context.resolver.clone());
-    let mut plan = plan_of(&files, &context, &surroundings);
-    prober.run_only(plan.probes());
-    let mut published: Option<Contents> = None;
-    let mut reported = None;
-    let mut next_poll = Instant::now() + POLL_INTERVAL;
-    let mut is_dirty = true;
-    let had_services = context.take_held_main().is_some_and(|held| !held.services.is_empty());
-    loop {
-        let has_lost_files =
-            had_services && published.is_none() && !files.folders().concat().iter().any(|document| document.is_catalog);
-        for warning in files.take_warnings() {
-            tracing::warn!(source = context.sink.source(), "{warning}");
-        }
-        if std::mem::take(&mut is_dirty) {
-            if let Some(shortage) = prober.shortage() {
-                tracing::warn!(source = context.sink.source(), "{shortage}");
-            }
-            match &mut published {
-                Some(contents) => context.sink.send(advance(contents, &plan, &prober.results)).await,
-                None if prober.has_all_results() && !has_lost_files => {
-                    let contents = published.insert(Contents::default());
-                    advance(contents, &plan, &prober.results);
-                    context.sink.send([Update::Reset(contents.clone())]).await;
-                    reported = None;
-                }
-                None => {}
-            }
-        }
-        let fault = files.fault().or_else(|| has_lost_files.then(|| LOST_FILES.to_owned()));
-        if fault != reported {
-            match &fault {
-                Some(fault) => context.report(&Fault::new(fault)).await,
-                None if published.is_some() => context.sink.send([Update::Live]).await,
-                None => {}
-            }
-            reported = fault;
-        }
+    let (published, adoption) = Published::adopt(std::mem::take(&mut context.held));
+    context.sink.send(adoption.into_iter().chain([warning("checks", None)])).await;
+    let prober = Prober::new(context.resolver.clone());
+    let plan = Plan::new(&files.folders(), &context.host, &surroundings);
+    let (faults, shortage) = (Faults::default(), None);
+    let mut mirror = Mirror { context, surroundings, plan: Plan::default(), faults, prober, published, shortage };
+    mirror.take_in(&mut files, Some(plan)).await;
+    mirror.wait_for_first_results().await;
+    mirror.publish().await;
 
-        let mut until = next_poll;
-        while Instant::now() < until {
-            tokio::select! {
-                () = prober.changed() => (is_dirty, until) = (true, until.min(Instant::now() + GATHER)),
-                () = sleep_until(until) => {}
-            }
-        }
+    let mut next_poll = Instant::now() + POLL_INTERVAL;
+    loop {
+        let mut has_changed = mirror.wait_for_results(next_poll).await;
         if Instant::now() >= next_poll {
-            let (started, same_context, surroundings) = (Instant::now(), context.clone(), surroundings.clone());
-            let polled =
-                spawn_blocking(move || (files.poll().then(|| plan_of(&files, &same_context, &surroundings)), files))
-                    .await;
-            let Ok((new_plan, same_files)) = polled else {
-                return context.report(&Fault::new("the files are no longer followed: restart keyway")).await;
-            };
+            let started = Instant::now();
+            let (host, surroundings) = (mirror.context.host.clone(), mirror.surroundings.clone());
+            let poll = move || (files.poll().then(|| Plan::new(&files.folders(), &host, &surroundings)), files);
+            // A panic ends the process, so this fails only while the runtime shuts down.
+            let Ok((plan, same_files)) = spawn_blocking(poll).await else { return std::future::pending().await };
             files = same_files;
             next_poll = Instant::now() + (started.elapsed() * POLL_SHARE).clamp(POLL_INTERVAL, LONGEST_POLL_INTERVAL);
-            if let Some(new_plan) = new_plan {
-                (plan, is_dirty) = (new_plan, true);
-                prober.run_only(plan.probes());
+            has_changed |= mirror.take_in(&mut files, plan).await;
+        }
+        if has_changed {
+            mirror.publish().await;
+        }
+    }
+}
+
+impl Mirror {
+    /// Takes in what a poll found. Returns whether anything changed.
+    async fn take_in(&mut self, files: &mut Files, plan: Option<Plan>) -> bool {
+        let plan_warnings = plan.iter().flat_map(|plan| plan.warnings.clone());
+        for warning in files.take_warnings().into_iter().chain(plan_warnings) {
+            tracing::warn!(source = self.context.sink.source(), "{warning}");
+        }
+        let faults = files.faults();
+        let has_changed = plan.is_some() || faults != self.faults;
+        self.context.stats.errors.fetch_add(faults.new_since(&self.faults), Ordering::Relaxed);
+        self.faults = faults;
+        if let Some(plan) = plan {
+            let text = (!plan.warnings.is_empty()).then(|| plan.warnings.join("; "));
+            self.context.sink.send([warning("definitions", text)]).await;
+            self.prober.run_only(plan.probes());
+            self.plan = plan;
+        }
+        has_changed
+    }
+
+    async fn wait_for_first_results(&mut self) {
+        let deadline = Instant::now() + FIRST_RESULTS;
+        while !self.prober.has_all_results() && self.wait_for_results(deadline).await && Instant::now() < deadline {}
+    }
+
+    /// Returns true soon after a result has changed, or false at the deadline.
+    async fn wait_for_results(&mut self, mut deadline: Instant) -> bool {
+        let mut has_changed = false;
+        while Instant::now() < deadline {
+            tokio::select! {
+                () = self.prober.changed() => (has_changed, deadline) = (true, deadline.min(Instant::now() + GATHER)),
+                () = sleep_until(deadline) => {}
             }
         }
+        has_changed
     }
-}
 
-fn plan_of(files: &Files, context: &Context, surroundings: &Surroundings) -> Plan {
-    let plan = Plan::new(&files.folders(), &context.host, surroundings);
-    for warning in &plan.warnings {
-        tracing::warn!(source = context.sink.source(), "{warning}");
-    }
-    plan
-}
-
-/// Brings `contents` up to date, and returns the steps. A service with a check that has no result
-/// yet stays as it was, so an edit never empties it.
-fn advance(contents: &mut Contents, plan: &Plan, results: &Results) -> Vec<Update> {
-    let mut updates = Vec::new();
-    if contents.topology.datacenter != plan.datacenter {
-        let topology = Topology { datacenter: plan.datacenter.clone(), ..Topology::default() };
-        contents.topology = topology.clone().into();
-        updates.push(Update::Topology(topology));
-    }
-    for (id, instances) in &plan.services {
-        if let Some(new) = registration(instances, results).filter(|new| contents.services.get(id) != Some(new)) {
-            contents.services.insert(id.clone(), new.clone());
-            updates.push(Update::Upsert(id.clone(), new));
+    async fn publish(&mut self) {
+        let shortage = self.prober.shortage();
+        let mut updates = self.published.advance(&self.plan, &self.faults, &self.prober.results, shortage.as_deref());
+        if shortage.is_some() != self.shortage.is_some() {
+            if let Some(shortage) = &shortage {
+                tracing::warn!(source = self.context.sink.source(), "{shortage}");
+            }
+            updates.push(warning("checks", shortage.clone()));
+            self.shortage = shortage;
+        }
+        if !updates.is_empty() {
+            self.context.sink.send(updates).await;
         }
     }
-    let gone: Vec<_> = contents.services.keys().filter(|id| !plan.services.contains_key(*id)).cloned().collect();
-    for id in gone {
-        contents.services.remove(&id);
-        updates.push(Update::Remove(id));
-    }
-    let mut listed = Contents::default();
-    for (datacenter, nodes) in &plan.nodes {
-        nodes.iter().for_each(|node| listed.add_node(datacenter.as_deref(), node.clone()));
-    }
-    let old = std::mem::replace(&mut contents.nodes, listed.nodes);
-    let differing = old.keys().chain(contents.nodes.keys()).filter(|id| old.get(*id) != contents.nodes.get(*id));
-    updates.extend(differing.map(|id| Update::Node(id.clone(), contents.nodes.get(id).cloned())));
-    updates
+}
+
+fn warning(about: &str, text: Option<String>) -> Update {
+    Update::Warning { about: about.into(), text }
 }

@@ -4,10 +4,12 @@ mod agent;
 mod check;
 mod definition;
 mod document;
+mod faults;
 mod files;
 mod mesh;
 mod mirror;
 mod plan;
+mod published;
 
 use std::path::PathBuf;
 
@@ -46,12 +48,12 @@ impl Settings {
 
     /// Loads the files without running any check. Returns what in them has no effect.
     pub fn check(&self, host: &Host) -> anyhow::Result<Vec<String>> {
-        let mut files = Files::open(self)?;
+        let mut files = Files::open(self, &[])?;
         let plan = Plan::new(&files.folders(), host, &self.surroundings);
         Ok([files.take_warnings(), plan.warnings].concat())
     }
 
     pub fn build(&self, context: Context) -> anyhow::Result<Built> {
-        Ok(Built::new(mirror::run(Files::open(self)?, self.surroundings.clone(), context)))
+        Ok(Built::new(mirror::run(Files::open(self, &context.held)?, self.surroundings.clone(), context)))
     }
 }

@@ -104,9 +104,6 @@ fn a_bad_file_stops_the_start_with_its_line_and_remedy() {
 fn what_cannot_work_as_written_is_a_warning() {
     let catalog = json!({"service": {"name": "we\u{1b}b"}, "check": {"service_id": "wbe", "tcp": "localhost:1"}});
     let output = Keyway::builder().catalog(catalog).run("check");
-    assert!(
-        output.stderr.contains("served over HTTP only") && output.stderr.contains("service_id \"wbe\""),
-        "{output:?}"
-    );
+    assert!(output.stderr.contains("is not a host name") && output.stderr.contains("service_id \"wbe\""), "{output:?}");
     output.success();
 }

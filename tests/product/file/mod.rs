@@ -1,6 +1,7 @@
 //! The file source, and the demo catalog.
 
 mod agent;
+mod broken;
 mod changes;
 mod check_types;
 mod checks;

@@ -61,7 +61,8 @@ fn consuls_verdict(consul: &Agent, service: &str) -> Value {
 }
 
 fn keyways_verdict(keyway: &Keyway, service: &str) -> Value {
-    keyway.json(&format!("/_consul/service/{service}/0?health=any"))["Status"].take()
+    // The reply is a 503 until the check has a first result.
+    keyway.get(&format!("/_consul/service/{service}/0?health=any")).json()["Status"].take()
 }
 
 #[track_caller]

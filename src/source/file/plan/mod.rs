@@ -5,7 +5,7 @@ mod checks;
 mod datacenter;
 mod placement;
 
-use std::collections::BTreeMap;
+use std::path::Path;
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
@@ -16,7 +16,7 @@ use super::Surroundings;
 use super::agent::Agent;
 use super::check::{Probe, Results};
 use super::document::Document;
-use crate::catalog::{Instance, Node, Registration, ServiceId, Text};
+use crate::catalog::{Instance, Map, Node, NodeId, ServiceId, Status, Text};
 use crate::source::Host;
 
 const MAX_WARNINGS: usize = 20;
@@ -26,12 +26,13 @@ pub struct Plan {
     /// The local datacenter, if the files name it.
     pub datacenter: Option<Text>,
     pub services: HashMap<ServiceId, Vec<Planned>>,
-    pub nodes: BTreeMap<Option<Text>, Arc<[Arc<Node>]>>,
+    pub nodes: Map<NodeId, Arc<Node>>,
     /// What cannot work as the files together have it.
     pub warnings: Vec<String>,
 }
 
 pub struct Planned {
+    pub file: Arc<Path>,
     instance: Arc<Instance>,
     checks: Vec<PlannedCheck>,
 }
@@ -54,13 +55,14 @@ impl Plan {
         let mut services: HashMap<ServiceId, Vec<Planned>> = HashMap::default();
         for (placed, gathered) in placement.instances.into_iter().zip(checks) {
             let instance = Arc::new(Instance { unchecked: gathered.is_incomplete, ..placed.instance });
-            services.entry(placed.service).or_default().push(Planned::new(instance, gathered.checks));
+            services.entry(placed.service).or_default().push(Planned::new(
+                Arc::clone(placed.file),
+                instance,
+                gathered.checks,
+            ));
         }
-        let mut lists: BTreeMap<_, Vec<_>> = BTreeMap::new();
-        for ((datacenter, _), node) in placement.nodes {
-            lists.entry(datacenter).or_default().push(node);
-        }
-        let nodes = lists.into_iter().map(|(datacenter, nodes)| (datacenter, nodes.into())).collect();
+        let nodes = placement.nodes.into_iter();
+        let nodes = nodes.map(|((datacenter, name), node)| (NodeId::new(datacenter.as_deref(), &name), node)).collect();
         warnings.truncate(MAX_WARNINGS);
         Self { datacenter, services, nodes, warnings }
     }
@@ -72,27 +74,24 @@ impl Plan {
 }
 
 impl Planned {
-    fn new(instance: Arc<Instance>, checks: Vec<PlannedCheck>) -> Self {
-        let planned = Self { instance, checks };
+    fn new(file: Arc<Path>, instance: Arc<Instance>, checks: Vec<PlannedCheck>) -> Self {
+        let planned = Self { file, instance, checks };
         // With nothing to probe, the instance is made once and not at every change.
         let is_constant = planned.checks.iter().all(|check| check.probes().next().is_none());
         match planned.with(&Results::default()).filter(|_| is_constant) {
-            Some(instance) => Self { instance, checks: Vec::new() },
+            Some(instance) => Self { instance, checks: Vec::new(), ..planned },
             None => planned,
         }
     }
 
-    fn with(&self, results: &Results) -> Option<Arc<Instance>> {
+    /// `None` while a check has no result, unless another has failed already.
+    pub fn with(&self, results: &Results) -> Option<Arc<Instance>> {
         if self.checks.is_empty() {
             return Some(Arc::clone(&self.instance));
         }
-        let checks = self.checks.iter().map(|check| check.result(results));
-        Some(Arc::new(Instance { checks: checks.collect::<Option<_>>()?, ..Instance::clone(&self.instance) }))
+        let checks: Box<[_]> = self.checks.iter().filter_map(|check| check.result(results)).collect();
+        let is_decided =
+            checks.len() == self.checks.len() || checks.iter().any(|check| check.status == Status::Critical);
+        is_decided.then(|| Arc::new(Instance { checks, ..Instance::clone(&self.instance) }))
     }
-}
-
-/// `None` until every check of the service has a result.
-pub fn registration(instances: &[Planned], results: &Results) -> Option<Arc<Registration>> {
-    let instances: Option<Vec<_>> = instances.iter().map(|planned| planned.with(results)).collect();
-    Some(Arc::new(instances?.into()))
 }

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::net::Ipv4Addr;
+use std::path::Path;
 use std::sync::Arc;
 
 use compact_str::format_compact;
@@ -12,7 +13,7 @@ use super::Folder;
 use crate::catalog::{Address, Instance, Node, ServiceId, Status, Text, fold};
 use crate::source::file::agent::Agent;
 use crate::source::file::check::Definition;
-use crate::source::file::document::Service;
+use crate::source::file::document::{Document, Service};
 use crate::source::file::mesh::{self, SIDECAR_SUFFIX, Sidecar};
 
 /// The datacenter, and the node's lower-cased name.
@@ -29,6 +30,7 @@ pub struct Placement<'a> {
 }
 
 pub struct Placed<'a> {
+    pub file: &'a Arc<Path>,
     pub service: ServiceId,
     pub node: NodeKey,
     /// The ID that a check's `service_id` knows it by, which has no number for a repeat.
@@ -49,15 +51,19 @@ impl<'a> Placement<'a> {
         let mut placement = Self { instances, nodes, local, repeats, used_ports };
         let agents: Vec<_> = folders.clone().map(|(_, agent)| agent).collect();
         let services = folders.flat_map(|(folder, agent)| {
-            folder.iter().flat_map(|document| &document.services).map(move |service| (service, agent))
+            let of_document = move |document: &&'a Document| {
+                let file = &document.path;
+                document.services.iter().map(move |service| (service, file, agent))
+            };
+            folder.iter().flat_map(of_document)
         });
-        placement.add_nodes(services.clone(), &agents);
-        for (service, agent) in services {
-            let placed = placement.place(service, service.instance_id().clone(), agent);
+        placement.add_nodes(services.clone().map(|(service, _, agent)| (service, agent)), &agents);
+        for (service, file, agent) in services {
+            let placed = placement.place(service, service.instance_id().clone(), file, agent);
             let id = placed.instance.id.clone();
             placement.add(placed);
             if let Some(sidecar) = &service.sidecar {
-                match placement.place_sidecar(sidecar, &id, agent) {
+                match placement.place_sidecar(sidecar, &id, file, agent) {
                     Some(placed) => placement.add(placed),
                     None => warnings.push(format!(
                         "the sidecar of {id:?} is left out, as no port is free for it: give it a `port`, \
@@ -105,7 +111,7 @@ impl<'a> Placement<'a> {
         }
     }
 
-    fn place(&mut self, service: &'a Service, written_id: Text, agent: &'a Agent) -> Placed<'a> {
+    fn place(&mut self, service: &'a Service, written_id: Text, file: &'a Arc<Path>, agent: &'a Agent) -> Placed<'a> {
         let node = self.node_key(service, agent);
         let id = ServiceId { datacenter: self.datacenter(service), ..service.id.clone() };
         let mut instance = service.instance.clone();
@@ -119,6 +125,7 @@ impl<'a> Placement<'a> {
         *count += 1;
         instance.id = if *count == 1 { written_id.clone() } else { format_compact!("{written_id}-{count}") };
         Placed {
+            file,
             service: id,
             node,
             written_id,
@@ -130,8 +137,14 @@ impl<'a> Placement<'a> {
     }
 
     /// `None` if it needs a port and none is free.
-    fn place_sidecar(&mut self, sidecar: &'a Sidecar, service_id: &Text, agent: &'a Agent) -> Option<Placed<'a>> {
-        let mut placed = self.place(&sidecar.service, format_compact!("{service_id}{SIDECAR_SUFFIX}"), agent);
+    fn place_sidecar(
+        &mut self,
+        sidecar: &'a Sidecar,
+        service_id: &Text,
+        file: &'a Arc<Path>,
+        agent: &'a Agent,
+    ) -> Option<Placed<'a>> {
+        let mut placed = self.place(&sidecar.service, format_compact!("{service_id}{SIDECAR_SUFFIX}"), file, agent);
         if placed.instance.port == 0 {
             let (first, last) = agent.sidecar_ports;
             let used = self.used_ports.entry(placed.node.clone()).or_default();

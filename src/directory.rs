@@ -13,7 +13,7 @@ use tokio::time::Instant;
 use crate::catalog::{Compiled, Coverage, Delivery, Demand, SourceId, Supplier, Supplies, Supply, Text};
 use crate::fault::Fault;
 use crate::key::Key;
-use crate::lookup::{Asker, Catalog, Certainty, Fetch, Fetched, Gap, Judged, Rules, Snapshot, View};
+use crate::lookup::{Catalog, Certainty, Fetch, Fetched, Judged, Rules, Snapshot, View};
 
 /// In instances, for all on-demand names together.
 const JUDGED_CAPACITY: u64 = 200_000;
@@ -61,16 +61,6 @@ impl Directory {
 
     pub fn set_suppliers(&self, suppliers: Vec<(Text, Arc<dyn Supplier>)>) {
         self.suppliers.store(Arc::new(suppliers));
-    }
-
-    /// Looking the key up in the result never gives [`Gap::NeedsFetch`].
-    pub async fn view_for(&self, key: &Key<'_>, asker: Asker<'_>) -> OwnedView {
-        let mut view = OwnedView::from(self.catalog.snapshot());
-        // Every round settles at least one of the key's datacenters, so this ends.
-        while let Some(demands) = view.lacks(key, asker) {
-            self.fetch(&mut view, demands).await;
-        }
-        view
     }
 
     /// Adds an entry for each demand, if only to say that it failed.
@@ -200,13 +190,6 @@ fn join(
 impl OwnedView {
     pub fn view(&self) -> View<'_> {
         View { snapshot: &self.snapshot, fetched: &self.fetched }
-    }
-
-    fn lacks(&self, key: &Key<'_>, asker: Asker<'_>) -> Option<Vec<Demand>> {
-        match self.view().lookup(key, asker) {
-            Err(Gap::NeedsFetch(demands)) => Some(demands),
-            _ => None,
-        }
     }
 }
 

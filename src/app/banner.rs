@@ -8,7 +8,7 @@ use crate::config::Settings;
 use crate::dns::Face;
 use crate::forward::Forwarder;
 use crate::http::Listen;
-use crate::key::{DEFAULT_NAMESPACE, Key, Scope};
+use crate::key::{DEFAULT_NAMESPACE, Key, Scope, is_host_name};
 use crate::lookup::Snapshot;
 use crate::source::Kind;
 
@@ -46,11 +46,11 @@ pub fn print(settings: &Settings, listeners: &Listeners, forwarder: &Forwarder, 
     std::io::stdout().write_all(text.as_bytes()).ok();
 }
 
-/// The largest service that is already known and has a DNS name, else a likely one.
+/// The largest service that is already known and has a name that needs no quoting, else a likely one.
 fn example_service(settings: &Settings, snapshot: &Snapshot) -> String {
     let known =
         snapshot.local.services(DEFAULT_NAMESPACE).map(|service| (service.endpoints.len(), &service.service.id.name));
-    let named = known.filter(|(_, name)| Key::service(Scope::default(), name).name(&settings.domain).is_some());
+    let named = known.filter(|(_, name)| is_host_name(name) && !name.contains('.'));
     let has_consul = settings.sources.iter().any(|source| matches!(source.kind, Kind::Consul(_)));
     named.max().map_or(if has_consul { "consul" } else { "web" }, |(_, name)| name).to_owned()
 }

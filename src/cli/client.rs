@@ -121,7 +121,8 @@ impl Client {
 
     pub fn request(&self, path: &str) -> RequestBuilder {
         let mut url = self.base.clone();
-        url.set_path(&format!("{}{path}", self.origin.prefix()));
+        // A URL would take a backslash for a slash.
+        url.set_path(&format!("{}{}", self.origin.prefix(), path.replace('\\', "%5C")));
         match &self.token {
             Some(token) => self.inner.get(url).bearer_auth(token.current().expose()),
             None => self.inner.get(url),

@@ -2,9 +2,11 @@
 
 use std::sync::Arc;
 
+use bytes::Bytes;
 use prometheus_client::registry::Registry;
 
 use super::access::Access;
+use super::background::{Background, Batches};
 use super::replies::Replies;
 use crate::directory::Directory;
 use crate::misses::Misses;
@@ -12,6 +14,9 @@ use crate::misses::Misses;
 pub struct Context {
     pub directory: Arc<Directory>,
     pub replies: Arc<Replies>,
+    pub background: Arc<Background>,
+    /// Of `/status` and `/metrics`, which change by the moment and so are shared but not kept.
+    pub reports: Batches<Option<Bytes>>,
     pub misses: Arc<Misses>,
     pub registry: Registry,
     pub access: Arc<Access>,

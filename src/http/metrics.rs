@@ -41,6 +41,7 @@ pub struct Metrics {
     requests: Family<Labels, Counter>,
     durations: Histogram,
     pub watchers: Gauge,
+    pub rendered_bytes: Counter,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, EncodeLabelSet)]
@@ -63,6 +64,7 @@ impl Metrics {
             requests: Family::default(),
             durations: Histogram::new(exponential_buckets(0.000_1, 4.0, 9)),
             watchers: Gauge::default(),
+            rendered_bytes: Counter::default(),
         };
         let registry = registry.sub_registry_with_prefix("http");
         registry.register("requests", "HTTP requests, and connections refused before one", metrics.requests.clone());
@@ -72,6 +74,8 @@ impl Metrics {
             metrics.durations.clone(),
         );
         registry.register("watchers", "Blocking queries, watches, feeds and streams", metrics.watchers.clone());
+        let help = "Bytes of results that were rendered, however many clients they were sent to";
+        registry.register("rendered_bytes", help, metrics.rendered_bytes.clone());
         registry.register_collector(Box::new(OpenConnections(Arc::clone(connections))));
         metrics
     }

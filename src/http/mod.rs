@@ -1,9 +1,11 @@
 //! The HTTP face: the tree of keys, Consul's read API over it, and the operator's routes.
 //!
 //! Imports go one way: `server` uses `routes`, which joins the handlers (`tree`, `consul`, `explain`,
-//! `feed`, `operations`, `ui`). They use `context`, which holds `replies`; that uses `streams`.
+//! `feed`, `operations`, `ui`). They use `context`, which holds `replies`; that uses `streams` and
+//! `background`.
 
 mod access;
+mod background;
 mod consul;
 mod context;
 mod explain;

@@ -1,11 +1,13 @@
 //! The operator's routes: liveness, readiness, the sources' state, misses and metrics.
 
 use std::sync::Arc;
+use std::time::Duration;
 
-use axum::Json;
 use axum::extract::State;
 use axum::http::{StatusCode, header};
 use axum::response::IntoResponse;
+use axum::{Extension, Json};
+use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 use utoipa_axum::router::OpenApiRouter;
@@ -13,6 +15,8 @@ use utoipa_axum::routes;
 
 use super::context::Context;
 use super::failure::{ErrorBody, Failure};
+use super::replies::{JSON, to_json};
+use super::streams::Streams;
 use crate::catalog::{Part, Source, Standing};
 use crate::misses::Miss;
 use crate::problems;
@@ -137,21 +141,28 @@ async fn readyz(State(context): State<Arc<Context>>) -> Result<&'static str, Fai
 #[utoipa::path(get, path = "/status", tag = "operations", responses(
     (status = 200, description = "Ready or not", body = Status),
 ))]
-async fn status(State(context): State<Arc<Context>>) -> Json<Status> {
-    let snapshot = context.directory.catalog.load();
+async fn status(
+    State(context): State<Arc<Context>>,
+    Extension(streams): Extension<Streams>,
+) -> Result<impl IntoResponse, Failure> {
+    Ok(([(header::CONTENT_TYPE, JSON)], Report::Status.shared(&context, &streams).await?))
+}
+
+fn current_status(context: &Context) -> Status {
+    let snapshot = context.directory.catalog.snapshot();
     let problem = |report: problems::Report| Problem {
         topic: report.topic.as_str().to_owned(),
         subject: report.subject.to_string(),
         message: report.message.to_string(),
     };
-    Json(Status {
+    Status {
         ready: snapshot.is_ready(),
         version: env!("CARGO_PKG_VERSION").to_owned(),
         datacenter: snapshot.local.name.as_deref().map(str::to_owned),
         domains: snapshot.rules.domains.iter().map(ToString::to_string).collect(),
         sources: snapshot.sources.iter().map(SourceStatus::from).collect(),
         problems: problems::current().into_iter().map(problem).collect(),
-    })
+    }
 }
 
 /// The names and keys that are most often asked for in vain, and by whom.
@@ -166,9 +177,35 @@ async fn misses(State(context): State<Arc<Context>>) -> Json<Vec<Miss>> {
 #[utoipa::path(get, path = "/metrics", tag = "operations", responses(
     (status = 200, description = "OpenMetrics text", body = String),
 ))]
-async fn metrics(State(context): State<Arc<Context>>) -> Result<impl IntoResponse, Failure> {
-    let mut text = String::new();
-    prometheus_client::encoding::text::encode(&mut text, &context.registry)
-        .map_err(|_| Failure::new(StatusCode::INTERNAL_SERVER_ERROR, "cannot encode the metrics"))?;
+async fn metrics(
+    State(context): State<Arc<Context>>,
+    Extension(streams): Extension<Streams>,
+) -> Result<impl IntoResponse, Failure> {
+    let text = Report::Metrics.shared(&context, &streams).await?;
     Ok(([(header::CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], text))
+}
+
+/// Both count every source's services and instances, so they are made in the background.
+#[derive(Clone, Copy)]
+enum Report {
+    Status,
+    Metrics,
+}
+
+impl Report {
+    async fn shared(self, context: &Arc<Context>, streams: &Streams) -> Result<Bytes, Failure> {
+        let (client, for_job) = (streams.caller.client, Arc::clone(context));
+        let body = context.reports.run(client, self as u64, Duration::ZERO, move || self.render(&for_job)).await;
+        context.background.pace(client).await;
+        body.ok_or_else(|| Failure::new(StatusCode::INTERNAL_SERVER_ERROR, "cannot encode the metrics"))
+    }
+
+    fn render(self, context: &Context) -> Option<Bytes> {
+        let mut text = String::new();
+        match self {
+            Self::Status => text = to_json(&current_status(context)),
+            Self::Metrics => prometheus_client::encoding::text::encode(&mut text, &context.registry).ok()?,
+        }
+        Some(text.into())
+    }
 }

@@ -5,8 +5,7 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-const MAX_LABEL: usize = 63;
-const MAX_NAME: usize = 253;
+use super::text::{self, MAX_LABEL, MAX_NAME};
 
 /// A zone's name, lower-cased and without the trailing dot.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
@@ -46,6 +45,11 @@ impl Domain {
 
     pub fn as_str(&self) -> &str {
         &self.text
+    }
+
+    /// The name of one label in this domain. `None` if DNS has no room for the label.
+    pub fn child(&self, label: &str) -> Option<String> {
+        (1..=MAX_LABEL).contains(&label.len()).then(|| format!("{}.{self}", text::spell(&[label])))
     }
 
     /// With the root byte.
@@ -98,11 +102,6 @@ pub fn is_host_name(name: &str) -> bool {
             (1..=MAX_LABEL).contains(&label.len())
                 && label.bytes().all(|byte| byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'_'))
         })
-}
-
-/// Whether a dotted name fits on the wire, whatever bytes it holds.
-pub(super) fn fits_wire(name: &str) -> bool {
-    name.len() <= MAX_NAME && name.split('.').all(|label| (1..=MAX_LABEL).contains(&label.len()))
 }
 
 /// The wire form, without the root byte, of a name that passed [`is_host_name`].

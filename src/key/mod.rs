@@ -10,6 +10,7 @@ mod pattern;
 mod scope;
 #[cfg(test)]
 mod tests;
+mod text;
 
 use std::borrow::Cow;
 

@@ -1,10 +1,9 @@
 //! A key as a DNS name.
 
-use super::domain::fits_wire;
 use super::scope::Rest;
 use super::{
-    ALL_DATACENTERS, ANY_DATACENTER, Addresses, Domain, Group, Key, Kind, Label, Labels, NameBuffer, Scope, Subject,
-    Tags, UDP_TAG, is_host_name, wire_labels,
+    ALL_DATACENTERS, ANY_DATACENTER, Addresses, Domain, Group, Key, Kind, Label, Labels, NameBuffer, Qualifier, Scope,
+    Subject, Tags, UDP_TAG, text,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -30,34 +29,54 @@ impl<'a> Key<'a> {
 
     /// Parses a name as people type it, in any case and with or without the trailing dot.
     pub fn from_name(name: &str, domains: &[Domain]) -> Option<Key<'static>> {
-        let name = name.strip_suffix('.').unwrap_or(name);
-        let wire: Vec<u8> = fits_wire(name).then(|| wire_labels(name).chain([0]).collect())?;
+        let wire = text::wire(&text::parse(name)?)?;
         let mut buffer = NameBuffer::default();
         let labels = buffer.load(&wire)?;
         let inner = domains.iter().filter_map(|domain| labels.strip(domain)).min_by_key(|inner| inner.len())?;
         Key::from_labels(inner).map(|(key, _)| key.into_owned())
     }
 
-    /// The DNS name without the trailing dot. `None` for a key that resolvers cannot ask for: an
-    /// index, or a label with a colon or over 63 bytes, or a service with a dot in its name.
+    /// The DNS name that leads to this key, without the trailing dot. It need not be a host name,
+    /// since a label may hold any byte. `None` if there is none, as for an index or a label over 63 bytes.
     pub fn name(&self, domain: &Domain) -> Option<String> {
-        let spellable = match &self.subject {
-            Subject::Datacenters(_) | Subject::Instances { index: Some(_), .. } => false,
-            Subject::Instances { group: Group::Service, name, .. } => !name.contains('.'),
-            Subject::Instances { group, name, tags, .. } => {
-                tags.is_empty() && (*group == Group::Query || !name.contains('.'))
-            }
-            _ => true,
-        };
-        let mut labels = self.labels();
-        if self.scope.datacenter() == Some(ANY_DATACENTER) {
-            *labels.iter_mut().find(|label| *label == ANY_DATACENTER)? = ALL_DATACENTERS.into();
+        let mut key = self.clone();
+        if key.scope.datacenter() == Some(ANY_DATACENTER) {
+            key.scope = key.scope.with(Qualifier::Datacenter, ALL_DATACENTERS);
         }
-        labels.reverse();
-        labels.push(domain.as_str().into());
-        let name = labels.join(".");
-        (spellable && is_host_name(&name) && self.scope.labels().all(|label| !label.contains('.'))).then_some(name)
+        key.spelled(domain, Dots::Separate).or_else(|| key.spelled(domain, Dots::Escaped))
     }
+
+    /// `None` unless a query for the name would be read as this key.
+    fn spelled(&self, domain: &Domain, dots: Dots) -> Option<String> {
+        let mut expected = self.clone();
+        if let (Dots::Separate, Subject::Instances { tags, .. }) = (dots, &mut expected.subject) {
+            // Lookup joins these labels again where the service has the dotted tag.
+            *tags = tags.iter().flat_map(|tag| tag.rsplit('.')).map(|label| label.to_owned().into()).collect();
+        }
+        let in_key_order = expected.labels();
+        let mut labels: Vec<&str> = in_key_order.iter().rev().map(AsRef::as_ref).collect();
+        let spans_labels = matches!(
+            self.subject,
+            Subject::Node(_) | Subject::Addr(_) | Subject::Instances { group: Group::Query, .. }
+        );
+        if let (Dots::Separate, true, Some(&first)) = (dots, spans_labels, labels.first()) {
+            labels.splice(..1, first.split('.'));
+        }
+        labels.extend(domain.as_str().split('.'));
+
+        let mut buffer = NameBuffer::default();
+        let (parsed, _) = Key::from_labels(buffer.load(&text::wire(&labels)?)?.strip(domain)?)?;
+        (parsed.into_owned() == expected.clone().into_owned()).then(|| text::spell(&labels))
+    }
+}
+
+/// How to spell a dot in a tag, or in the name of a node or a query.
+#[derive(Clone, Copy)]
+enum Dots {
+    /// Between two labels, as people write it.
+    Separate,
+    /// Within a label, which is the only way for a service's name.
+    Escaped,
 }
 
 fn subject(kind: Kind, labels: Labels<'_>) -> Option<Subject<'_>> {

@@ -65,13 +65,30 @@ fn a_path_has_no_more_segments_than_a_name_has_labels() {
 #[test]
 fn some_keys_have_no_name() {
     let long = format!("/_consul/service/{}", "a".repeat(64));
-    for path in
-        ["/_consul/service/a.b", "/_consul/service/x:y", "/_consul/service/web/0", "/_consul/datacenters", &long]
-    {
+    let many_tags = format!("/_consul/service/web{}", "/tag".repeat(60));
+    for path in ["/_consul/service/web/0", "/_consul/datacenters", "/_consul/connect/web/v1", &long, &many_tags] {
         assert_eq!(Key::from_path(path).unwrap().name(&Domain::consul()), None, "{path}");
     }
     let everywhere = Key::from_path("/_consul/*/service/my_app").unwrap();
     assert_eq!(everywhere.name(&Domain::consul()).unwrap(), "my_app.service.all.consul");
+}
+
+#[test]
+fn a_name_need_not_be_a_host_name() {
+    for (path, name) in [
+        ("/_consul/service/app:admin", "app:admin.service.consul"),
+        ("/_consul/service/a.b", r"a\.b.service.consul"),
+        ("/_consul/service/a%20b%5C", r"a\032b\\.service.consul"),
+        ("/_consul/service/caf%C3%A9", r"caf\195\169.service.consul"),
+        ("/_consul/service/web/qa/v1.2", "v1.2.qa.web.service.consul"),
+        ("/_consul/service/web/.x", r"\.x.web.service.consul"),
+        ("/_consul/node/a.example", "a.example.node.consul"),
+    ] {
+        assert_eq!(Key::from_path(path).unwrap().name(&Domain::consul()).as_deref(), Some(name));
+    }
+    for broken in [r"a\25.service.consul", r"a\256.service.consul", r"a.service.consul\"] {
+        assert_eq!(path_of(broken), None, "{broken}");
+    }
 }
 
 #[test]
@@ -118,6 +135,12 @@ proptest! {
     fn a_key_survives_its_name(key in keys("[a-z0-9][a-z0-9_-]{0,20}", Just(None).boxed())) {
         let name = key.name(&Domain::consul()).unwrap();
         prop_assert_eq!(Key::from_name(&name.to_ascii_uppercase(), &[Domain::consul()]), Some(key));
+    }
+
+    #[test]
+    fn any_service_that_fits_a_label_survives_its_name(name in "[^A-Z]{1,15}") {
+        let key = Key::service(Scope::default(), &name).into_owned();
+        prop_assert_eq!(Key::from_name(&key.name(&Domain::consul()).unwrap(), &[Domain::consul()]), Some(key));
     }
 
     #[test]

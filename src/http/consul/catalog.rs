@@ -13,6 +13,7 @@ use utoipa_axum::routes;
 use super::contact::{add_contact, lag};
 use crate::catalog::{Node, fold};
 use crate::directory::OwnedView;
+use crate::http::background::give_way;
 use crate::http::context::Context;
 use crate::http::failure::{ErrorBody, Failure};
 use crate::http::parameters::{OwnedAsker, Parameters, path_after};
@@ -207,6 +208,7 @@ impl Resource for Services {
             owned.view().children(&self.key, &hit).map_err(Unanswered::about(&self.key))?;
             let datacenters = reach.datacenters(&owned.snapshot);
             for service in datacenters.flat_map(|datacenter| datacenter.services(self.key.scope.namespace())) {
+                give_way();
                 let instances = service.endpoints.iter().map(|endpoint| &endpoint.instance);
                 for instance in instances.filter(|instance| self.node_meta.matches(&instance.node)) {
                     let tags = instance.tags.iter().map(|tag| tag.as_str());

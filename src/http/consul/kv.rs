@@ -6,24 +6,20 @@ use axum::Extension;
 use axum::body::Body;
 use axum::extract::{Request, State};
 use axum::http::{HeaderMap, StatusCode, header};
-use axum::response::{IntoResponse, Response};
+use axum::response::Response;
 use axum::routing::get;
-use futures_util::stream;
-use serde::Deserialize;
-use serde_json::value::RawValue;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-use super::contact::{lag, with_contact};
-use super::proxy::{KvProxy, Proxied};
+use super::proxy::KvProxy;
+use super::root;
 use super::store::{Shape, StoreRead, TREE};
 use crate::http::access::is_own_token;
 use crate::http::context::Context;
 use crate::http::failure::{ErrorBody, Failure};
 use crate::http::parameters::{Blocking, Parameters, path_after};
-use crate::http::replies::{Document, Fragment, JSON, Prepared, with_index};
-use crate::http::streams::{Permit, Streams};
-use crate::kv::{KvRead, KvReply};
+use crate::http::streams::Streams;
+use crate::kv::KvRead;
 use crate::secret::Secret;
 
 const PREFIX: &str = "/v1/kv/";
@@ -80,7 +76,7 @@ async fn read(
     };
     read.parameters.sort();
     if shape.is_listing() && TREE.starts_with(path) {
-        read_both(&context, &proxy, &streams, StoreRead::new(path, shape), &read, blocking).await
+        root::read(&context, &proxy, &streams, StoreRead::new(path, shape), &read, blocking).await
     } else if path.is_empty() {
         Err(Failure::bad_request("Missing key name; add one, or ?recurse or ?keys to list them"))
     } else {
@@ -121,80 +117,5 @@ async fn read_proxied(
         let changed = streams.permit()?.wait(blocking.wait, proxy.changed(read, &proxied.reply)).await;
         proxied = changed.unwrap_or(proxied);
     }
-    Ok(relay(proxied, is_raw))
-}
-
-fn relay(Proxied { reply: KvReply { status, index, body }, lag }: Proxied, is_raw: bool) -> Response {
-    let status = StatusCode::from_u16(status).unwrap_or(StatusCode::BAD_GATEWAY);
-    let content_type = if status == StatusCode::OK && !is_raw { JSON } else { "text/plain; charset=utf-8" };
-    // A stored value must never run as a page of this origin.
-    let headers = [(header::CONTENT_TYPE, content_type), (header::X_CONTENT_TYPE_OPTIONS, "nosniff")];
-    with_contact(with_index((status, headers, body), index.max(1)), lag)
-}
-
-/// A listing from the root, which is what confd watches. Its index is the sum of both sides', so
-/// it moves when either does.
-async fn read_both(
-    context: &Context,
-    proxy: &KvProxy,
-    streams: &Streams,
-    tree: StoreRead,
-    read: &KvRead,
-    blocking: Option<Blocking>,
-) -> Result<Response, Failure> {
-    let permit = streams.permit()?;
-    let tree = Arc::new(tree);
-    let mut proxied = proxy.read(read).await?;
-    let mut own = context.replies.evaluator.current(&tree).await;
-    if let Some(blocking) = blocking.filter(|blocking| blocking.index == joint_index(&own, &proxied)) {
-        let seen = own.revision();
-        drop(own);
-        let change = async {
-            tokio::select! {
-                _ = context.replies.evaluator.changed(&tree, seen) => None,
-                proxied = proxy.changed(read, &proxied.reply) => Some(proxied),
-            }
-        };
-        proxied = permit.wait(blocking.wait, change).await.flatten().unwrap_or(proxied);
-        own = context.replies.evaluator.current(&tree).await;
-    }
-    if !matches!(proxied.reply.status, 200 | 404) {
-        return Ok(relay(proxied, false));
-    }
-    let response = join(&tree, &own, &proxied, permit).into_response();
-    let lag = proxied.lag.max(lag(&own.view, None));
-    Ok(with_contact(with_index(response, joint_index(&own, &proxied)), lag))
-}
-
-fn joint_index(own: &Prepared, proxied: &Proxied) -> u64 {
-    own.revision().index.saturating_add(proxied.reply.index)
-}
-
-/// The tree takes the place of anything that Consul holds under the same prefix.
-fn join(tree: &StoreRead, own: &Prepared, proxied: &Proxied, permit: Permit) -> Result<Response, Failure> {
-    #[derive(Deserialize)]
-    #[serde(untagged)]
-    enum Element {
-        Key(String),
-        Pair {
-            #[serde(rename = "Key")]
-            key: String,
-        },
-    }
-    let garbled = |error| Failure::new(StatusCode::BAD_GATEWAY, format_args!("cannot read Consul's listing: {error}"));
-    let elements: Option<Vec<&RawValue>> = match proxied.reply.status {
-        200 => serde_json::from_slice(&proxied.reply.body).map_err(garbled)?,
-        _ => None,
-    };
-    let (mut before, mut after) = (Vec::new(), Vec::new());
-    for element in elements.into_iter().flatten() {
-        let (Element::Key(key) | Element::Pair { key }) = serde_json::from_str(element.get()).map_err(garbled)?;
-        if !key.starts_with(TREE) {
-            let side = if key.as_str() < TREE { &mut before } else { &mut after };
-            side.push(vec![Fragment::Text(element.get().to_owned())]);
-        }
-    }
-    let document = Document::array(before.into_iter().chain(tree.rows(&own.view)?).chain(after));
-    let body = permit.body(stream::iter(document.chunks(own.revision().index)));
-    Ok(([(header::CONTENT_TYPE, JSON)], body).into_response())
+    Ok(proxied.into_response(is_raw))
 }

@@ -6,6 +6,7 @@ mod catalog;
 mod contact;
 mod kv;
 mod proxy;
+mod root;
 mod store;
 
 use std::sync::Arc;

@@ -6,15 +6,17 @@
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use axum::http::StatusCode;
+use axum::http::{StatusCode, header};
+use axum::response::Response;
 use bytes::Bytes;
 use moka::policy::EvictionPolicy;
 use moka::sync::Cache;
 use tokio::time::{Instant, sleep_until};
 
-use super::contact::Lag;
+use super::contact::{Lag, with_contact};
 use crate::fault::Fault;
 use crate::http::failure::Failure;
+use crate::http::replies::{JSON, with_index};
 use crate::kv::{Kv, KvRead, KvReply};
 
 const HELD_BYTES: u64 = 32 * 1024 * 1024;
@@ -33,6 +35,17 @@ pub struct KvProxy {
 pub struct Proxied {
     pub reply: KvReply,
     pub lag: Lag,
+}
+
+impl Proxied {
+    pub fn into_response(self, is_raw: bool) -> Response {
+        let Self { reply: KvReply { status, index, body }, lag } = self;
+        let status = StatusCode::from_u16(status).unwrap_or(StatusCode::BAD_GATEWAY);
+        let content_type = if status == StatusCode::OK && !is_raw { JSON } else { "text/plain; charset=utf-8" };
+        // A stored value must never run as a page of this origin.
+        let headers = [(header::CONTENT_TYPE, content_type), (header::X_CONTENT_TYPE_OPTIONS, "nosniff")];
+        with_contact(with_index((status, headers, body), index.max(1)), lag)
+    }
 }
 
 impl Default for KvProxy {

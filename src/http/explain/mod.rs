@@ -1,30 +1,49 @@
 //! `/explain/`: why a name or key answers as it does.
 
+mod findings;
 mod near;
 mod reasons;
 mod report;
 
 use std::sync::Arc;
 
-use axum::Json;
+use axum::Extension;
 use axum::extract::State;
 use axum::http::Uri;
+use axum::response::Response;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-pub use report::{Conclusion, ExplainedInstance, Explanation, PolicyKey};
+pub use report::{Conclusion, Explanation};
 
+use self::findings::Findings;
 use super::context::Context;
 use super::failure::{ErrorBody, Failure};
-use super::operations::SourceStatus;
-use super::parameters::{Parameters, path_after};
+use super::parameters::{OwnedAsker, Parameters, path_after};
+use super::replies::{Document, Fragment, Resource, to_json};
+use super::streams::Streams;
 use super::tree;
-use super::views::{ShownInstance, dns_name};
-use crate::catalog::{Part, Source, SourceId};
-use crate::key::{Key, Qualifier, ROOT, Subject};
-use crate::lookup::{Asker, Found, Gap, Hit, Miss, Snapshot, Verdict, View};
+use super::unanswered::Unanswered;
+use crate::directory::OwnedView;
+use crate::key::{Key, ROOT};
+use crate::lookup::Gap;
 
 const PREFIX: &str = "/explain/";
+
+#[derive(Hash)]
+struct Explain {
+    asked: Asked,
+    asker: OwnedAsker,
+    /// Of the sources' parts, in seconds. They grow in an outage while the catalog stays the same,
+    /// so they tell this request from the one whose reply was kept a second ago.
+    ages: Vec<Option<u64>>,
+}
+
+#[derive(Hash)]
+enum Asked {
+    Key(Box<Key<'static>>),
+    Malformed { text: String, cause: String },
+}
 
 pub fn router() -> OpenApiRouter<Arc<Context>> {
     OpenApiRouter::default().routes(routes!(explain))
@@ -42,7 +61,11 @@ pub fn router() -> OpenApiRouter<Arc<Context>> {
         (status = 400, description = "A parameter is not valid", body = ErrorBody),
     ),
 )]
-async fn explain(State(context): State<Arc<Context>>, uri: Uri) -> Result<Json<Explanation>, Failure> {
+async fn explain(
+    State(context): State<Arc<Context>>,
+    Extension(streams): Extension<Streams>,
+    uri: Uri,
+) -> Result<Response, Failure> {
     let parameters = Parameters::of(&uri)?;
     parameters.allow_only(&["health", "tag"])?;
     let asker = parameters.asker()?;
@@ -53,188 +76,34 @@ async fn explain(State(context): State<Arc<Context>>, uri: Uri) -> Result<Json<E
         Some(ROOT) => Key::from_path(path).map_err(Failure::not_found),
         _ => tree::parse_name(&text, &snapshot.rules.domains),
     };
-    Ok(Json(match key {
-        Ok(key) => of_key(context.directory.view_for(&key, asker.borrowed()).await.view(), &key, asker.borrowed()),
-        Err(failure) => Explanation {
-            summary: failure.message,
-            near_misses: near::for_text(&snapshot, &text),
-            ..Explanation::resting_on(snapshot.sources.iter())
-        },
-    }))
-}
-
-fn of_key(view: View<'_>, key: &Key<'static>, asker: Asker<'_>) -> Explanation {
-    let snapshot = view.snapshot;
-    let plain = |outcome, summary: &str| Explanation {
-        outcome,
-        summary: summary.to_owned(),
-        ..Explanation::resting_on(snapshot.sources.iter())
+    let asked = match key {
+        Ok(key) => Asked::Key(Box::new(key)),
+        Err(failure) => Asked::Malformed { text: text.into_owned(), cause: failure.message },
     };
-    let mut explanation = match view.lookup(key, asker) {
-        Ok(Hit::Instances(found)) => of_service(view, key, asker, &found),
-        Ok(Hit::Node(found)) => Explanation {
-            stale: found.certainty.is_stale(),
-            ..plain(Conclusion::Found, "the node exists; its health plays no part")
-        },
-        Ok(Hit::Addr(_)) => plain(Conclusion::Found, "the name spells its own address"),
-        Ok(Hit::Folder(_)) => plain(Conclusion::Found, "it is a folder, with no instances of its own"),
-        Err(Gap::Unknown(miss, certainty)) => Explanation {
-            stale: certainty.is_stale(),
-            near_misses: near::for_unknown(snapshot, key),
-            ..plain(Conclusion::Unknown, &format!("no source has this {}", missing_part(miss)))
-        },
-        Err(Gap::CannotTell(doubt)) => Explanation {
-            instances: local(view, key, asker).map_or_else(Vec::new, |local| judged(view, asker, &local)),
-            ..plain(Conclusion::CannotTell, &format!("cannot tell: {doubt}"))
-        },
-        Err(Gap::NeedsFetch(_) | Gap::NeedsRelay | Gap::NotListable) => plain(
-            Conclusion::CannotTell,
-            "only Consul's own DNS knows this name; keyway passes it on to dns.consul_dns",
-        ),
-    };
-    explanation.key = Some(key.to_string());
-    explanation.domain_internal = dns_name(snapshot, key);
-    if explanation.domain_internal.is_none() {
-        explanation
-            .notes
-            .insert(0, format!("it has no DNS name, and is reachable over HTTP only: {}", unspellable(key)));
+    let ages = snapshot.parts().map(|(_, part)| part.age().map(|age| age.as_secs())).collect();
+    drop(snapshot);
+    context.replies.reply(Explain { asked, asker, ages }, None, &streams).await
+}
+
+impl Resource for Explain {
+    /// An explanation describes whole sources, and looks for similar names everywhere.
+    fn key(&self) -> Option<&Key<'static>> {
+        None
     }
-    explanation
-}
 
-fn of_service(view: View<'_>, key: &Key<'static>, asker: Asker<'_>, found: &Found<'_>) -> Explanation {
-    let snapshot = view.snapshot;
-    let explained = snapshot.rules.explain(&found.service.service);
-    let mut notes = explained.ignored;
-    let mut instances = Vec::new();
-    let datacenter = found.service.service.id.datacenter.as_deref();
-    if key.scope.datacenter().is_none() && !snapshot.is_local(datacenter) {
-        notes.push(format!("nothing is healthy here, so it fails over to {}", datacenter.unwrap_or_default()));
-        instances.extend(local(view, key, asker).iter().flat_map(|local| judged(view, asker, local)));
-        instances.iter_mut().for_each(|local| local.served = false);
-    }
-    instances.extend(judged(view, asker, found));
-    notes.extend(notes_on_served(snapshot, found));
-
-    let (served, all) = (found.served().len(), instances.len());
-    let (outcome, summary) = match key.subject {
-        Subject::Instances { index: Some(index), .. } if index >= served => {
-            (Conclusion::Unknown, format!("there is no index {index}: {served} of {all} instances are served"))
-        }
-        _ if all == 0 => (Conclusion::Empty, "the service is known, but it has no instances".to_owned()),
-        _ if served == 0 => {
-            (Conclusion::Empty, format!("0 of {all} instances are served: {}", shared_reason(&instances)))
-        }
-        _ => (Conclusion::Found, format!("{served} of {all} instances are served")),
-    };
-    let is_involved = |(id, source): &(SourceId, &Source)| {
-        let knows_it = |part: &Part| found.services.iter().any(|one| one.service.is_known_to(part.id));
-        source.parts().iter().any(|part| knows_it(part) || !part.standing.has_data())
-            || found.services.iter().flat_map(|one| &one.endpoints).any(|endpoint| endpoint.source == *id)
-    };
-    let sources = SourceId::all().zip(&snapshot.sources).filter(is_involved).map(|(_, source)| source);
-    let policy =
-        explained.keys.into_iter().map(|(key, value, origin)| PolicyKey { key, value, set_by: origin.to_string() });
-    Explanation {
-        outcome,
-        summary,
-        stale: found.certainty.is_stale(),
-        instances,
-        policy: policy.collect(),
-        notes,
-        near_misses: near::for_tags(snapshot, key, found),
-        ..Explanation::resting_on(sources)
-    }
-}
-
-/// What the key gives without failover, which naming the datacenter turns off.
-fn local<'a>(view: View<'a>, key: &Key<'static>, asker: Asker<'_>) -> Option<Found<'a>> {
-    let name = view.snapshot.local.name.as_deref().filter(|_| key.scope.datacenter().is_none())?;
-    let key =
-        Key { scope: key.scope.clone().with(Qualifier::Datacenter, name.to_owned()), subject: key.subject.clone() };
-    match view.lookup(&key, asker) {
-        Ok(Hit::Instances(found)) => Some(found),
-        _ => None,
-    }
-}
-
-fn judged(view: View<'_>, asker: Asker<'_>, found: &Found<'_>) -> Vec<ExplainedInstance> {
-    let line = asker.health.unwrap_or(found.policy().health);
-    let explained = found.verdicts().into_iter().map(|(endpoint, verdict)| ExplainedInstance {
-        served: verdict.is_served(),
-        reason: reasons::reason(endpoint, &verdict, line),
-        instance: ShownInstance::new(view.snapshot, endpoint).view(),
-    });
-    explained.collect()
-}
-
-fn notes_on_served(snapshot: &Snapshot, found: &Found<'_>) -> impl Iterator<Item = String> {
-    let served = found.served();
-    let unchecked = served.iter().filter(|endpoint| endpoint.instance.unchecked).count();
-    let best = served.iter().map(|endpoint| endpoint.priority).min();
-    let standby = served.iter().filter(|endpoint| Some(endpoint.priority) != best).count();
-    let yielded = found.verdicts().iter().filter(|(_, verdict)| *verdict == Verdict::Yielded).count();
-    let missing = snapshot.sources.iter().filter(|source| source.is_partial() || !source.standing().has_data());
-    [
-        (yielded > 0).then(|| {
-            format!("{yielded} stale instances yield to live ones, since their source has been down for 5 minutes")
-        }),
-        (unchecked > 0).then(|| format!("{unchecked} of those served are unchecked: their registry cannot run checks")),
-        (standby > 0)
-            .then(|| format!("{standby} of those served have a worse keyway-priority, and are in SRV answers only")),
-    ]
-    .into_iter()
-    .flatten()
-    .chain(missing.map(|source| {
-        let lack = if source.is_partial() { "lacks some of its data" } else { "has no data" };
-        format!("source {} {lack}, and may know more instances", source.name())
-    }))
-}
-
-fn shared_reason(instances: &[ExplainedInstance]) -> &str {
-    match instances {
-        [first, rest @ ..] if rest.iter().all(|other| other.reason == first.reason) => &first.reason,
-        _ => "see each one's reason",
-    }
-}
-
-fn missing_part(miss: Miss) -> &'static str {
-    match miss {
-        Miss::Datacenter => "datacenter",
-        Miss::Namespace => "namespace",
-        Miss::Service => "service",
-        Miss::Node => "node",
-    }
-}
-
-fn unspellable(key: &Key<'static>) -> &'static str {
-    match key.subject {
-        Subject::Datacenters(_) | Subject::Instances { index: Some(_), .. } => "DNS has no such form",
-        _ => "a label takes at most 63 letters, digits, hyphens and underscores, and a service's name no dot",
-    }
-}
-
-impl Explanation {
-    fn resting_on<'a>(sources: impl Iterator<Item = &'a Source>) -> Self {
-        let sources: Vec<_> = sources.map(SourceStatus::from).collect();
-        Self { age_seconds: sources.iter().filter_map(|source| source.age_seconds).max(), sources, ..Self::default() }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::catalog::{Instance, Status};
-    use crate::lookup::fixture;
-
-    #[tokio::test]
-    async fn unchecked_instances_and_maintenance_are_named() {
-        let unchecked = Instance { unchecked: true, ..fixture::at("web", "10.0.0.1", 80) };
-        let resting = fixture::at("web", "10.0.0.2", 80).checked("_service_maintenance:web", Status::Critical);
-        let snapshot = fixture::catalog("", [unchecked, resting]).await.snapshot();
-        let report = of_key(View::new(&snapshot), &Key::from_path("/_consul/service/web").unwrap(), Asker::default());
-        assert!(report.instances[0].served && report.instances[0].reason.starts_with("unchecked"));
-        assert_eq!(report.instances[1].reason, "in maintenance (_service_maintenance:web)");
-        assert_eq!(report.notes, ["1 of those served are unchecked: their registry cannot run checks"]);
+    fn document(&self, owned: &OwnedView) -> Result<Document, Unanswered> {
+        let (view, asker) = (owned.view(), self.asker.borrowed());
+        let Findings { explanation, instances } = match &self.asked {
+            Asked::Key(key) => match view.lookup(key, asker) {
+                Err(Gap::NeedsFetch(demands)) => return Err(Unanswered::Needs(demands)),
+                _ => findings::of_key(view, key, asker),
+            },
+            Asked::Malformed { text, cause } => findings::of_malformed(view.snapshot, text, cause),
+        };
+        // The instances take the place of the closing brace, one fragment each.
+        let mut head = to_json(&explanation);
+        head.pop();
+        let open = vec![Fragment::Timed(head), Fragment::Fixed(",\"Instances\":[")];
+        Ok(Document::list(open, instances.into_iter().map(|instance| [Fragment::json(&instance.view())]), "]}\n"))
     }
 }

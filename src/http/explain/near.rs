@@ -1,6 +1,7 @@
 //! Existing names that a mistyped one may have meant.
 
 use crate::catalog::fold;
+use crate::http::background::give_way;
 use crate::http::views::dns_name;
 use crate::key::{Group, Key, Label, Qualifier, Scope, Subject};
 use crate::lookup::{Found, Snapshot};
@@ -76,6 +77,7 @@ fn services(snapshot: &Snapshot, asked: &Scope<'_>, name: &str) -> Candidates {
 /// `None` if the two are not alike: about one edit in three letters, or one is a part of the other.
 fn distance(asked: &str, known: &str) -> Option<usize> {
     const MOST_EDITS: usize = 3;
+    give_way();
     let allowed = (asked.len() / 3).clamp(1, MOST_EDITS);
     let edits = (asked.len().abs_diff(known.len()) <= allowed).then(|| strsim::osa_distance(asked, known));
     let is_part = asked.len().min(known.len()) >= 3 && (known.contains(asked) || asked.starts_with(known));
@@ -84,7 +86,8 @@ fn distance(asked: &str, known: &str) -> Option<usize> {
 
 fn nearest(snapshot: &Snapshot, candidates: Candidates) -> Vec<String> {
     let spell = |key: &Key<'_>| dns_name(snapshot, key).unwrap_or_else(|| key.to_string());
-    let mut ranked: Vec<_> = candidates.iter().map(|(distance, key)| (*distance, spell(key))).collect();
+    let mut ranked: Vec<_> =
+        candidates.iter().inspect(|_| give_way()).map(|(distance, key)| (*distance, spell(key))).collect();
     ranked.sort();
     let mut seen = foldhash::HashSet::default();
     ranked.into_iter().map(|(_, name)| name).filter(|name| seen.insert(name.clone())).take(MOST).collect()

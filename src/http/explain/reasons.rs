@@ -26,14 +26,21 @@ pub fn reason(endpoint: &Endpoint, verdict: &Verdict, line: Health) -> String {
         Verdict::Unhealthy => checks(instance, |status| !line.admits(status)),
         Verdict::OnOtherNode => "prefer = \"node\" found a healthy instance on this host".to_owned(),
     };
-    match endpoint.address().filter(|_| verdict.is_served()) {
-        None if verdict.is_served() => reason.push_str("; it has no address, so DNS leaves it out"),
-        Some(Address::Host(host)) if !is_host_name(host.strip_suffix('.').unwrap_or(&host)) => {
-            reason += &format!("; its address {host:?} is neither an IP address nor a host name, so DNS leaves it out");
-        }
-        _ => {}
+    if let Some(fault) = address_fault(endpoint).filter(|_| verdict.is_served()) {
+        reason += &format!("; {fault}, so DNS leaves it out");
     }
     reason
+}
+
+/// Why no DNS record can hold its address.
+pub fn address_fault(endpoint: &Endpoint) -> Option<String> {
+    match endpoint.address() {
+        None => Some("it has no address".to_owned()),
+        Some(Address::Host(host)) if !is_host_name(host.strip_suffix('.').unwrap_or(&host)) => {
+            Some(format!("its address {host:?} is neither an IP address nor a host name"))
+        }
+        Some(_) => None,
+    }
 }
 
 fn checks(instance: &Instance, is_at_fault: impl Fn(Status) -> bool) -> String {

@@ -20,6 +20,8 @@ pub struct Explanation {
     /// Of the oldest data that the answer rests on: 0 while its sources are live.
     pub age_seconds: Option<u64>,
     /// Served or not. After a failover, the local ones come first.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schema(required = true)]
     pub instances: Vec<ExplainedInstance>,
     pub policy: Vec<PolicyKey>,
     /// The sources that know the service and any that have no data; all of them for other keys.

@@ -10,9 +10,11 @@ use bytes::Bytes;
 use serde::Serialize;
 
 use crate::catalog::Demand;
+use crate::http::background::give_way;
 use crate::http::views::ShownInstance;
 
-const CHUNK_SIZE: usize = 32 * 1024;
+/// A body of up to about this size is kept and sent whole, and a larger one in chunks of this size.
+pub const CHUNK_SIZE: usize = 64 * 1024;
 /// What a typical instance comes to, for choosing between caching and streaming.
 const INSTANCE_SIZE: usize = 700;
 
@@ -22,6 +24,8 @@ pub struct Document(Box<dyn Iterator<Item = Fragment> + Send>);
 pub enum Fragment {
     Fixed(&'static str),
     Text(String),
+    /// Text with an age in it. It counts for no size, so that time cannot move the borders of chunks.
+    Timed(String),
     /// The reply's index, which follows from the fingerprint and so cannot be in it.
     Index,
     Instance(ShownInstance),
@@ -66,35 +70,54 @@ impl Document {
         Self::list(vec![Fragment::Fixed("[")], rows, "]\n")
     }
 
-    pub fn outline(self, fingerprint: &mut impl Hasher) -> Outline {
+    /// `None` as soon as the size passes `limit`.
+    pub fn outline(self, fingerprint: &mut impl Hasher, limit: usize) -> Option<Outline> {
         let mut outline = Outline::default();
         for fragment in self.0 {
+            give_way();
             fragment.hash(fingerprint);
             outline.size += fragment.size();
+            if outline.size > limit {
+                return None;
+            }
             if let Fragment::Needs(demands) = fragment {
                 outline.needs.extend(demands);
             }
         }
-        outline
+        Some(outline)
     }
 
     pub fn render(self, index: u64) -> Bytes {
-        let mut body = Vec::new();
-        self.0.for_each(|fragment| fragment.write(index, &mut body));
-        body.into_boxed_slice().into()
+        render(self.0, index)
     }
 
-    pub fn chunks(mut self, index: u64) -> impl Iterator<Item = Bytes> + Send {
+    /// Empty at the end of the document.
+    pub fn render_chunk(&mut self, index: u64) -> Bytes {
+        render(self.next_chunk(), index)
+    }
+
+    pub fn skip_chunk(&mut self) {
+        self.next_chunk().for_each(|_| give_way());
+    }
+
+    /// Chunks end by the fragments' estimated sizes, so that one can be skipped without being rendered.
+    fn next_chunk(&mut self) -> impl Iterator<Item = Fragment> {
+        let mut size = 0;
         std::iter::from_fn(move || {
-            let mut chunk = Vec::with_capacity(CHUNK_SIZE + CHUNK_SIZE / 8);
-            while chunk.len() < CHUNK_SIZE
-                && let Some(fragment) = self.0.next()
-            {
-                fragment.write(index, &mut chunk);
-            }
-            (!chunk.is_empty()).then(|| chunk.into())
+            let fragment = if size < CHUNK_SIZE { self.0.next()? } else { return None };
+            size += fragment.size();
+            Some(fragment)
         })
     }
+}
+
+fn render(fragments: impl Iterator<Item = Fragment>, index: u64) -> Bytes {
+    let mut body = Vec::new();
+    for fragment in fragments {
+        give_way();
+        fragment.write(index, &mut body);
+    }
+    body.into_boxed_slice().into()
 }
 
 impl Fragment {
@@ -109,7 +132,7 @@ impl Fragment {
             Self::Index => 16,
             Self::Instance(_) | Self::HealthEntry(_) => INSTANCE_SIZE,
             Self::Base64(inner) => inner.size() * 4 / 3,
-            Self::Needs(_) => 0,
+            Self::Timed(_) | Self::Needs(_) => 0,
         }
     }
 
@@ -117,7 +140,7 @@ impl Fragment {
     fn write(&self, index: u64, out: &mut Vec<u8>) {
         match self {
             Self::Fixed(text) => out.extend_from_slice(text.as_bytes()),
-            Self::Text(text) => out.extend_from_slice(text.as_bytes()),
+            Self::Text(text) | Self::Timed(text) => out.extend_from_slice(text.as_bytes()),
             Self::Index => drop(write!(out, "{index}")),
             Self::Instance(entry) => drop(serde_json::to_writer(out, &entry.view())),
             Self::HealthEntry(entry) => drop(serde_json::to_writer(out, &entry.health_entry())),

@@ -10,7 +10,7 @@ use crate::key::Key;
 use crate::lookup::Snapshot;
 
 /// One state of a result.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Revision {
     /// What clients see as `X-Consul-Index`.
     pub index: u64,

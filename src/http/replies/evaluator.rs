@@ -3,23 +3,29 @@
 use std::any::TypeId;
 use std::hash::{BuildHasher, Hash, Hasher, RandomState};
 use std::sync::Arc;
+use std::time::Duration;
 
 use moka::policy::EvictionPolicy;
 use moka::sync::Cache;
-use tokio::sync::Semaphore;
 use tokio::time::{Instant, sleep_until};
 
-use super::document::Outline;
+use super::document::{CHUNK_SIZE, Outline};
 use super::evaluation::{Evaluation, Revision, input_index};
 use super::resource::Resource;
 use crate::catalog::{self, Demand};
 use crate::directory::{Directory, OwnedView};
+use crate::http::background::{Background, Batches, Peer};
 use crate::http::unanswered::Unanswered;
 
 /// A resource that is forgotten gets a new index, which costs its watchers one needless reply.
 const MOST_REMEMBERED: u64 = 65_536;
 /// Watchers leave a result alone for this many times as long as it took to evaluate.
 const PAUSE_FACTOR: u32 = 4;
+/// From this size on, a body takes long enough to send that it counts as a stream.
+pub const VERY_LARGE: usize = 2 * 1024 * 1024;
+/// Under churn, clients that ask a moment apart would each get a revision of their own. For a very
+/// large result they are gathered for this long, so that they share one.
+const GATHERING: Duration = Duration::from_millis(50);
 
 pub struct Evaluator {
     pub directory: Arc<Directory>,
@@ -28,11 +34,20 @@ pub struct Evaluator {
     fingerprints: foldhash::quality::RandomState,
     /// By resource ID.
     remembered: Cache<u64, Evaluation, foldhash::fast::RandomState>,
-    /// Listings are evaluated one at a time and off the runtime, so they cannot crowd out keys.
-    listing_permit: Arc<Semaphore>,
+    background: Arc<Background>,
+    batches: Batches<(OwnedView, Attempt)>,
+}
+
+type Attempt = Result<Evaluation, Unfinished>;
+
+#[derive(Clone)]
+enum Unfinished {
+    NeedsFetch(Vec<Demand>),
+    TooLarge,
 }
 
 /// An evaluation with the data that it holds for, which is all that rendering needs.
+#[derive(Clone)]
 pub struct Prepared {
     pub id: u64,
     pub evaluation: Evaluation,
@@ -46,7 +61,7 @@ impl Prepared {
 }
 
 impl Evaluator {
-    pub fn new(directory: Arc<Directory>) -> Arc<Self> {
+    pub fn new(directory: Arc<Directory>, background: Arc<Background>) -> Arc<Self> {
         // moka's default policy may refuse a new entry, whose watchers would then never wait.
         let remembered = Cache::builder().max_capacity(MOST_REMEMBERED).eviction_policy(EvictionPolicy::lru());
         Arc::new(Self {
@@ -54,7 +69,8 @@ impl Evaluator {
             ids: RandomState::new(),
             fingerprints: Default::default(),
             remembered: remembered.build_with_hasher(Default::default()),
-            listing_permit: Arc::new(Semaphore::new(1)),
+            batches: Batches::new(Arc::clone(&background)),
+            background,
         })
     }
 
@@ -62,21 +78,21 @@ impl Evaluator {
         self.ids.hash_one((TypeId::of::<R>(), resource))
     }
 
-    pub async fn current<R: Resource>(self: &Arc<Self>, resource: &Arc<R>) -> Prepared {
+    pub async fn current<R: Resource>(self: &Arc<Self>, resource: &Arc<R>, client: Peer) -> Prepared {
         let id = self.id(&**resource);
         let view = OwnedView::from(self.directory.catalog.snapshot());
         match self.still_valid(id, &**resource, &view) {
             Some(evaluation) => Prepared { id, evaluation, view },
             // Boxed, to keep the usual case's future small.
-            None => Box::pin(self.fetch_and_evaluate(id, resource, view)).await,
+            None => Box::pin(self.fetch_and_evaluate(id, resource, view, client)).await,
         }
     }
 
     /// Waits until the result is no longer the one that was `seen`.
-    pub async fn changed<R: Resource>(self: &Arc<Self>, resource: &Arc<R>, seen: Revision) -> Prepared {
+    pub async fn changed<R: Resource>(self: &Arc<Self>, resource: &Arc<R>, seen: Revision, client: Peer) -> Prepared {
         let mut wake_ups = self.directory.wake_ups(resource.key());
         loop {
-            let current = self.current(resource).await;
+            let current = self.current(resource, client).await;
             if current.revision().fingerprint != seen.fingerprint {
                 return current;
             }
@@ -98,46 +114,50 @@ impl Evaluator {
         id: u64,
         resource: &Arc<R>,
         mut view: OwnedView,
+        client: Peer,
     ) -> Prepared {
-        // Every round fetches at least one more name, so this ends.
+        let last_size = self.remembered.get(&id).map_or(0, |last| last.size);
+        let delay = if last_size > VERY_LARGE { GATHERING } else { Duration::ZERO };
+        let mut is_costly = resource.key().is_none() || last_size > CHUNK_SIZE;
+        // Every round but one fetches at least one more name, so this ends.
         loop {
-            let evaluated = match resource.key() {
-                Some(_) => self.evaluate(id, &**resource, &view),
-                None => self.evaluate_listing(id, resource, &view).await,
-            };
-            match evaluated {
+            let attempt;
+            if !is_costly {
+                attempt = self.evaluate(id, &**resource, &view, CHUNK_SIZE);
+            } else if view.fetched.is_empty() {
+                let (evaluator, resource) = (Arc::clone(self), Arc::clone(resource));
+                let job = move || evaluator.evaluate_newest(id, &*resource);
+                (view, attempt) = self.batches.run(client, id, delay, job).await;
+            } else {
+                let (evaluator, resource, view) = (Arc::clone(self), Arc::clone(resource), view.clone());
+                let job = move || evaluator.evaluate(id, &*resource, &view, usize::MAX);
+                attempt = self.background.run(client, job).await;
+            }
+            match attempt {
                 Ok(evaluation) => return Prepared { id, evaluation, view },
-                Err(demands) => self.directory.fetch(&mut view, demands).await,
+                Err(Unfinished::NeedsFetch(demands)) => self.directory.fetch(&mut view, demands).await,
+                Err(Unfinished::TooLarge) => is_costly = true,
             }
         }
     }
 
-    async fn evaluate_listing<R: Resource>(
-        self: &Arc<Self>,
-        id: u64,
-        resource: &Arc<R>,
-        view: &OwnedView,
-    ) -> Result<Evaluation, Vec<Demand>> {
-        let permit = Arc::clone(&self.listing_permit).acquire_owned().await;
-        if let Some(evaluation) = self.still_valid(id, &**resource, view) {
-            return Ok(evaluation);
-        }
-        let moved = (Arc::clone(self), Arc::clone(resource), view.clone());
-        let task = tokio::task::spawn_blocking(move || {
-            let ((evaluator, resource, view), _permit) = (moved, permit);
-            evaluator.evaluate(id, &*resource, &view)
-        });
-        // The task is refused only while the runtime shuts down.
-        task.await.unwrap_or_else(|_| self.evaluate(id, &**resource, view))
+    /// With the snapshot of this moment, which suits every request that is waiting.
+    fn evaluate_newest(&self, id: u64, resource: &impl Resource) -> (OwnedView, Attempt) {
+        let view = OwnedView::from(self.directory.catalog.snapshot());
+        let attempt = match self.still_valid(id, resource, &view) {
+            Some(evaluation) => Ok(evaluation),
+            None => self.evaluate(id, resource, &view, usize::MAX),
+        };
+        (view, attempt)
     }
 
-    /// Fingerprints the result, unless names must be fetched first.
-    fn evaluate(&self, id: u64, resource: &impl Resource, view: &OwnedView) -> Result<Evaluation, Vec<Demand>> {
+    /// Fingerprints the result.
+    fn evaluate(&self, id: u64, resource: &impl Resource, view: &OwnedView, size_limit: usize) -> Attempt {
         let started = Instant::now();
         let mut hasher = self.fingerprints.build_hasher();
         let outline = match resource.document(view) {
-            Ok(document) => document.outline(&mut hasher),
-            Err(Unanswered::Needs(demands)) => return Err(demands),
+            Ok(document) => document.outline(&mut hasher, size_limit).ok_or(Unfinished::TooLarge)?,
+            Err(Unanswered::Needs(demands)) => return Err(Unfinished::NeedsFetch(demands)),
             // The wording of a cause is no change.
             Err(Unanswered::Failure(failure)) => {
                 failure.status.hash(&mut hasher);
@@ -145,7 +165,7 @@ impl Evaluator {
             }
         };
         if !outline.needs.is_empty() {
-            return Err(outline.needs.into_iter().collect());
+            return Err(Unfinished::NeedsFetch(outline.needs.into_iter().collect()));
         }
 
         let (input_index, has_fetches) = (input_index(&view.snapshot, resource.key()), !view.fetched.is_empty());

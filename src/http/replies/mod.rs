@@ -3,8 +3,11 @@
 //! 1. A route turns its request into a [`Resource`], which can describe its result as a [`Document`].
 //! 2. `evaluator` fingerprints that document, and gives it a revision whose index moves only when
 //!    the fingerprint does.
-//! 3. `reply` renders the document, or finds the body that it kept for that revision.
+//! 3. `bodies` renders the document, or finds what it kept for that revision; `chunks` does so for a large one.
+//! 4. `reply` sends that at once, after a change, or on each change.
 
+mod bodies;
+mod chunks;
 mod document;
 mod evaluation;
 mod evaluator;

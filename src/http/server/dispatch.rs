@@ -16,6 +16,7 @@ use tower_service::Service;
 
 use crate::directory::Directory;
 use crate::http::access::{Access, Caller};
+use crate::http::background::Batches;
 use crate::http::consul::KvProxy;
 use crate::http::context::Context;
 use crate::http::metrics::Metrics;
@@ -41,8 +42,10 @@ impl Server {
         let (connections, kv_proxy) = (Arc::default(), Arc::default());
         let metrics = Metrics::register(&mut registry, &connections);
         let access = Arc::new(Access { settings: ArcSwap::from_pointee(settings), changed: Notify::new() });
-        let replies = Replies::new(Arc::clone(&directory));
-        let context = Arc::new(Context { directory, replies, misses, registry, access });
+        let background = Arc::default();
+        let replies = Replies::new(Arc::clone(&directory), &background, metrics.rendered_bytes.clone());
+        let reports = Batches::new(Arc::clone(&background));
+        let context = Arc::new(Context { directory, replies, background, reports, misses, registry, access });
         let router = routes::router(Arc::clone(&context), Arc::clone(&kv_proxy));
         Arc::new(Self { context, connections, metrics, kv_proxy, router })
     }

@@ -164,7 +164,7 @@ async fn answer(
         if resource.format == Format::Text {
             return Err(Failure::bad_request("watch gives lines of JSON; for format=text use index and wait"));
         }
-        return Ok(context.replies.watch(resource, streams.permit()?));
+        return context.replies.watch(resource, streams);
     }
     let mut response = context.replies.reply(resource, blocking, streams).await?;
     if response.status() == StatusCode::NOT_FOUND {

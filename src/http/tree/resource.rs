@@ -4,6 +4,7 @@ use super::prometheus::target_group;
 use super::value::{Value, value};
 use super::walk::{Forms, Leaf, Walk, rows};
 use crate::directory::OwnedView;
+use crate::http::background::give_way;
 use crate::http::parameters::OwnedAsker;
 use crate::http::replies::{Document, Fragment, JSON, Resource, to_json};
 use crate::http::unanswered::Unanswered;
@@ -101,6 +102,7 @@ impl KeyResource {
     fn service(&self, view: View<'_>, found: &Found<'_>, children: Vec<Child>) -> Document {
         let (mut segments, mut instances) = (Vec::new(), Vec::new());
         for Child { segment, content } in children {
+            give_way();
             match content {
                 Content::Instance(endpoint) => {
                     instances.push([Fragment::Instance(ShownInstance::new(view.snapshot, &endpoint))])

@@ -3,6 +3,7 @@
 use super::value::{Value, value};
 use crate::catalog::Demand;
 use crate::directory::OwnedView;
+use crate::http::background::give_way;
 use crate::http::failure::Failure;
 use crate::http::parameters::OwnedAsker;
 use crate::http::replies::Fragment;
@@ -85,6 +86,7 @@ impl Iterator for Walk {
 
     fn next(&mut self) -> Option<Leaf> {
         loop {
+            give_way();
             let (path, content) = self.pending.pop()?;
             let view = self.view.view();
             let (key, role) = match content {

@@ -2,23 +2,29 @@
 
 use std::sync::Arc;
 
-use axum::Json;
+use axum::Extension;
 use axum::extract::State;
 use axum::http::Uri;
+use axum::response::Response;
 use serde::Serialize;
 
 use crate::catalog::{Text, fold};
+use crate::directory::OwnedView;
+use crate::http::background::give_way;
 use crate::http::context::Context;
 use crate::http::failure::Failure;
 use crate::http::parameters::Parameters;
+use crate::http::replies::{Document, Fragment, Resource};
+use crate::http::streams::Streams;
+use crate::http::unanswered::Unanswered;
 use crate::key::{Key, Scope};
-use crate::lookup::{Asker, Hit, Judged, View};
+use crate::lookup::{Asker, Hit, Judged, Snapshot, View};
 
 const ROWS: usize = 200;
 
 #[derive(Serialize)]
 #[serde(rename_all = "PascalCase")]
-pub struct Matches {
+struct Matches {
     total: usize,
     services: Vec<Row>,
 }
@@ -34,25 +40,48 @@ struct Row {
     instances: usize,
 }
 
+#[derive(Hash)]
+struct Search(Text);
+
 /// The mirrored services whose name or a tag contains `?q=`, the closest matches first.
-pub async fn services(State(context): State<Arc<Context>>, uri: Uri) -> Result<Json<Matches>, Failure> {
+pub async fn services(
+    State(context): State<Arc<Context>>,
+    Extension(streams): Extension<Streams>,
+    uri: Uri,
+) -> Result<Response, Failure> {
     let text = fold(Parameters::of(&uri)?.get("q").unwrap_or_default().trim());
-    let snapshot = context.directory.catalog.snapshot();
-    let closeness = |service: &Judged| match service.service.id.name.find(text.as_str()) {
+    context.replies.reply(Search(text), None, &streams).await
+}
+
+impl Resource for Search {
+    fn key(&self) -> Option<&Key<'static>> {
+        None
+    }
+
+    fn document(&self, owned: &OwnedView) -> Result<Document, Unanswered> {
+        Ok(Document::line(Fragment::json(&search(&owned.snapshot, &self.0)?)))
+    }
+}
+
+fn search(snapshot: &Snapshot, text: &str) -> Result<Matches, Failure> {
+    let closeness = |service: &Judged| match service.service.id.name.find(text) {
         Some(position) => Some(position.min(1)),
-        None => service.tags().any(|tag| tag.contains(text.as_str())).then_some(2),
+        None => service.tags().any(|tag| tag.contains(text)).then_some(2),
     };
-    let mut matches: Vec<_> = snapshot.services().filter_map(|service| Some((closeness(service)?, service))).collect();
+    let services = snapshot.services().inspect(|_| give_way());
+    let mut matches: Vec<_> = services.filter_map(|service| Some((closeness(service)?, service))).collect();
     matches.sort_unstable_by_key(|&(closeness, service)| {
+        give_way();
         let id = &*service.service.id;
         (closeness, &id.name, !snapshot.is_local(id.datacenter.as_deref()), id)
     });
 
     if matches.is_empty() {
-        View::new(&snapshot).confirm_nothing().map_err(Failure::cannot_tell)?;
+        View::new(snapshot).confirm_nothing().map_err(Failure::cannot_tell)?;
     }
 
     let row = |service: &Judged| {
+        give_way();
         let id = &service.service.id;
         let key = Key::service(Scope::new(id.datacenter.as_deref(), &id.namespace), &id.name);
         let remote = id.datacenter.as_deref().filter(|name| !snapshot.is_local(Some(name)));
@@ -60,7 +89,7 @@ pub async fn services(State(context): State<Arc<Context>>, uri: Uri) -> Result<J
             key: key.to_string(),
             name: id.name.clone(),
             place: Scope::new(remote, &id.namespace).labels().collect::<Vec<_>>().join("/"),
-            served: match View::new(&snapshot).lookup(&key, Asker::default()) {
+            served: match View::new(snapshot).lookup(&key, Asker::default()) {
                 Ok(Hit::Instances(found)) => found.served().len(),
                 _ => 0,
             },
@@ -68,5 +97,5 @@ pub async fn services(State(context): State<Arc<Context>>, uri: Uri) -> Result<J
         }
     };
     let services = matches.iter().take(ROWS).map(|(_, service)| row(service)).collect();
-    Ok(Json(Matches { total: matches.len(), services }))
+    Ok(Matches { total: matches.len(), services })
 }

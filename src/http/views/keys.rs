@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::instance::{CheckView, InstanceView, NodeView};
-use crate::key::{DEFAULT_NAMESPACE, Group, Key, Qualifier, Subject, is_host_name};
+use crate::key::{DEFAULT_NAMESPACE, Group, Key, Qualifier, Subject};
 use crate::lookup::{Found, FoundNode, Snapshot};
 
 #[derive(Clone, Debug, Deserialize, Serialize, ToSchema)]
@@ -137,8 +137,7 @@ fn external_name(snapshot: &Snapshot, key: &Key<'_>, found: &Found<'_>) -> Optio
     let Subject::Instances { group: Group::Service, name, .. } = &key.subject else { return None };
     let local = snapshot.local.service(DEFAULT_NAMESPACE, name)?;
     let is_exposed = std::ptr::eq(&**local, found.service) && local.policy.external;
-    let external = format!("{name}.{}", snapshot.rules.external_domain.as_ref()?);
-    (is_exposed && !name.contains('.') && is_host_name(&external)).then_some(external)
+    snapshot.rules.external_domain.as_ref().filter(|_| is_exposed)?.child(name)
 }
 
 #[cfg(test)]

@@ -1,6 +1,8 @@
 //! `/explain/`.
 
 use super::*;
+use crate::feed::following;
+use crate::feed::script::{Script, upsert, upsert_of};
 
 #[test]
 fn each_instance_has_the_check_or_tag_that_decided_it() {
@@ -70,7 +72,7 @@ fn a_service_without_a_dns_name_is_explained_by_its_key() {
         let report = keyway.json(&format!("/explain/_consul/service/{name}"));
         let says_so = each(&report["Notes"], "").iter().any(|note| note.contains("no DNS name"));
         assert_eq!(report["Outcome"], "found");
-        assert_eq!((says_so, report["DomainInternal"].is_null()), (name != "my_app", name != "my_app"), "{name}");
+        assert_eq!((says_so, report["DomainInternal"].is_null()), (name == long, name == long), "{name}");
     }
 }
 
@@ -84,4 +86,35 @@ fn a_failover_shows_why_the_local_instances_were_passed_over() {
     assert!(report["Notes"][0].as_str().unwrap().contains("fails over to dc2"));
     assert_eq!(keyway.json("/_consul/service/web")["Datacenter"], "dc2");
     assert_eq!(keyway.json("/v1/health/service/web?passing"), json!([]));
+}
+
+#[test]
+fn an_address_that_dns_cannot_give_is_named() {
+    let script = Script::serving([
+        upsert("url", &["https://host"]),
+        upsert_of("blank", [json!({"id": "blank-1", "port": 80, "node": {"name": "n1"}})]),
+        upsert("mixed", &["10.0.0.1", "https://host"]),
+    ]);
+    let keyway = following(&script.url()).start();
+    for (service, fault) in [("url", "its address \"https://host\" is neither"), ("blank", "it has no address")] {
+        assert!(keyway.ask(&format!("{service}.service.consul"), A).addresses().is_empty());
+        let report = keyway.json(&format!("/explain/{service}.service.consul"));
+        assert_eq!(report["Outcome"], "empty", "{report}");
+        assert!(report["Summary"].as_str().unwrap().contains(fault), "{report}");
+        assert!(each(&report["Instances"], "/Reason")[0].contains(fault), "{report}");
+    }
+    assert_eq!(keyway.addresses("mixed.service.consul"), ["10.0.0.1"]);
+    let report = keyway.json("/explain/mixed.service.consul");
+    assert_eq!(report["Outcome"], "found");
+    assert_eq!(report["Notes"], json!(["1 of those served have no usable address, so DNS leaves them out"]));
+}
+
+#[test]
+fn the_age_grows_in_an_outage_though_nothing_else_changes() {
+    let script = Script::serving([upsert("web", &["10.0.0.1"])]);
+    let keyway = following(&script.url()).start();
+    let age = || keyway.json("/explain/web.service.consul")["AgeSeconds"].as_u64().unwrap();
+    assert_eq!(age(), 0);
+    script.kill();
+    eventually("the age to grow", || age() >= 2);
 }

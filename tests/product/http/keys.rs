@@ -79,7 +79,7 @@ fn every_child_can_be_followed_and_leads_back_to_its_parent() {
         assert!(seen.contains(&format!("/_consul/{leaf}")), "{leaf} is not among {seen:?}");
     }
     assert_eq!(keyway.json("/_consul/service/a.b/2/x%2Fy")["Parent"], "/_consul/service/a.b/2/");
-    assert_eq!(keyway.json("/_consul/service/a.b")["DomainInternal"], Value::Null);
+    assert_eq!(keyway.json("/_consul/service/a.b")["DomainInternal"], r"a\.b.service.dc1.consul");
 }
 
 #[test]

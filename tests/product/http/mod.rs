@@ -6,6 +6,8 @@ mod consul_api;
 mod explain;
 mod formats;
 mod keys;
+mod large;
+mod names;
 mod operations;
 mod outcomes;
 mod rotation;

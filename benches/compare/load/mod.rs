@@ -4,6 +4,7 @@ mod check;
 pub mod churn;
 pub mod dns;
 mod queries;
+pub mod readers;
 pub mod streams;
 mod transport;
 pub mod wrk;

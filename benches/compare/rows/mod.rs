@@ -3,6 +3,7 @@
 mod dns;
 mod fan_out;
 mod freshness;
+mod heavy_http;
 mod http;
 mod manners;
 mod scale;
@@ -32,13 +33,14 @@ const fn row(
 
 /// In the order that they run. Those that need the large Consul come last, since even at rest it
 /// takes seconds to collect its garbage.
-pub static ROWS: [Row; 15] = [
+pub static ROWS: [Row; 16] = [
     row("standard", "The standard UDP workload", &["consul", "knotd"], dns::standard),
     row("variants", "Random case, tags, misses and a service of 2,000", &["consul"], dns::variants),
     row("latency", "p99 at half of Knot's top rate", &["consul", "knotd"], dns::latency),
     row("tcp", "Pipelined TCP", &["consul", "knotd"], dns::tcp),
     row("forward", "Cached forwarded answers", &["knotd", "unbound"], dns::forward),
     row("http", "A service's key under wrk", &["consul", "wrk"], http::service),
+    row("heavy-http", "TCP DNS beside root watchers and /explain", &["consul"], heavy_http::both),
     row("fresh", "From a write to a changed answer, plain HTTP", &["consul"], freshness::plain),
     row("fan-out", "One change to 5,000 watchers and 200 followers", &["consul"], fan_out::both),
     row(SOAK, "Minutes of overload and churn; not part of `all`", &["consul", "knotd"], soak::overload),

@@ -27,6 +27,30 @@ groups:
           summary: "{{ $labels.instance }} serves {{ $labels.source }} as it was {{ $value | humanizeDuration }} ago."
           description: "`keyway status` gives the cause."
 
+      - alert: KeywayPartStale
+        expr: keyway_source_part_state{state="stale"} == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} serves old data for {{ $labels.part }} of {{ $labels.source }}."
+          description: "`keyway status` gives the cause."
+
+      - alert: KeywaySourcePartial
+        expr: keyway_source_partial == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} has no data for a part of {{ $labels.source }}, so some names may get SERVFAIL."
+          description: "`keyway status` names the part and the cause."
+
+      - alert: KeywayProblem
+        expr: keyway_problem == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} has a problem of its own: {{ $labels.topic }}, {{ $labels.subject }}."
+          description: A reload has failed, the state cannot be saved, an upstream is down or a limit was lowered. /status says why.
+
       - alert: KeywayFailingQueries
         expr: >
           sum by (instance) (rate(keyway_dns_queries_total{code="SERVFAIL"}[5m]))
@@ -55,3 +79,10 @@ groups:
         labels: {severity: info}
         annotations:
           summary: "{{ $labels.source }} sends {{ $labels.instance }} malformed entries. The log names them."
+
+      - alert: KeywaySourceWarnings
+        expr: keyway_source_warnings > 0
+        for: 15m
+        labels: {severity: info}
+        annotations:
+          summary: "{{ $labels.instance }} has {{ $value }} warnings about {{ $labels.source }}. `keyway status` lists them."

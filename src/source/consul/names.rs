@@ -18,7 +18,7 @@ use super::listed::Listings;
 use super::permits::{ReadPermit, ReadPermits};
 use super::wire::{self, ServiceEntry, WireNode, or_default};
 use crate::catalog::{Demand, Supply, Text, Wanted, fold};
-use crate::source::on_demand::{Reader, Reading, is_found};
+use crate::source::on_demand::{Reader, Reading};
 use crate::source::remote::segment;
 use crate::source::{Context, Fault, FaultKind};
 
@@ -158,7 +158,7 @@ impl Names {
         let (asked, translator) = (demand.clone(), self.api.datacenters.local().filter(|_| raw.translates));
         let mut supply =
             self.api.decode(raw.body, move |body, context| parse(&asked, translator.as_deref(), body, context)).await?;
-        if !raw.has_leader && !is_found(&supply) {
+        if !raw.has_leader && !supply.is_found() {
             return Err(api::no_leader());
         }
         if let Supply::Query { instances, ordered, .. } = &mut supply {
@@ -206,7 +206,7 @@ impl Reader for Names {
             }
             reading => reading?,
         };
-        if is_found(&reading.supply) || !held.is_some_and(is_found) {
+        if reading.supply.is_found() || !held.is_some_and(Supply::is_found) {
             return Ok(reading);
         }
         // A server that is still catching up after a restart knows nothing yet.

@@ -36,15 +36,6 @@ enum Task {
     Following,
 }
 
-/// Whether it holds something, rather than saying that there is nothing.
-pub fn is_found(supply: &Supply) -> bool {
-    match supply {
-        Supply::Absent => false,
-        Supply::Instances(instances) | Supply::Query { instances, .. } => !instances.is_empty(),
-        Supply::Node(_) => true,
-    }
-}
-
 impl CachedName {
     pub fn new() -> Self {
         Self(watch::Sender::new(State {
@@ -89,7 +80,7 @@ impl CachedName {
     }
 
     pub fn holds_something(&self) -> bool {
-        self.0.borrow().supply.as_deref().is_some_and(is_found)
+        self.0.borrow().supply.as_deref().is_some_and(Supply::is_found)
     }
 
     pub fn idle_for(&self) -> Duration {
@@ -131,7 +122,7 @@ impl State {
         let is_current = self.fault.is_none() && (self.task == Task::Following || self.is_fresh());
         match &self.supply {
             // That there was nothing a while ago must not pass for an empty service now.
-            Some(supply) if is_current || is_found(supply) => {
+            Some(supply) if is_current || supply.is_found() => {
                 Ok(Delivery { supply: Arc::clone(supply), stale: !is_current || self.is_stale_at_source })
             }
             _ => Err(self.fault.clone().unwrap_or_else(|| {

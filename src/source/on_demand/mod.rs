@@ -9,7 +9,6 @@ mod tests;
 
 use tokio::sync::OwnedSemaphorePermit;
 
-pub use cached::is_found;
 pub use supplier::OnDemand;
 
 use super::Fault;

@@ -9,7 +9,7 @@ use tokio::time::sleep;
 
 use super::cached::CachedName;
 use super::supplier::Shared;
-use super::{Reader, Reading, is_found};
+use super::{Reader, Reading};
 use crate::catalog::Demand;
 use crate::source::cursor::{Cursor, Progress, Step};
 use crate::source::{Attempt, Fault};
@@ -93,7 +93,7 @@ impl<R: Reader> Attempt for Refresher<R> {
             return Ok(Continue(()));
         }
         // The end of an outage moves no index, and anyone can make up names that do not exist.
-        if reading.stale || !is_found(&reading.supply) {
+        if reading.stale || !reading.supply.is_found() {
             self.cursor.poll();
         }
         self.record(Ok(reading));

@@ -118,9 +118,6 @@ impl<R> Shared<R> {
 fn weight(cached: &CachedName) -> u32 {
     /// What a name costs by itself, in instances.
     const OVERHEAD: usize = 4;
-    let instances = match cached.supply().as_deref() {
-        Some(Supply::Instances(instances) | Supply::Query { instances, .. }) => instances.len(),
-        _ => 0,
-    };
+    let instances = cached.supply().map_or(0, |supply| supply.instances().len());
     u32::try_from(instances + OVERHEAD).unwrap_or(u32::MAX)
 }

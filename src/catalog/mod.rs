@@ -40,7 +40,7 @@ pub use part::{Extent, Part, PartId, PartName, Saved, Standing, ago};
 pub use rebuilt::{outline, rebuild};
 pub use service::{Account, Compiled, Member, Precedence, Service, ServiceId};
 pub use snapshot::Snapshot;
-pub use source::{Identity, RING, Source, SourceId, SourceSpec};
+pub use source::{Fingerprint, Identity, RING, Source, SourceId, SourceSpec};
 pub use tags::{Tags, declaration};
 pub use topology::{ClusterZone, Coverage, KeywayId, Supplies, Topology, Upstream};
 

@@ -3,6 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+
 use super::{ClusterZone, Extent, Part, Standing, Text};
 
 /// What the warning is about when keyways follow each other.
@@ -34,6 +36,10 @@ pub struct Identity {
     pub reads: Vec<Text>,
 }
 
+/// A checksum of what an unnamed source reads, which followers get in place of its addresses.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
+pub struct Fingerprint(u32);
+
 #[derive(Clone, Debug)]
 pub struct Source {
     pub spec: Arc<SourceSpec>,
@@ -56,6 +62,10 @@ impl SourceId {
 }
 
 impl Identity {
+    pub fn fingerprint(&self) -> Option<Fingerprint> {
+        (!self.reads.is_empty()).then(|| Fingerprint(crc32fast::hash(self.reads.join("\n").as_bytes())))
+    }
+
     /// For each of `new`, the position in `old` of the source whose data it takes over.
     pub fn inherit(old: &[&Self], new: &[&Self]) -> Vec<Option<usize>> {
         let is_named_alike = |old: &Self, new: &Self| new.reads.is_empty() && old.name == new.name;

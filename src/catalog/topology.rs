@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::Text;
+use super::{Fingerprint, Text};
 
 /// Datacenter names are lower-cased.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -63,6 +63,8 @@ pub struct Upstream {
     pub is_withheld: bool,
     /// It is a feed that has not synced yet.
     pub may_be_cluster: bool,
+    /// Tells an unnamed source from the others, since its name passes on when they are reordered.
+    pub fingerprint: Option<Fingerprint>,
     /// The keyways that it has passed through. One that finds itself here is in a ring.
     pub through: Vec<KeywayId>,
 }

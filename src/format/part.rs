@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::{is_default, or_default};
-use crate::catalog::{self, KeywayId, ServiceId, Supplies, Text, fold};
+use crate::catalog::{self, Fingerprint, KeywayId, ServiceId, Supplies, Text, fold};
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 #[serde(default, deny_unknown_fields)]
@@ -63,6 +63,8 @@ pub struct Upstream {
     withheld: bool,
     #[serde(skip_serializing_if = "is_default")]
     may_be_cluster: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    fingerprint: Option<Fingerprint>,
     through: Vec<KeywayId>,
 }
 
@@ -101,8 +103,9 @@ impl From<catalog::Topology> for Topology {
             catalog::Coverage::Mirrored => (name, Coverage::Mirrored),
             catalog::Coverage::OnDemand => (name, Coverage::OnDemand),
         });
-        let upstream = upstream.map(|catalog::Upstream { rank, is_optional, is_withheld, may_be_cluster, through }| {
-            Upstream { rank, optional: is_optional, withheld: is_withheld, may_be_cluster, through }
+        let upstream = upstream.map(|upstream| {
+            let catalog::Upstream { rank, is_optional, is_withheld, may_be_cluster, fingerprint, through } = upstream;
+            Upstream { rank, optional: is_optional, withheld: is_withheld, may_be_cluster, fingerprint, through }
         });
         let datacenters = datacenters.collect();
         Self { datacenter, datacenters, supplies, cluster, namespace, partition, upstream, incomplete: None }
@@ -116,8 +119,15 @@ impl From<Topology> for catalog::Topology {
             Coverage::Mirrored | Coverage::Stale => (fold(&name), catalog::Coverage::Mirrored),
             Coverage::OnDemand => (fold(&name), catalog::Coverage::OnDemand),
         });
-        let upstream = upstream.map(|Upstream { rank, optional, withheld, may_be_cluster, through }| {
-            catalog::Upstream { rank, is_optional: optional, is_withheld: withheld, may_be_cluster, through }
+        let upstream = upstream.map(|Upstream { rank, optional, withheld, may_be_cluster, fingerprint, through }| {
+            catalog::Upstream {
+                rank,
+                is_optional: optional,
+                is_withheld: withheld,
+                may_be_cluster,
+                fingerprint,
+                through,
+            }
         });
         let datacenter = datacenter.as_deref().filter(|name| !name.is_empty()).map(fold);
         Self { datacenter, datacenters: datacenters.collect(), supplies, cluster, namespace, partition, upstream }

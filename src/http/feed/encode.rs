@@ -168,6 +168,10 @@ pub fn condition(snapshot: &Snapshot) -> Condition {
             is_optional: !part.is_required,
             is_withheld: earlier.is_withheld || (part.has_synced && !part.standing.has_data()),
             may_be_cluster: source.cluster_zone(part) == ClusterZone::Perhaps,
+            fingerprint: match part.name.upstream.is_empty() {
+                true => source.spec.identity.fingerprint(),
+                false => earlier.fingerprint,
+            },
             through: earlier.through.into_iter().chain([snapshot.keyway]).collect(),
         };
         let cluster = source.cluster_zone(part) == ClusterZone::Yes;

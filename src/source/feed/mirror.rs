@@ -327,6 +327,7 @@ impl Mirror {
             }
         }
         for (name, held) in &self.published {
+            let Some(name) = &self.present_name(name, held) else { continue };
             let is_beneath =
                 |source: &PartName| source.extent == Extent::Main && name.upstream.starts_with(&source.upstream);
             let awaiting = awaited().find(|(source, _)| *source == name || is_beneath(source));
@@ -339,6 +340,25 @@ impl Mirror {
             }
         }
         next
+    }
+
+    /// What the gateway now calls a part that is held, since an unnamed source's name follows its
+    /// position. `None` if its source is gone, and another that is held has taken the name.
+    fn present_name(&self, name: &PartName, held: &Published) -> Option<PartName> {
+        let fingerprint = |topology: &Topology| topology.upstream.as_ref()?.fingerprint;
+        let Some(own) = fingerprint(&held.contents.topology) else { return Some(name.clone()) };
+        let nearer = |name: &PartName| name.upstream.split_last().map(|(_, nearer)| nearer.to_vec());
+        let sources = || {
+            let siblings = self.connection.reports.iter().filter(|(source, _)| nearer(source) == nearer(name));
+            siblings.filter_map(|(source, report)| Some((&source.upstream, fingerprint(&report.topology)?)))
+        };
+        let same = sources().filter(|(_, other)| *other == own).min_by_key(|(source, _)| **source != name.upstream);
+        if let Some((upstream, _)) = same {
+            return Some(PartName { upstream: upstream.clone(), extent: name.extent.clone() });
+        }
+        let is_held = |other| self.published.values().any(|held| fingerprint(&held.contents.topology) == Some(other));
+        let is_taken = sources().any(|(source, other)| *source == name.upstream && is_held(other));
+        (!is_taken).then(|| name.clone())
     }
 
     /// The services from earlier connections that belong to no source which the gateway names, and

@@ -105,6 +105,7 @@ fn sample_2() -> Vec<Stored> {
         is_optional: true,
         is_withheld: true,
         may_be_cluster: true,
+        fingerprint: None,
         through: vec![Default::default()],
     };
     let (namespace, partition) = (Some("team".into()), Some("east".into()));

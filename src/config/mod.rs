@@ -44,6 +44,7 @@ fn load_on(flags: &Flags, host: &Host, environment: Environment) -> anyhow::Resu
         Some(path) => import::apply(path, &mut settings, &|key| given.sets(key) || file.sets(key))?,
         None => import::Imported::default(),
     };
+    tell_file_sources(&mut settings);
     validate::settings(&settings).map_err(|(key, remedy)| match given.sets(&key) {
         true => anyhow::anyhow!("{key}: {remedy}"),
         false => imported.blame(&key, &remedy).unwrap_or_else(|| file.blame(&key, &remedy)),

@@ -44,7 +44,7 @@ fn malformed_names_have_no_key() {
         "web.service.example",
         "web.service.xconsul",
         "web.dc1.consul",
-        "web.service.a.b.consul",
+        "web.service.a.b.c.consul",
         "web.service.a.dc.b.dc.consul",
         "web.service.a.peer.dc1.dc.consul",
         "_a._b._c.consul",

@@ -46,6 +46,8 @@ struct JudgedSupply {
     source: SourceId,
     rules: Arc<Rules>,
     local: Option<Text>,
+    /// The version of the mirrored service whose drains and probe results it shares.
+    mirrored: Option<u64>,
     service: Arc<Judged>,
 }
 
@@ -71,8 +73,10 @@ impl Directory {
 
     /// Call it before looking, so that no change falls in between. `None` stands for every key.
     pub fn wake_ups(&self, key: Option<&Key<'_>>) -> WakeUps {
+        // An alias depends on other services than the one that it names.
+        let is_own_service = |key: &&Key<'_>| self.catalog.load().rules.aliases.find(key).is_none();
         WakeUps {
-            mirrored: self.catalog.wake_ups(key.and_then(Key::service_name)),
+            mirrored: self.catalog.wake_ups(key.filter(is_own_service).and_then(Key::service_name)),
             on_demand: self.suppliers.load().iter().map(|(_, supplier)| supplier.changes()).collect(),
         }
     }
@@ -133,9 +137,12 @@ impl Directory {
         supply: Arc<Supply>,
     ) -> Option<Arc<Judged>> {
         let previous = self.judged.get(demand);
+        let mirrored_beside =
+            |fetched: &Judged| snapshot.service(&fetched.service.id).map(|mirrored| mirrored.serial());
         if let Some(kept) = &previous
             && (&kept.supply, kept.source, &kept.local) == (&supply, source, &snapshot.local.name)
             && Arc::ptr_eq(&kept.rules, &snapshot.rules)
+            && kept.mirrored == mirrored_beside(&kept.service)
             && kept.service.expires().is_none_or(|at| at > Instant::now())
         {
             return Some(Arc::clone(&kept.service));
@@ -143,8 +150,11 @@ impl Directory {
         let previous = previous.as_ref().map(|kept| &*kept.service);
         let service = Arc::new(Judged::fetched(snapshot, demand, (source, &supply), previous)?);
         let (rules, local) = (Arc::clone(&snapshot.rules), snapshot.local.name.clone());
-        self.judged
-            .insert(demand.clone(), JudgedSupply { supply, source, rules, local, service: Arc::clone(&service) });
+        let mirrored = mirrored_beside(&service);
+        self.judged.insert(
+            demand.clone(),
+            JudgedSupply { supply, source, rules, local, mirrored, service: Arc::clone(&service) },
+        );
         Some(service)
     }
 }
@@ -179,7 +189,7 @@ fn join(
 
     let mut instances = Vec::new();
     for (_, delivery) in &found {
-        let place = |instance: &Arc<crate::catalog::Instance>| (instance.plain_address().cloned(), instance.port);
+        let place = |instance: &Arc<crate::catalog::Instance>| instance.place();
         let taken: HashSet<_> = instances.iter().map(place).collect();
         instances.extend(delivery.supply.instances().iter().filter(|one| !taken.contains(&place(one))).cloned());
     }

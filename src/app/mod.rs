@@ -31,13 +31,14 @@ use self::sources::Sources;
 use crate::catalog::Layout;
 use crate::config::{self, Flags, Settings};
 use crate::directory::Directory;
-use crate::lookup::policy::Tables;
+use crate::drains::Drains;
+use crate::lookup::policy::{Aliases, Tables, Zones};
 use crate::lookup::{Catalog, Judged, Rules};
 use crate::misses::Misses;
 use crate::net::descriptors;
 use crate::net::tls::Certificate;
 use crate::problems::{ProblemMetrics, Reporter, Topic};
-use crate::{dns, fatal, forward, http, state};
+use crate::{dns, fatal, forward, http, probes, state};
 
 /// How long requests in flight get at shutdown.
 const DRAIN: Duration = Duration::from_secs(10);
@@ -131,6 +132,8 @@ impl App {
         if let Some(folder) = &settings.state_dir {
             state::restore(folder, &directory).await?;
         }
+        let drains = Drains::new(Arc::clone(&directory), settings.state_dir.clone());
+        drains.restore().await;
         let resolver = Arc::new(OwnResolver::new(Arc::clone(&directory), faces.upstreams.clone()));
         let mut sources = Sources::new(Arc::clone(&directory), Arc::clone(&resolver));
         let built = sources.build(&settings)?;
@@ -144,12 +147,17 @@ impl App {
         for collector in [dns.collector(), forward_stats.collector(), sources.collector(), Box::new(ProblemMetrics)] {
             registry.register_collector(collector);
         }
-        let http = http::Server::new(Arc::clone(&directory), misses, registry, faces.http);
+        let probe_stats = Arc::<probes::Stats>::default();
+        registry.register_collector(Box::new(Arc::clone(&probe_stats)));
+        registry.register_collector(Box::new(Arc::clone(&drains)));
+        let http = http::Server::new(Arc::clone(&directory), Arc::clone(&drains), misses, registry, faces.http);
         let mut listeners = Listeners::new(dns, http, tasks.clone(), stop.clone());
         listeners.certificate.set(faces.certificate);
 
         tokio::spawn(observe::log_source_states(Arc::clone(&directory)));
         tokio::spawn(observe::log_changes(Arc::clone(&directory)));
+        tokio::spawn(drains.expire());
+        tokio::spawn(probes::run(Arc::clone(&directory), Arc::clone(&resolver) as _, probe_stats));
         sources.run(built, &settings);
         listeners.http.set_kv(sources.kv());
         sources.wait_for_files().await;
@@ -218,13 +226,15 @@ fn layout(settings: &Settings) -> Layout<Judged> {
         sources: settings.sources.iter().map(|source| source.spec()).collect(),
         datacenter: settings.datacenter.clone(),
         rules: Rules {
-            domains: std::iter::once(&settings.domain).chain(&settings.alt_domains).cloned().collect(),
+            domains: settings.domains(),
             external_domain: settings.external.as_ref().map(|external| external.domain.clone()),
             cluster_domain: Some(settings.cluster_domain.clone()),
             cluster_pods: settings.cluster_pods,
             node: settings.host.node.to_string(),
             translate_wan_addrs: settings.translate_wan_addrs,
             tables: Tables::new(&settings.defaults, &settings.services),
+            zones: Zones::new(settings.zone.as_deref(), &settings.zone_meta, &settings.zones, settings.host.ip),
+            aliases: Aliases::new(&settings.aliases, &settings.domains()),
         },
     }
 }

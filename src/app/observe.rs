@@ -10,7 +10,7 @@ use prometheus_client::collector::Collector;
 use prometheus_client::encoding::DescriptorEncoder;
 use tokio::sync::broadcast::error::RecvError;
 
-use crate::catalog::{Part, PartName, RING, ServiceChange, Source, Standing, Text};
+use crate::catalog::{MASS_REMOVAL, Part, PartName, RING, ServiceChange, Source, Standing, Text};
 use crate::directory::Directory;
 use crate::lookup::Judged;
 use crate::metrics::{counters, gauge, gauges};
@@ -20,6 +20,9 @@ use crate::source::Stats;
 const LOG_INTERVAL: Duration = Duration::from_millis(100);
 /// Of the services that start to yield in one change.
 const MOST_NAMED: usize = 20;
+
+/// What it is about, and its text.
+type Warning = (Text, Arc<str>);
 
 /// What the log last said of a part.
 #[derive(PartialEq)]
@@ -31,7 +34,7 @@ struct Logged {
 
 pub async fn log_source_states(directory: Arc<Directory>) {
     let mut logged: BTreeMap<(Text, PartName), Logged> = BTreeMap::new();
-    let mut logged_rings: Vec<Arc<str>> = Vec::new();
+    let mut logged_alarms: Vec<(Text, Warning)> = Vec::new();
     let mut changes = directory.catalog.wake_ups(None);
     loop {
         let snapshot = directory.catalog.snapshot();
@@ -50,10 +53,14 @@ pub async fn log_source_states(directory: Arc<Directory>) {
         for (source, part) in before.keys().filter(|key| key.1 != PartName::MAIN && !logged.contains_key(*key)) {
             tracing::info!(source = source.as_str(), %part, "part of a source is no longer in trouble");
         }
-        let warnings = snapshot.sources.iter().flat_map(|source| source.warnings.iter());
-        let rings: Vec<_> = warnings.filter(|(about, _)| about == RING).map(|(_, text)| Arc::clone(text)).collect();
-        rings.iter().filter(|ring| !logged_rings.contains(ring)).for_each(|ring| tracing::error!("{ring}"));
-        logged_rings = rings;
+        let alarms: Vec<_> = snapshot.sources.iter().flat_map(alarms_of).collect();
+        for (source, (about, text)) in alarms.iter().filter(|alarm| !logged_alarms.contains(alarm)) {
+            match about.as_str() {
+                RING => tracing::error!(source = source.as_str(), "{text}"),
+                _ => tracing::warn!(source = source.as_str(), "mass removal: {text}"),
+            }
+        }
+        logged_alarms = alarms;
 
         drop(snapshot);
         tokio::time::sleep(LOG_INTERVAL).await;
@@ -61,6 +68,12 @@ pub async fn log_source_states(directory: Arc<Directory>) {
             return;
         }
     }
+}
+
+/// The warnings that the catalog itself raises, and so no source's task has logged.
+fn alarms_of(source: &Source) -> impl Iterator<Item = (Text, Warning)> {
+    let alarms = source.warnings.iter().filter(|(about, _)| about == RING || about == MASS_REMOVAL);
+    alarms.map(|warning| (source.name().clone(), warning.clone()))
 }
 
 fn log_standing(whole: &Source, part: &Part, local: Option<&str>) {
@@ -177,6 +190,8 @@ impl Collector for SourceMetrics {
         counters(encoder, "source_errors", "Failed attempts to read it", counted(|stats| stats.errors.load(Relaxed)))?;
         let skipped = counted(|stats| stats.skipped.load(Relaxed));
         counters(encoder, "source_skipped", "Malformed entries left out", skipped)?;
+        let losses = sources().map(|(labels, source)| (labels, source.mass_removals));
+        counters(encoder, "source_mass_removals", "Times that it lost most of its instances at once", losses)?;
         gauge(encoder, "ready", "1 if every required source has data to serve", snapshot.is_ready().into())
     }
 }

@@ -11,7 +11,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::observe::SourceMetrics;
 use super::resolver::OwnResolver;
-use crate::catalog::{Identity, Part, Standing};
+use crate::catalog::{Identity, Standing};
 use crate::config::Settings;
 use crate::directory::Directory;
 use crate::fatal;
@@ -59,11 +59,10 @@ impl Sources {
         let is_new =
             |(source, _): &(&source::Settings, _)| !self.running.iter().any(|one| one.is(source, &settings.host));
         let build = |(source, inherited): (&source::Settings, Option<usize>)| {
-            let held = inherited.map_or(&[][..], |position| snapshot.sources[position].parts());
             let context = Context {
                 sink: self.directory.catalog.sink(&source.name),
                 stats: self.metrics.stats(&source.name),
-                held: held.iter().map(Part::saved).collect(),
+                held: inherited.map(|position| snapshot.sources[position].saved()).unwrap_or_default(),
                 keyway: snapshot.keyway,
                 host: settings.host.clone(),
                 resolver: Arc::clone(&self.resolver) as _,

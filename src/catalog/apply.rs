@@ -172,10 +172,13 @@ impl PartUpdate<'_> {
         if services.get(&id) == new.as_ref() {
             return;
         }
-        match new {
+        let size =
+            |registration: &Option<Arc<Registration>>| registration.as_ref().map_or(0, |one| one.instances.len());
+        self.part.instance_count += size(&new);
+        self.part.instance_count -= size(&match new {
             Some(new) => services.insert(id.clone(), new),
             None => services.remove(&id),
-        };
+        });
         self.dirty.services.insert(id, self.cause.clone());
     }
 

@@ -38,8 +38,11 @@ pub enum Cause {
     /// The local datacenter got another name.
     Datacenter,
     Settings,
-    /// A period of `grace` ran out.
-    Grace,
+    /// A period of `grace` or `hold_down` ran out.
+    Time,
+    /// A drain began or ended.
+    Drain,
+    Probe,
 }
 
 /// What changed between two snapshots.
@@ -121,7 +124,9 @@ impl fmt::Display for Cause {
             Self::Standing(source) => write!(f, "the state of source {source} changed"),
             Self::Datacenter => f.write_str("the local datacenter changed"),
             Self::Settings => f.write_str("the settings changed"),
-            Self::Grace => f.write_str("grace ran out"),
+            Self::Time => f.write_str("grace or hold_down ran out"),
+            Self::Drain => f.write_str("a drain began or ended"),
+            Self::Probe => f.write_str("a probe's result changed"),
         }
     }
 }

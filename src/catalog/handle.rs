@@ -7,7 +7,7 @@ use arc_swap::{ArcSwap, Guard};
 use tokio::sync::{broadcast, mpsc, oneshot, watch};
 
 use super::writer::Writer;
-use super::{Backlog, Change, Compiled, Snapshot, SourceSpec, Text, Update};
+use super::{Backlog, Change, Compiled, Observation, Snapshot, SourceSpec, Text, Update};
 
 /// Sources wait when this many batches are queued.
 const QUEUE: usize = 1024;
@@ -37,9 +37,14 @@ pub struct Sink {
 }
 
 struct Batch {
-    source: Text,
-    updates: Vec<Update>,
+    input: Input,
     published: Option<oneshot::Sender<()>>,
+}
+
+enum Input {
+    /// From the source with this name.
+    Updates(Text, Vec<Update>),
+    Observations(Vec<Observation>),
 }
 
 struct Published<S: Compiled> {
@@ -70,6 +75,14 @@ impl<S: Compiled> Catalog<S> {
     pub async fn configure(&self, layout: Layout<S>) {
         let (done, published) = oneshot::channel();
         if self.layouts.send((layout, done)).await.is_ok() {
+            published.await.ok();
+        }
+    }
+
+    /// Returns once readers can see the result.
+    pub async fn observe(&self, observations: Vec<Observation>) {
+        let (done, published) = oneshot::channel();
+        if self.batches.send(Batch { input: Input::Observations(observations), published: Some(done) }).await.is_ok() {
             published.await.ok();
         }
     }
@@ -123,12 +136,21 @@ impl Sink {
 
     /// For code that cannot wait. The update is lost if the queue is full.
     pub fn try_send(&self, update: Update) {
-        self.batches.try_send(Batch { source: self.source.clone(), updates: vec![update], published: None }).ok();
+        self.batches.try_send(Batch { input: Input::Updates(self.source.clone(), vec![update]), published: None }).ok();
     }
 
     async fn enqueue(&self, updates: Vec<Update>, published: Option<oneshot::Sender<()>>) {
         // The writer outlives every sink, except while the runtime shuts down.
-        self.batches.send(Batch { source: self.source.clone(), updates, published }).await.ok();
+        self.batches.send(Batch { input: Input::Updates(self.source.clone(), updates), published }).await.ok();
+    }
+}
+
+impl Input {
+    fn give_to<S: Compiled>(self, writer: &mut Writer<S>) {
+        match self {
+            Self::Updates(source, updates) => updates.into_iter().for_each(|update| writer.apply(&source, update)),
+            Self::Observations(observations) => observations.into_iter().for_each(|one| writer.observe(one)),
+        }
     }
 }
 
@@ -167,7 +189,7 @@ async fn write<S: Compiled>(
                 // What a stopped source still has queued must not reach the one that takes its name.
                 for _ in 0..batch_queue.len() {
                     let Ok(batch) = batch_queue.try_recv() else { break };
-                    batch.updates.into_iter().for_each(|update| writer.apply(&batch.source, update));
+                    batch.input.give_to(&mut writer);
                     waiting.extend(batch.published);
                 }
                 writer.configure(layout);
@@ -176,7 +198,7 @@ async fn write<S: Compiled>(
             Some(()) = async { tokio::time::sleep_until(deadline?).await; Some(()) } => {}
         }
         for batch in batches.drain(..) {
-            batch.updates.into_iter().for_each(|update| writer.apply(&batch.source, update));
+            batch.input.give_to(&mut writer);
             waiting.extend(batch.published);
         }
         published.announce(writer.publish());

@@ -5,8 +5,10 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use tokio::time::Instant;
 
+use super::observations::{Observed, settle_probe_statuses};
 use super::{
-    Account, Address, Instance, Member, Part, Precedence, Registration, Service, ServiceId, Source, SourceId, Standing,
+    Account, Address, Compiled, DRAIN_CHECK, Instance, Member, Part, Precedence, Registration, Service, ServiceId,
+    Snapshot, Source, SourceId, Standing, copy_check,
 };
 
 /// A part that knows the service.
@@ -15,12 +17,17 @@ struct Witness<'a> {
     rank: usize,
     source: SourceId,
     part: &'a Part,
-    registration: &'a Arc<Registration>,
+    registration: Arc<Registration>,
 }
 
 /// `None` if no part that is being served knows the service.
-pub(super) fn merge(sources: &[Source], id: &ServiceId, is_local: bool, previous: Option<&Service>) -> Option<Service> {
-    let mut witnesses = witnesses(sources, id, is_local);
+pub(super) fn merge<S: Compiled>(
+    snapshot: &Snapshot<S>,
+    id: &ServiceId,
+    previous: Option<&Service>,
+) -> Option<Service> {
+    let is_local = snapshot.is_local(id.datacenter.as_deref());
+    let mut witnesses = witnesses(&snapshot.sources, id, is_local, &snapshot.observations.of(id, is_local));
     if witnesses.is_empty() {
         return None;
     }
@@ -28,11 +35,12 @@ pub(super) fn merge(sources: &[Source], id: &ServiceId, is_local: bool, previous
 
     let mut members = members(&witnesses);
     members.sort_by(|a, b| a.sort_key().cmp(&b.sort_key()));
+    settle_probe_statuses(&mut members);
     if let Some(previous) = previous {
         carry_agent_losses(&mut members, &previous.members);
     }
     let account =
-        |witness: &Witness<'_>| Account { part: witness.part.id, registration: Arc::clone(witness.registration) };
+        |witness: &Witness<'_>| Account { part: witness.part.id, registration: Arc::clone(&witness.registration) };
     Some(Service {
         id: previous.map_or_else(|| Arc::new(id.clone()), |previous| Arc::clone(&previous.id)),
         members: members.into(),
@@ -40,14 +48,19 @@ pub(super) fn merge(sources: &[Source], id: &ServiceId, is_local: bool, previous
     })
 }
 
-fn witnesses<'a>(sources: &'a [Source], id: &ServiceId, is_local: bool) -> Vec<Witness<'a>> {
+fn witnesses<'a>(sources: &'a [Source], id: &ServiceId, is_local: bool, observed: &Observed<'_>) -> Vec<Witness<'a>> {
     let unplaced = (is_local && id.datacenter.is_some()).then(|| id.in_datacenter(None));
     let mut witnesses = Vec::new();
     for (source, held) in SourceId::all().zip(sources) {
         for part in held.parts() {
             for spelling in [id].into_iter().chain(&unplaced) {
                 if let Some(registration) = part.served().and_then(|contents| contents.services.get(spelling)) {
-                    witnesses.push(Witness { rank: witnesses.len(), source, part, registration });
+                    witnesses.push(Witness {
+                        rank: witnesses.len(),
+                        source,
+                        part,
+                        registration: observed.apply(registration),
+                    });
                 }
             }
         }
@@ -78,6 +91,7 @@ fn members(witnesses: &[Witness<'_>]) -> Vec<Member> {
                     inherit_tags(&mut members[position].instance, instance);
                 }
                 if witness.rank != winner {
+                    copy_check(DRAIN_CHECK, instance, &mut members[position].instance);
                     continue;
                 }
             }

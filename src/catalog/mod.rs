@@ -12,10 +12,12 @@ mod instance;
 mod local;
 mod merge;
 mod nodes;
+mod observations;
 mod part;
 #[cfg(test)]
 mod rebuilt;
 mod remembered;
+mod removals;
 mod service;
 mod snapshot;
 mod source;
@@ -35,9 +37,14 @@ pub use handle::{Catalog, Layout, Sink};
 pub use instance::{Address, Check, CheckType, Instance, Meta, Node, Status, TaggedAddress, Weights};
 pub use merge::carry_agent_losses;
 pub use nodes::NodeId;
+pub use observations::{
+    DRAIN_CHECK, Drained, InstanceFilter, Observation, Observations, PROBE_CHECK, Place, ProbeResult, ProbeResults,
+    copy_check,
+};
 pub use part::{Extent, Part, PartId, PartName, Saved, Standing, ago};
 #[cfg(test)]
 pub use rebuilt::{outline, rebuild};
+pub use removals::{MASS_REMOVAL, REMOVED};
 pub use service::{Account, Compiled, Member, Precedence, Service, ServiceId};
 pub use snapshot::Snapshot;
 pub use source::{Fingerprint, Identity, RING, Source, SourceId, SourceSpec};

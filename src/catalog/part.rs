@@ -36,10 +36,12 @@ pub enum Extent {
     Missing,
     /// The services that a follower held before its feed became incomplete.
     Leftovers,
+    /// What `hold_removals` keeps of a source that has lost most of its instances.
+    Removed,
 }
 
 /// Stays the same for as long as the part exists.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct PartId(pub(super) u32);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
@@ -60,6 +62,7 @@ pub struct Part {
     pub name: PartName,
     /// Before the first sync, only the topology may be filled in. Kept past `max_stale`.
     pub contents: Contents,
+    pub(super) instance_count: usize,
     pub has_synced: bool,
     pub fault: Option<Arc<str>>,
     /// When its own updates stopped being current.
@@ -122,6 +125,7 @@ impl Part {
             id,
             name,
             contents: Contents::default(),
+            instance_count: 0,
             has_synced: false,
             fault: None,
             interrupted_at: None,
@@ -192,6 +196,7 @@ impl fmt::Display for Extent {
             Self::File(path) => write!(f, "file {}", path.escape_debug()),
             Self::Missing => f.write_str("the rest of the catalog"),
             Self::Leftovers => f.write_str("services from before"),
+            Self::Removed => f.write_str("removed instances"),
         }
     }
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::writer::Writer;
-use super::{Compiled, Layout, Snapshot, Topology, Update};
+use super::{Compiled, Layout, Observation, ProbeResults, Snapshot, Topology, Update};
 
 pub fn rebuild<S: Compiled>(snapshot: &Snapshot<S>, layout: Layout<S>) -> Arc<Snapshot<S>> {
     let mut writer = Writer::new(layout);
@@ -16,6 +16,10 @@ pub fn rebuild<S: Compiled>(snapshot: &Snapshot<S>, layout: Layout<S>) -> Arc<Sn
         };
         let fault = part.fault.as_deref().map(|fault| Update::Fault(fault.to_owned()));
         writer.apply(source.name(), Update::InPart(part.name.clone(), [data].into_iter().chain(fault).collect()));
+    }
+    writer.observe(Observation::Drains(snapshot.observations.drains.to_vec()));
+    for (id, results) in &snapshot.observations.probes {
+        writer.observe(Observation::Probes(id.clone(), ProbeResults::clone(results)));
     }
     writer.publish().unwrap().snapshot
 }

@@ -30,6 +30,7 @@ pub struct Service {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Account {
     pub part: PartId,
+    /// With the checks that stand for observations.
     pub registration: Arc<Registration>,
 }
 
@@ -44,7 +45,7 @@ pub struct Member {
 }
 
 /// How an instance stands to the others of its service when some of them are long stale.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub enum Precedence {
     /// The service has no such mix, or this instance has been stale for a short time only.
     #[default]
@@ -59,7 +60,7 @@ pub trait Compiled: Send + Sync + 'static {
     type Rules: Default + PartialEq + Send + Sync + 'static;
 
     /// `index` is that of the snapshot in which it first appears.
-    fn compile(service: Service, rules: &Self::Rules, is_local: bool, index: u64) -> Self;
+    fn compile(service: Service, previous: Option<&Self>, rules: &Self::Rules, is_local: bool, index: u64) -> Self;
 
     fn service(&self) -> &Service;
 
@@ -91,6 +92,11 @@ impl Service {
 
     pub fn route(&self) -> Option<&Arc<Route>> {
         self.registrations().find_map(|registration| registration.route.as_ref())
+    }
+
+    /// Where it has the same instance as `member`, which may be of another version of the service.
+    pub fn position_of(&self, member: &Member) -> Option<usize> {
+        self.members.binary_search_by(|own| own.sort_key().cmp(&member.sort_key())).ok()
     }
 
     pub fn is_known_to(&self, part: PartId) -> bool {

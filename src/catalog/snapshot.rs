@@ -4,8 +4,8 @@ use std::net::IpAddr;
 use std::sync::Arc;
 
 use super::{
-    ClusterZone, Compiled, Datacenter, KeywayId, Map, Node, NodeId, Part, PartId, Service, ServiceId, Source, SourceId,
-    Standing, Text,
+    ClusterZone, Compiled, Datacenter, KeywayId, Map, Node, NodeId, Observations, Part, PartId, Service, ServiceId,
+    Source, SourceId, Standing, Text,
 };
 use crate::key::{Addresses, DEFAULT_NAMESPACE};
 
@@ -17,6 +17,7 @@ pub struct Snapshot<S: Compiled> {
     pub keyway: KeywayId,
     pub rules: Arc<S::Rules>,
     pub sources: Vec<Source>,
+    pub(super) observations: Observations,
     /// Whether every part of every source is live, as is usual.
     pub is_all_live: bool,
     /// Whether some part speaks for Kubernetes, which makes `cluster.local` one of our zones.
@@ -38,6 +39,7 @@ impl<S: Compiled> Snapshot<S> {
             keyway: KeywayId::random(),
             rules: Arc::default(),
             sources: Vec::new(),
+            observations: Observations::default(),
             is_all_live: true,
             has_cluster: false,
             local: Datacenter::new(None, true),
@@ -200,6 +202,7 @@ impl<S: Compiled> Clone for Snapshot<S> {
         Self {
             rules: Arc::clone(&self.rules),
             sources: self.sources.clone(),
+            observations: self.observations.clone(),
             local: self.local.clone(),
             remote: self.remote.clone(),
             by_address: self.by_address.clone(),

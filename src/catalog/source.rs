@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{ClusterZone, Extent, Part, Standing, Text};
+use super::{ClusterZone, Extent, Part, PartName, REMOVED, Saved, Standing, Text};
 
 /// What the warning is about when keyways follow each other.
 pub const RING: &str = "ring";
@@ -20,6 +20,7 @@ pub struct SourceSpec {
     pub required: bool,
     /// `None` is never.
     pub max_stale: Option<Duration>,
+    pub hold_removals: Duration,
     /// Whether it will say which datacenter is local.
     pub names_datacenter: bool,
     /// What its type says of `cluster.local` before it has synced.
@@ -47,6 +48,8 @@ pub struct Source {
     pub(super) parts: Vec<Part>,
     /// The latest things that it left out or noticed, each with what it is about.
     pub warnings: Arc<Vec<(Text, Arc<str>)>>,
+    /// How often it has lost most of its instances at once.
+    pub mass_removals: u64,
 }
 
 impl SourceId {
@@ -97,6 +100,15 @@ impl Source {
 
     pub fn parts(&self) -> &[Part] {
         &self.parts
+    }
+
+    pub fn part(&self, name: &PartName) -> Option<&Part> {
+        self.parts.iter().find(|part| part.name == *name)
+    }
+
+    /// What its task must take over at a start. The writer alone looks after the removed instances.
+    pub fn saved(&self) -> Vec<Saved> {
+        self.parts.iter().filter(|part| part.name != REMOVED).map(Part::saved).collect()
     }
 
     /// The parts, other than the main one, that are not live for a reason of their own.

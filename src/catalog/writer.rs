@@ -8,9 +8,10 @@ use tokio::time::Instant;
 use super::apply::{Applying, Dirty};
 use super::local::Local;
 use super::merge::merge;
+use super::removals::Removals;
 use super::{
-    Cause, Change, ClusterZone, Compiled, Datacenter, Identity, Layout, NodeId, Part, PartId, PartName, ServiceChange,
-    ServiceId, Snapshot, Source, SourceId, Standing, Text, Update, fold, index_now,
+    Cause, Change, ClusterZone, Compiled, Datacenter, Identity, Layout, NodeId, Observation, Part, PartId, PartName,
+    ServiceChange, ServiceId, Snapshot, Source, SourceId, Standing, Text, Update, fold, index_now,
 };
 
 pub(super) struct Writer<S: Compiled> {
@@ -20,6 +21,7 @@ pub(super) struct Writer<S: Compiled> {
     /// Every service must be compiled again, even if its sources say the same.
     are_rules_new: bool,
     next_part_id: u32,
+    removals: Removals,
     /// When time alone will change a service, or the standing of some part.
     services_expire: HashMap<ServiceId, Instant>,
     parts_expire: Option<Instant>,
@@ -33,6 +35,7 @@ impl<S: Compiled> Writer<S> {
             dirty: Dirty { parts: true, ..Dirty::default() },
             are_rules_new: false,
             next_part_id: 0,
+            removals: Removals::default(),
             services_expire: HashMap::default(),
             parts_expire: None,
         };
@@ -54,9 +57,10 @@ impl<S: Compiled> Writer<S> {
             let main = Part::new(PartId(self.next_part_id), PartName::MAIN);
             self.next.sources.push(match inherited {
                 Some(position) => Source { spec, ..old[position].clone() },
-                None => Source { spec, parts: vec![main], warnings: Arc::default() },
+                None => Source { spec, parts: vec![main], warnings: Arc::default(), mass_removals: 0 },
             });
         }
+        self.removals.keep_only(&self.next.sources);
 
         if *self.next.rules != layout.rules {
             (self.next.rules, self.are_rules_new) = (Arc::new(layout.rules), true);
@@ -73,6 +77,29 @@ impl<S: Compiled> Writer<S> {
         if let Some(source) = self.next.sources.iter_mut().find(|known| known.name() == source) {
             let mut applying = Applying { source, dirty: &mut self.dirty, next_part_id: &mut self.next_part_id };
             applying.apply(&PartName::MAIN, update);
+        }
+    }
+
+    pub fn observe(&mut self, observation: Observation) {
+        let observations = &mut self.next.observations;
+        match observation {
+            Observation::Drains(new) => {
+                let old = std::mem::replace(&mut observations.drains, Arc::new(new));
+                let new = &observations.drains;
+                let ended = old.iter().filter(|drained| !new.contains(drained));
+                for drained in new.iter().filter(|drained| !old.contains(drained)).chain(ended) {
+                    self.dirty.services.insert(drained.service.clone(), Cause::Drain);
+                    // A prepared query of any name may give its instances.
+                    self.dirty.parts = true;
+                }
+            }
+            Observation::Probes(id, results) => {
+                match results.is_empty() {
+                    true => observations.probes.remove(&id),
+                    false => observations.probes.insert(id.clone(), Arc::new(results)),
+                };
+                self.dirty.services.entry(id).or_insert(Cause::Probe);
+            }
         }
     }
 
@@ -107,6 +134,9 @@ impl<S: Compiled> Writer<S> {
     fn settle_parts(&mut self, now: Instant) {
         self.parts_expire = None;
         for source in &mut self.next.sources {
+            let applying = Applying { source, dirty: &mut self.dirty, next_part_id: &mut self.next_part_id };
+            self.parts_expire = self.parts_expire.into_iter().chain(self.removals.review(applying, now)).min();
+
             let (spec, interrupted_at) = (Arc::clone(&source.spec), source.main().interrupted_at);
             if self.dirty.parts {
                 let rank = |part: &Part| part.contents.topology.upstream.as_ref().map(|upstream| upstream.rank);
@@ -164,7 +194,7 @@ impl<S: Compiled> Writer<S> {
         let expired: HashSet<ServiceId> =
             self.services_expire.extract_if(|_, at| *at <= now).map(|(id, _)| id).collect();
         for id in &expired {
-            causes.entry(id.clone()).or_insert(Cause::Grace);
+            causes.entry(id.clone()).or_insert(Cause::Time);
         }
 
         let mut changes = Vec::new();
@@ -172,7 +202,7 @@ impl<S: Compiled> Writer<S> {
             let is_local = next.is_local(id.datacenter.as_deref());
             let before = next.service(&id).cloned();
             let old = before.as_deref().map(S::service);
-            let new = merge(&next.sources, &id, is_local, old);
+            let new = merge(next, &id, old);
             let must_compile = old != new.as_ref() || (old.is_some() && (are_rules_new || expired.contains(&id)));
             if !must_compile {
                 if matches!(cause, Cause::Report(_)) {
@@ -180,7 +210,8 @@ impl<S: Compiled> Writer<S> {
                 }
                 continue;
             }
-            let after = new.map(|service| Arc::new(S::compile(service, &next.rules, is_local, index)));
+            let after =
+                new.map(|service| Arc::new(S::compile(service, before.as_deref(), &next.rules, is_local, index)));
             match after.as_ref().and_then(|after| after.expires()) {
                 Some(at) => self.services_expire.insert(id.clone(), at),
                 None => self.services_expire.remove(&id),

@@ -74,7 +74,7 @@ fn faces(settings: &Settings, missing: Missing) -> anyhow::Result<()> {
     }
     let mut http = http.clone();
     if !is_to_be_loaded("http", &http, missing)? {
-        (http.token_file, http.tls) = (None, None);
+        (http.token_file, http.admin_token_file, http.tls) = (None, None, None);
     }
     http.check().map(drop)
 }

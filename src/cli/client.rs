@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::{anyhow, bail, ensure};
 use clap::ValueHint::FilePath;
-use reqwest::{RequestBuilder, Response, StatusCode, Url, redirect};
+use reqwest::{Method, RequestBuilder, Response, StatusCode, Url, redirect};
 use serde::de::DeserializeOwned;
 
 use crate::http::ErrorBody;
@@ -22,9 +22,9 @@ const KEEPALIVE: Duration = Duration::from_secs(15);
 pub struct Connection {
     /// The keyway to ask: host:port, https://host:port or unix:///path [default: 127.0.0.1:8680]
     #[arg(long, value_name = "ADDR", env = "KEYWAY_HTTP", hide_env_values = true)]
-    http: Option<String>,
-    /// The file with the token, if keyway asks for one
-    #[arg(long, value_name = "FILE", value_hint = FilePath, env = "KEYWAY_TOKEN_FILE", hide_env_values = true)]
+    http: Vec<String>,
+    /// The file with the token, if keyway asks for one; for a drain, the admin token
+    #[arg(long, alias = "admin-token-file", value_name = "FILE", value_hint = FilePath, env = "KEYWAY_TOKEN_FILE", hide_env_values = true)]
     token_file: Option<String>,
     /// The CA to trust for https, in PEM form [default: the system's]
     #[arg(long, value_name = "FILE", value_hint = FilePath, env = "KEYWAY_CA_FILE", hide_env_values = true)]
@@ -48,6 +48,12 @@ pub struct Query {
     /// The worst state to include, in place of the policy's
     #[arg(long, value_name = "STATE", value_parser = ["passing", "warning", "any"])]
     health: Option<String>,
+    /// Answer as for a client in this zone
+    #[arg(long, value_name = "NAME", conflicts_with = "client")]
+    zone: Option<String>,
+    /// Answer as for a client at this address
+    #[arg(long, value_name = "ADDR")]
+    client: Option<String>,
     #[command(flatten)]
     pub connection: Connection,
 }
@@ -87,15 +93,29 @@ impl Query {
             None => format!("{for_name}/{}", encode_segment(self.subject.trim())),
         };
         let tags = self.tag.iter().map(|tag| ("tag", tag));
-        client.request(&path).query(&tags.chain(self.health.iter().map(|state| ("health", state))).collect::<Vec<_>>())
+        let others = [("health", &self.health), ("zone", &self.zone), ("client", &self.client)];
+        let others = others.into_iter().filter_map(|(name, value)| Some((name, value.as_ref()?)));
+        client.request(&path).query(&tags.chain(others).collect::<Vec<_>>())
+    }
+}
+
+impl Connection {
+    /// Never empty. KEYWAY_HTTP is also the server's list of listeners, which has commas.
+    pub fn addresses(&self) -> Vec<&str> {
+        let given: Vec<_> =
+            self.http.iter().flat_map(|list| list.split(',')).map(str::trim).filter(|one| !one.is_empty()).collect();
+        if given.is_empty() { vec![DEFAULT_ADDRESS] } else { given }
     }
 }
 
 impl Client {
+    /// For the first address.
     pub fn new(connection: &Connection) -> anyhow::Result<Self> {
-        // KEYWAY_HTTP is also the server's list of listeners.
-        let address = connection.http.as_deref().and_then(|list| list.split(',').find(|one| !one.trim().is_empty()));
-        let origin: Origin = address.unwrap_or(DEFAULT_ADDRESS).parse().map_err(|cause| anyhow!("--http: {cause}"))?;
+        Self::at(connection.addresses()[0], connection)
+    }
+
+    pub fn at(address: &str, connection: &Connection) -> anyhow::Result<Self> {
+        let origin: Origin = address.parse().map_err(|cause| anyhow!("--http: {cause}"))?;
         let given = |path: &Option<String>| path.as_deref().filter(|path| !path.is_empty()).map(PathBuf::from);
         let ca_file = given(&connection.ca_file);
         // Whoever names a CA means TLS, and a token must not go out in the clear.
@@ -120,12 +140,16 @@ impl Client {
     }
 
     pub fn request(&self, path: &str) -> RequestBuilder {
+        self.request_by(Method::GET, path)
+    }
+
+    pub fn request_by(&self, method: Method, path: &str) -> RequestBuilder {
         let mut url = self.base.clone();
         // A URL would take a backslash for a slash.
         url.set_path(&format!("{}{}", self.origin.prefix(), path.replace('\\', "%5C")));
         match &self.token {
-            Some(token) => self.inner.get(url).bearer_auth(token.current().expose()),
-            None => self.inner.get(url),
+            Some(token) => self.inner.request(method, url).bearer_auth(token.current().expose()),
+            None => self.inner.request(method, url),
         }
     }
 

@@ -34,8 +34,9 @@ fn page(explanation: &Explanation) -> Page {
         ("stale", stale.as_ref()),
         ("hint", near.as_ref()),
     ];
+    let steps = explanation.steps.iter().map(|step| ("step", Some(step)));
     let notes = explanation.notes.iter().map(|note| ("note", Some(note)));
-    for (label, text) in facts.into_iter().chain(notes) {
+    for (label, text) in facts.into_iter().chain(steps).chain(notes) {
         text.inspect(|text| page.line(&format!("{label:8}{text}")));
     }
 
@@ -46,11 +47,12 @@ fn page(explanation: &Explanation) -> Page {
             endpoint(&instance.address, instance.port),
             instance.entry.service.id.clone(),
             instance.entry.node.node.clone(),
+            instance.zone.clone().unwrap_or_default(),
             instance.entry.service.tags.join(","),
             explained.reason.clone(),
         ]
     });
-    page.table(["SERVED", "ADDRESS", "ID", "NODE", "TAGS", "REASON"], instances);
+    page.table(["SERVED", "ADDRESS", "ID", "NODE", "ZONE", "TAGS", "REASON"], instances);
     let policy = explanation.policy.iter().map(|key| [key.key.clone(), key.value.to_string(), key.set_by.clone()]);
     page.table(["POLICY", "VALUE", "SET BY"], policy);
     status::sources(&mut page, &explanation.sources);

@@ -71,7 +71,7 @@ impl Answer {
 }
 
 fn instances(page: &mut Page, instances: &[InstanceView]) {
-    let rows = instances.iter().map(|InstanceView { address, port, status, source, entry }| {
+    let rows = instances.iter().map(|InstanceView { address, port, status, source, entry, .. }| {
         [
             endpoint(address, *port),
             status.as_str().to_owned(),

@@ -2,6 +2,7 @@
 
 mod check;
 mod client;
+mod drain;
 mod explain;
 mod get;
 mod manual;
@@ -49,9 +50,15 @@ enum Command {
     /// Say why a name answers as it does
     #[command(after_help = EXIT_CODES)]
     Explain(Query),
-    /// Print each source's state, and the names most often asked for in vain
+    /// Print each source's state, the drains, and the names most often asked for in vain
     #[command(after_help = EXIT_CODES)]
     Status(Connection),
+    /// Take an instance out of every answer for a while, or list the drains
+    #[command(after_help = EXIT_CODES)]
+    Drain(drain::Drain),
+    /// End a drain
+    #[command(after_help = EXIT_CODES)]
+    Undrain(drain::Undrain),
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },
     /// Print the man page
@@ -70,12 +77,18 @@ enum Exit {
     Unreachable = 6,
 }
 
+impl Exit {
+    fn of_error(error: &anyhow::Error) -> Self {
+        if error.is::<Unreachable>() { Self::Unreachable } else { Self::Error }
+    }
+}
+
 pub fn main() -> ExitCode {
     // Fails only if a provider is in place already.
     crate::net::tls::provider().install_default().ok();
     let exit = run(Cli::parse().command).unwrap_or_else(|error| {
         output::note("error", &format!("{error:#}"));
-        if error.is::<Unreachable>() { Exit::Unreachable } else { Exit::Error }
+        Exit::of_error(&error)
     });
     ExitCode::from(exit as u8)
 }
@@ -88,6 +101,8 @@ fn run(command: Command) -> anyhow::Result<Exit> {
         Command::Watch(query) => return runtime()?.block_on(watch::run(&query)),
         Command::Explain(query) => return runtime()?.block_on(explain::run(&query)),
         Command::Status(connection) => return runtime()?.block_on(status::run(&connection)),
+        Command::Drain(arguments) => return Ok(runtime()?.block_on(drain::drain(&arguments))),
+        Command::Undrain(arguments) => return Ok(runtime()?.block_on(drain::undrain(&arguments))),
         Command::Completions { shell } => drop(output::print(&manual::completions(shell))?),
         Command::Man => drop(output::print(&manual::man_page()?)?),
     }

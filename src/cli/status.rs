@@ -5,7 +5,8 @@ use serde::Serialize;
 use super::Exit;
 use super::client::{Client, Connection};
 use super::output::{self, Page};
-use crate::http::{SourceStatus, Status};
+use crate::http::{DrainView, SourceStatus, Status};
+use crate::key::DEFAULT_NAMESPACE;
 use crate::misses::Miss;
 
 const MISSES_SHOWN: usize = 10;
@@ -43,12 +44,29 @@ fn page(Report { status, misses }: &Report) -> Page {
     sources(&mut page, &status.sources);
     let rows = status.problems.iter().map(|one| [one.topic.clone(), one.subject.clone(), one.message.clone()]);
     page.table(["PROBLEM", "WITH", "CAUSE"], rows);
+    drains(&mut page, &status.drains);
     let rows = misses.iter().take(MISSES_SHOWN).map(|miss| {
         let clients: Vec<_> = miss.clients.iter().map(ToString::to_string).collect();
         [miss.name.clone(), miss.count.to_string(), clients.join(" ")]
     });
     page.table(["TOP MISSES", "COUNT", "CLIENTS"], rows);
     page
+}
+
+pub fn drains(page: &mut Page, drains: &[DrainView]) {
+    let rows = drains.iter().map(|drain| {
+        let namespace = Some(&drain.namespace).filter(|namespace| *namespace != DEFAULT_NAMESPACE);
+        let service = [&drain.service].into_iter().chain(namespace).chain(&drain.datacenter).map(String::as_str);
+        [
+            service.collect::<Vec<_>>().join(" in "),
+            drain.instance.clone(),
+            drain.matches.to_string(),
+            drain.until.clone(),
+            drain.by.clone().unwrap_or_else(|| "unix socket".to_owned()),
+            drain.reason.clone(),
+        ]
+    });
+    page.table(["DRAINED SERVICE", "INSTANCE", "MATCHES", "UNTIL", "BY", "REASON"], rows);
 }
 
 pub fn sources(page: &mut Page, sources: &[SourceStatus]) {

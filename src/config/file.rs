@@ -7,11 +7,12 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 use super::expand::Variables;
-use super::{Environment, Log, Settings, sources};
+use super::{Environment, Log, Settings, aliases, sources};
 use crate::catalog::Text;
 use crate::key::{Domain, Pattern};
 use crate::lookup::ClusterPods;
 use crate::lookup::policy::Overrides;
+use crate::net::Network;
 use crate::source::Host;
 use crate::text::{self, Format, Node, Problem};
 use crate::{dns, forward, http};
@@ -35,6 +36,8 @@ struct Keys {
     cluster_pods: ClusterPods,
     translate_wan_addrs: bool,
     node: Option<Text>,
+    zone: Option<Text>,
+    zone_meta: Option<Text>,
     state_dir: Option<PathBuf>,
     log: Log,
     dns: dns::Settings,
@@ -45,6 +48,10 @@ struct Keys {
     _source: IgnoredAny,
     defaults: Overrides,
     services: BTreeMap<Pattern, Overrides>,
+    zones: BTreeMap<Text, Vec<Network>>,
+    /// Read apart, since each value may be a name, a list or a table.
+    #[serde(rename = "aliases")]
+    _aliases: IgnoredAny,
     external: Option<dns::External>,
 }
 
@@ -83,6 +90,15 @@ impl File {
         }
     }
 
+    /// An error about the alias at this position.
+    pub fn blame_alias(&self, position: usize, remedy: &str) -> anyhow::Error {
+        let problem = match self.root.get("aliases").and_then(|table| table.entries().get(position)) {
+            Some((name, node)) => node.problem(remedy).under(name),
+            None => Problem::new(remedy),
+        };
+        problem.under("aliases").in_file(&self.path)
+    }
+
     fn read_keys(&self, host: &Host) -> Result<Settings, Problem> {
         let keys: Keys = self.root.read()?;
         self.refuse_repeated_patterns()?;
@@ -95,6 +111,8 @@ impl File {
             cluster_pods: keys.cluster_pods,
             translate_wan_addrs: keys.translate_wan_addrs,
             host: Host { node: keys.node.unwrap_or_else(|| host.node.clone()), ip: host.ip },
+            zone: keys.zone,
+            zone_meta: keys.zone_meta.unwrap_or_else(|| "zone".into()),
             state_dir: keys.state_dir,
             log: keys.log,
             dns: keys.dns,
@@ -103,6 +121,8 @@ impl File {
             sources: sources::read(tables).map_err(|problem| problem.under("source"))?,
             defaults: keys.defaults,
             services: keys.services,
+            zones: keys.zones,
+            aliases: aliases::read(self.root.get("aliases")).map_err(|problem| problem.under("aliases"))?,
             external: keys.external,
         })
     }

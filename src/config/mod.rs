@@ -1,5 +1,6 @@
 //! Settings: flags over the environment over the file over a Consul agent's own settings.
 
+mod aliases;
 mod expand;
 mod file;
 mod flags;
@@ -10,6 +11,8 @@ mod settings;
 mod sources;
 mod validate;
 
+#[cfg(any(test, fuzzing))]
+pub use aliases::read as read_aliases;
 pub use flags::{Flags, VARIABLES_HELP};
 pub use settings::{Log, LogFormat, LogLevel, Settings};
 
@@ -49,7 +52,10 @@ fn load_on(flags: &Flags, host: &Host, environment: Environment) -> anyhow::Resu
         true => anyhow::anyhow!("{key}: {remedy}"),
         false => imported.blame(&key, &remedy).unwrap_or_else(|| file.blame(&key, &remedy)),
     })?;
-    let warnings = file.warning().into_iter().chain(imported.warnings).collect();
+    let aliases = aliases::Table { aliases: &settings.aliases, domains: &settings.domains() };
+    aliases.validate().map_err(|(position, remedy)| file.blame_alias(position, &remedy))?;
+    let warnings = file.warning().into_iter().chain(imported.warnings).chain(aliases.warnings());
+    let warnings = warnings.chain(validate::warnings(&settings)).collect();
     Ok(Loaded { settings, warnings, is_blank: file.warning().is_some() })
 }
 

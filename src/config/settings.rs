@@ -5,9 +5,11 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+use crate::catalog::Text;
 use crate::key::{Domain, Pattern};
 use crate::lookup::ClusterPods;
-use crate::lookup::policy::{Overrides, Policy};
+use crate::lookup::policy::{Alias, Overrides, Policy};
+use crate::net::Network;
 use crate::{dns, forward, http, source};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -21,6 +23,8 @@ pub struct Settings {
     pub translate_wan_addrs: bool,
     /// The `node` setting, and this host's address.
     pub host: source::Host,
+    pub zone: Option<Text>,
+    pub zone_meta: Text,
     pub state_dir: Option<PathBuf>,
     pub log: Log,
     pub dns: dns::Settings,
@@ -30,10 +34,17 @@ pub struct Settings {
     pub sources: Vec<source::Settings>,
     pub defaults: Overrides,
     pub services: BTreeMap<Pattern, Overrides>,
+    pub zones: BTreeMap<Text, Vec<Network>>,
+    pub aliases: Vec<Alias>,
     pub external: Option<dns::External>,
 }
 
 impl Settings {
+    /// Those whose names are keys, the primary one first.
+    pub fn domains(&self) -> Vec<Domain> {
+        std::iter::once(&self.domain).chain(&self.alt_domains).cloned().collect()
+    }
+
     /// As a settings file would give them, with tokens hidden.
     pub fn to_toml(&self) -> anyhow::Result<String> {
         #[derive(Serialize)]
@@ -45,6 +56,8 @@ impl Settings {
             cluster_pods: ClusterPods,
             translate_wan_addrs: bool,
             node: &'a str,
+            zone: &'a Option<Text>,
+            zone_meta: &'a str,
             state_dir: &'a Option<PathBuf>,
             log: &'a Log,
             dns: &'a dns::Settings,
@@ -54,6 +67,10 @@ impl Settings {
             defaults: Policy,
             #[serde(skip_serializing_if = "BTreeMap::is_empty")]
             services: &'a BTreeMap<Pattern, Overrides>,
+            #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+            zones: &'a BTreeMap<Text, Vec<Network>>,
+            #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+            aliases: BTreeMap<String, &'a Alias>,
             external: &'a Option<dns::External>,
         }
         let text = toml::to_string(&Keys {
@@ -64,6 +81,8 @@ impl Settings {
             cluster_pods: self.cluster_pods,
             translate_wan_addrs: self.translate_wan_addrs,
             node: &self.host.node,
+            zone: &self.zone,
+            zone_meta: &self.zone_meta,
             state_dir: &self.state_dir,
             log: &self.log,
             dns: &self.dns,
@@ -72,6 +91,8 @@ impl Settings {
             source: &self.sources,
             defaults: self.defaults.clone().resolve(),
             services: &self.services,
+            zones: &self.zones,
+            aliases: self.aliases.iter().map(|alias| (alias.name.to_string(), alias)).collect(),
             external: &self.external,
         })?;
         Ok(text.replace("${", "$${"))

@@ -1,5 +1,7 @@
 //! The list of sources: from `[[source]]` tables, flags and the registries' usual variables.
 
+use std::time::Duration;
+
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
@@ -16,6 +18,8 @@ struct Common {
     name: Option<Text>,
     #[serde(default)]
     max_stale: MaxStale,
+    #[serde(default, with = "humantime_serde")]
+    hold_removals: Duration,
     required: Option<bool>,
 }
 
@@ -84,7 +88,8 @@ fn read_table(table: &Node) -> Result<source::Settings, Problem> {
         Some(Type::Feed) => Kind::Feed(read_remote(own, |own: &mut source::feed::Settings| &mut own.remote)?),
     };
     let (name, required) = (common.name.unwrap_or_default(), common.required.unwrap_or(true));
-    Ok(source::Settings { is_named: !name.is_empty(), name, kind, max_stale: common.max_stale, required })
+    let Common { max_stale, hold_removals, .. } = common;
+    Ok(source::Settings { is_named: !name.is_empty(), name, kind, max_stale, hold_removals, required })
 }
 
 /// Reads a table that has the keys of [`remote::Settings`] beside those of `Own`. serde's `flatten`
@@ -145,7 +150,14 @@ pub fn complete(sources: &mut Vec<source::Settings>, given: &Given, environment:
 }
 
 fn unnamed(kind: Kind) -> source::Settings {
-    source::Settings { name: Text::default(), is_named: false, kind, max_stale: MaxStale::default(), required: true }
+    source::Settings {
+        name: Text::default(),
+        is_named: false,
+        kind,
+        max_stale: MaxStale::default(),
+        hold_removals: Duration::ZERO,
+        required: true,
+    }
 }
 
 fn is_demo(kind: &Kind) -> bool {

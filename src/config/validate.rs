@@ -7,7 +7,7 @@ use super::Settings;
 use crate::catalog::{Address, SourceId};
 use crate::http::Listen;
 use crate::key::is_host_name;
-use crate::lookup::policy::Overrides;
+use crate::lookup::policy::{Overrides, SHORTEST_PROBE_INTERVAL};
 
 /// RFC 2181, section 8.
 const MAX_TTL: Duration = Duration::from_secs(i32::MAX as u64);
@@ -29,9 +29,43 @@ pub fn settings(settings: &Settings) -> Verdict {
     domains(settings)?;
     dns(settings)?;
     listeners(settings)?;
+    zones(settings)?;
+    let has_own_file =
+        settings.http.admin_token_file.is_none() || settings.http.admin_token_file != settings.http.token_file;
+    require(
+        has_own_file,
+        "http.admin_token_file",
+        "it is also token_file, so every reader could drain: give it a token of its own",
+    )?;
     policy("defaults", &settings.defaults)?;
     let mut tables = settings.services.iter();
     tables.try_for_each(|(pattern, table)| policy(&format!("services.{}", pattern.as_str()), table))
+}
+
+/// Settings that work, but not as their author may expect.
+pub fn warnings(settings: &Settings) -> Option<String> {
+    let are_drains_unsaved = settings.http.admin_token_file.is_some() && settings.state_dir.is_none();
+    are_drains_unsaved.then(|| "drains will not outlast a restart: set state_dir".to_owned())
+}
+
+fn zones(settings: &Settings) -> Verdict {
+    let empty = "it is empty: give a name, or leave the key out";
+    require(settings.zone.as_ref().is_none_or(|zone| !zone.is_empty()), "zone", empty)?;
+    require(!settings.zone_meta.is_empty(), "zone_meta", empty)?;
+    let mut owners = std::collections::BTreeMap::new();
+    for (zone, networks) in &settings.zones {
+        require(!zone.trim().is_empty(), "zones", "a zone's name is empty: give it one")?;
+        for network in networks.iter().map(|network| network.0.trunc()) {
+            if let Some(other) = owners.insert(network, zone).filter(|other| *other != zone) {
+                return require(
+                    false,
+                    &format!("zones.{zone}"),
+                    format!("{network} is also in zone {other:?}: keep it in one"),
+                );
+            }
+        }
+    }
+    Ok(())
 }
 
 fn datacenter(key: &str, name: &str) -> Verdict {
@@ -105,6 +139,9 @@ fn policy(table: &str, policy: &Overrides) -> Verdict {
     let key = |name: &str| format!("{table}.{name}");
     lifetime(&key("ttl"), policy.ttl.unwrap_or_default())?;
     lifetime(&key("grace"), policy.grace.unwrap_or_default())?;
+    lifetime(&key("hold_down"), policy.hold_down.unwrap_or_default())?;
+    let is_paced = policy.probe_interval.is_none_or(|interval| interval >= SHORTEST_PROBE_INTERVAL);
+    require(is_paced, &key("probe_interval"), "it is too short: write \"100ms\" or more, such as \"5s\"")?;
     policy.failover.iter().flatten().try_for_each(|name| datacenter(&key("failover"), name))?;
     policy.external_addresses.iter().flatten().try_for_each(|address| {
         let is_valid = !matches!(address, Address::Host(host) if !is_host_name(host.trim_end_matches('.')));

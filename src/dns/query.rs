@@ -1,5 +1,9 @@
 //! Reads a query in place. Checks follow NSD's order, and RFC 8906 says what each must answer.
 
+use std::net::IpAddr;
+
+use ipnet::IpNet;
+
 use super::wire::{CLASS_ANY, CLASS_IN, Code, HEADER_LEN, OPTION_CLIENT_SUBNET, Type, flag};
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -85,6 +89,16 @@ impl<'a> Query<'a> {
 }
 
 impl<'a> Edns<'a> {
+    /// `None` also for a prefix of 0 bits, by which a client keeps its address to itself.
+    #[inline]
+    pub fn client_subnet(self) -> Option<IpNet> {
+        let [_, family, bits @ 1..=128, _, prefix @ ..] = self.subnet? else { return None };
+        let mut octets = [0; 16];
+        octets.get_mut(..prefix.len())?.copy_from_slice(prefix);
+        let address = if *family == 1 { IpAddr::from(*octets.first_chunk::<4>()?) } else { IpAddr::from(octets) };
+        IpNet::new(address, *bits).ok()
+    }
+
     fn read_options(&mut self, data: &'a [u8]) -> Option<()> {
         let mut reader = Reader(data);
         while !reader.0.is_empty() && self.version == 0 {

@@ -24,6 +24,7 @@ enum Extent {
     File(Text),
     Missing,
     Leftovers,
+    Removed,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
@@ -77,6 +78,7 @@ impl From<catalog::PartName> for PartName {
             catalog::Extent::File(path) => Some(Extent::File(path)),
             catalog::Extent::Missing => Some(Extent::Missing),
             catalog::Extent::Leftovers => Some(Extent::Leftovers),
+            catalog::Extent::Removed => Some(Extent::Removed),
         };
         Self { source: name.upstream, only }
     }
@@ -91,6 +93,7 @@ impl From<PartName> for catalog::PartName {
             Some(Extent::File(path)) => catalog::Extent::File(path),
             Some(Extent::Missing) => catalog::Extent::Missing,
             Some(Extent::Leftovers) => catalog::Extent::Leftovers,
+            Some(Extent::Removed) => catalog::Extent::Removed,
         };
         Self { upstream: name.source, extent }
     }

@@ -1,4 +1,4 @@
-//! The allow-list and the token.
+//! The allow-list and the tokens.
 
 use std::future::poll_fn;
 use std::net::IpAddr;
@@ -61,7 +61,10 @@ impl Caller {
 
 /// Announces changes to the token file, which an idle stream would not otherwise notice. It never ends.
 pub async fn follow_token_file(access: &Access) {
-    let tokens = || access.settings.load().token.as_ref().map(SecretFile::all);
+    let tokens = || {
+        let settings = access.settings.load();
+        [&settings.token, &settings.admin_token].map(|file| file.as_ref().map(SecretFile::all))
+    };
     let mut known = tokens();
     loop {
         tokio::time::sleep(reread::INTERVAL).await;
@@ -106,22 +109,40 @@ fn check_tokens(settings: &Checked, mut given: impl Iterator<Item = impl AsRef<[
     Err(Failure::new(StatusCode::UNAUTHORIZED, message))
 }
 
+/// The admin token also lets its holder read.
 pub fn is_own_token(settings: &Checked, given: &[u8]) -> bool {
-    settings.token.as_ref().is_some_and(|file| file.all().contains(given))
+    settings.token.iter().chain(&settings.admin_token).any(|file| file.all().contains(given))
+}
+
+/// For a write. A browser adds a saved password to a page's requests by itself, so only a bearer
+/// token counts, and no request that a page has made.
+pub fn check_admin(settings: &Checked, headers: &HeaderMap) -> Result<(), Failure> {
+    let forbidden = |message| Err(Failure::new(StatusCode::FORBIDDEN, message));
+    let Some(admin_token) = &settings.admin_token else {
+        return forbidden("this keyway takes no writes; set http.admin_token_file to allow drains");
+    };
+    if headers.contains_key(header::ORIGIN) || headers.contains_key("sec-fetch-site") {
+        return forbidden("a web page may not change drains; use keyway drain, or curl");
+    }
+    match credentials(headers, "bearer") {
+        Some(token) if admin_token.all().contains(token.as_bytes()) => Ok(()),
+        _ => forbidden(
+            "a write needs the token in http.admin_token_file, as \"Authorization: Bearer\" or with --token-file",
+        ),
+    }
+}
+
+fn credentials<'a>(headers: &'a HeaderMap, scheme: &str) -> Option<&'a str> {
+    let (given, credentials) = headers.get(header::AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
+    given.eq_ignore_ascii_case(scheme).then(|| credentials.trim())
 }
 
 /// Consul's own client library cannot send a bearer token, hence the other two ways.
 fn presented(headers: &HeaderMap) -> impl Iterator<Item = Vec<u8>> {
-    let authorization = headers.get(header::AUTHORIZATION).and_then(|value| {
-        let (scheme, credentials) = value.to_str().ok()?.split_once(' ')?;
-        match scheme.to_ascii_lowercase().as_str() {
-            "bearer" => Some(credentials.trim().into()),
-            "basic" => {
-                let pair = BASE64_STANDARD.decode(credentials.trim()).ok()?;
-                pair.splitn(2, |byte| *byte == b':').nth(1).map(Vec::from)
-            }
-            _ => None,
-        }
-    });
+    let password = || {
+        let pair = BASE64_STANDARD.decode(credentials(headers, "basic")?).ok()?;
+        pair.splitn(2, |byte| *byte == b':').nth(1).map(Vec::from)
+    };
+    let authorization = credentials(headers, "bearer").map(Vec::from).or_else(password);
     authorization.into_iter().chain(headers.get("x-consul-token").map(|value| value.as_bytes().to_vec()))
 }

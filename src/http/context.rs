@@ -9,10 +9,12 @@ use super::access::Access;
 use super::background::{Background, Batches};
 use super::replies::Replies;
 use crate::directory::Directory;
+use crate::drains::Drains;
 use crate::misses::Misses;
 
 pub struct Context {
     pub directory: Arc<Directory>,
+    pub drains: Arc<Drains>,
     pub replies: Arc<Replies>,
     pub background: Arc<Background>,
     /// Of `/status` and `/metrics`, which change by the moment and so are shared but not kept.

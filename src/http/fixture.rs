@@ -11,13 +11,20 @@ use tokio_util::sync::CancellationToken;
 use super::server::Server;
 use super::settings::Settings;
 use crate::directory::Directory;
+use crate::drains::Drains;
 
 pub struct Fixture(Arc<Server>);
 
 impl Fixture {
     pub fn new(directory: Arc<Directory>) -> Self {
         let settings = Settings::default().check().expect("the default settings are valid");
-        Self(Server::new(directory, Arc::default(), Registry::default(), settings))
+        Self(Server::new(
+            Arc::clone(&directory),
+            Drains::new(directory, None),
+            Arc::default(),
+            Registry::default(),
+            settings,
+        ))
     }
 
     /// Answers as a listener does once it has let the caller in.

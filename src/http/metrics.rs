@@ -19,7 +19,7 @@ use crate::net::Connections;
 
 pub const NO_ROUTE: &str = "other";
 
-const ROUTES: [&str; 15] = [
+const ROUTES: [&str; 16] = [
     "/_consul",
     "/name",
     "/explain",
@@ -28,6 +28,7 @@ const ROUTES: [&str; 15] = [
     "/v1/catalog",
     "/v1/agent",
     "/feed",
+    "/drains",
     "/status",
     "/misses",
     "/healthz",

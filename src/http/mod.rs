@@ -1,13 +1,15 @@
 //! The HTTP face: the tree of keys, Consul's read API over it, and the operator's routes.
 //!
 //! Imports go one way: `server` uses `routes`, which joins the handlers (`tree`, `consul`, `explain`,
-//! `feed`, `operations`, `ui`). They use `context`, which holds `replies`; that uses `streams` and
+//! `drains`, `feed`, `operations`, `ui`). They use `context`, which holds `replies`; that uses `streams` and
 //! `background`.
 
 mod access;
+mod asker;
 mod background;
 mod consul;
 mod context;
+mod drains;
 mod explain;
 mod failure;
 mod feed;
@@ -26,9 +28,10 @@ mod ui;
 mod unanswered;
 mod views;
 
+pub use drains::DrainsChanged;
 pub use explain::{Conclusion, Explanation};
 pub use failure::ErrorBody;
 pub use operations::{SourceStatus, Status};
 pub use server::{Listener, Server};
 pub use settings::{Checked, Listen, Settings, SocketMode};
-pub use views::{AddrView, FolderView, InstanceView, NodeKeyView, ServiceView};
+pub use views::{AddrView, DrainView, FolderView, InstanceView, NodeKeyView, ServiceView};

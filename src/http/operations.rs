@@ -17,6 +17,7 @@ use super::context::Context;
 use super::failure::{ErrorBody, Failure};
 use super::replies::{JSON, to_json};
 use super::streams::Streams;
+use super::views::DrainView;
 use crate::catalog::{Part, Source, Standing};
 use crate::misses::Miss;
 use crate::problems;
@@ -35,6 +36,9 @@ pub struct Status {
     /// What is wrong apart from the sources, such as a failed reload or a dead upstream.
     #[serde(default)]
     pub problems: Vec<Problem>,
+    /// Those that were made on this keyway.
+    #[serde(default)]
+    pub drains: Vec<DrainView>,
 }
 
 #[derive(Clone, Debug, Deserialize, Serialize, ToSchema)]
@@ -162,6 +166,7 @@ fn current_status(context: &Context) -> Status {
         domains: snapshot.rules.domains.iter().map(ToString::to_string).collect(),
         sources: snapshot.sources.iter().map(SourceStatus::from).collect(),
         problems: problems::current().into_iter().map(problem).collect(),
+        drains: DrainView::all(&snapshot, &context.drains.list()),
     }
 }
 

@@ -1,13 +1,16 @@
 //! A request's query string.
 
 use std::borrow::Cow;
+use std::net::IpAddr;
 use std::time::Duration;
 
 use axum::http::Uri;
 use percent_encoding::percent_decode_str;
 
+use super::asker::{Client, OwnedAsker};
 use super::failure::Failure;
-use crate::lookup::{Asker, Health};
+use crate::lookup::{Health, Snapshot};
+use crate::net::Network;
 
 const DEFAULT_WAIT: Duration = Duration::from_mins(5);
 const LONGEST_WAIT: Duration = Duration::from_mins(10);
@@ -20,19 +23,6 @@ pub struct Parameters(Vec<(String, String)>);
 pub struct Blocking {
     pub index: u64,
     pub wait: Duration,
-}
-
-/// An [`Asker`] that owns its tags.
-#[derive(Clone, Default, Hash)]
-pub struct OwnedAsker {
-    pub health: Option<Health>,
-    pub tags: Vec<String>,
-}
-
-impl OwnedAsker {
-    pub fn borrowed(&self) -> Asker<'_> {
-        Asker { health: self.health, tags: &self.tags }
-    }
 }
 
 impl Parameters {
@@ -74,6 +64,9 @@ impl Parameters {
     pub fn allow_only(&self, known: &[&str]) -> Result<(), Failure> {
         const HARMLESS: [&str; 5] = ["_", "stale", "consistent", "cached", "pretty"];
         match self.pairs().find(|(name, _)| !known.contains(name) && !HARMLESS.contains(name)) {
+            Some((name, _)) if known.is_empty() => {
+                Err(Failure::bad_request(format_args!("leave out the parameter {name:?}")))
+            }
             Some((name, _)) => {
                 Err(Failure::bad_request(format_args!("there is no parameter {name:?} here; use {}", known.join(", "))))
             }
@@ -85,7 +78,22 @@ impl Parameters {
         self.all("tag").map(str::to_owned).collect()
     }
 
-    pub fn asker(&self) -> Result<OwnedAsker, Failure> {
+    /// Whom the answer is for: `?zone=`, else `?client=`, else the caller.
+    pub fn client(&self, caller: Option<IpAddr>) -> Result<Client, Failure> {
+        match (self.get("zone"), self.get("client")) {
+            (Some(_), Some(_)) => Err(Failure::bad_request("give zone or client, and not both")),
+            (Some(zone), None) => Ok(Client::InZone(crate::catalog::fold(zone.trim()))),
+            (None, Some(text)) => {
+                let network = Network::try_from(text.to_owned());
+                Ok(Client::In(
+                    network.map_err(|_| invalid("client", text, "an address or a subnet, such as 10.0.0.5"))?.0,
+                ))
+            }
+            (None, None) => Ok(Client::calling_from(caller)),
+        }
+    }
+
+    pub fn asker(&self, snapshot: &Snapshot, caller: Option<IpAddr>) -> Result<OwnedAsker, Failure> {
         // No instance has the empty tag, so a script's unset variable would empty the service.
         if self.all("tag").any(str::is_empty) {
             return Err(invalid("tag", "", "a tag, or leave the parameter out"));
@@ -96,7 +104,7 @@ impl Parameters {
             "any" => Ok(Health::Any),
             _ => Err(invalid("health", value, "passing, warning or any")),
         });
-        Ok(OwnedAsker { health: health.transpose()?, tags: self.tags() })
+        Ok(OwnedAsker::new(health.transpose()?, self.tags()).for_client(self.client(caller)?, snapshot))
     }
 
     /// As in Consul, an index of 0 does not block, and a wait of 0 is the default.

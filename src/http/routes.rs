@@ -10,13 +10,14 @@ use utoipa_axum::router::OpenApiRouter;
 
 use super::context::Context;
 use super::failure::Failure;
-use super::{consul, explain, feed, operations, tree, ui};
+use super::{consul, drains, explain, feed, operations, tree, ui};
 
 pub fn router(context: Arc<Context>, kv_proxy: Arc<consul::KvProxy>) -> Router {
     let (router, api) = OpenApiRouter::default()
         .merge(tree::router())
         .merge(explain::router())
         .merge(consul::router(kv_proxy))
+        .merge(drains::router())
         .merge(feed::router())
         .merge(operations::router())
         .merge(ui::router())

@@ -28,6 +28,9 @@ pub struct Settings {
     pub allow: AllowList,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub token_file: Option<PathBuf>,
+    /// Without it, nothing can be drained.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub admin_token_file: Option<PathBuf>,
     pub max_connections: NonZeroUsize,
     /// Blocking queries, watches, feeds and streamed replies together.
     pub max_watchers: NonZeroUsize,
@@ -65,6 +68,7 @@ pub struct SocketMode(u32);
 pub struct Checked {
     pub(super) plain: Settings,
     pub(super) token: Option<SecretFile>,
+    pub(super) admin_token: Option<SecretFile>,
     pub(super) tls: Option<TlsAcceptor>,
 }
 
@@ -75,6 +79,7 @@ impl Default for Settings {
             socket_mode: None,
             allow: AllowList::default(),
             token_file: None,
+            admin_token_file: None,
             max_connections: const { NonZeroUsize::new(16_384).unwrap() },
             max_watchers: const { NonZeroUsize::new(10_000).unwrap() },
             idle_timeout: Duration::from_secs(75),
@@ -93,6 +98,7 @@ impl Settings {
         Ok(Checked {
             plain: self.clone(),
             token: self.token_file.as_deref().map(SecretFile::open_rotating).transpose()?,
+            admin_token: self.admin_token_file.as_deref().map(SecretFile::open_rotating).transpose()?,
             tls: self.tls.as_ref().map(Tls::acceptor).transpose()?,
         })
     }

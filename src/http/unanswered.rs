@@ -39,6 +39,7 @@ fn describe(miss: Miss, key: &Key<'_>) -> String {
         Miss::Datacenter => format!("{key} is in no known datacenter; /_consul/datacenters lists them"),
         Miss::Namespace => format!("there is no namespace {:?}; /_consul/ns lists them", key.scope.namespace()),
         Miss::Service => format!("no source has {key}; /explain{key} gives similar names"),
+        Miss::Instance => format!("no source has {key}; the folder above it lists the IDs"),
         Miss::Node => format!("no source has {key}; /_consul/node lists the nodes"),
     }
 }

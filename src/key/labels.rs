@@ -50,6 +50,22 @@ impl NameBuffer {
         }
         Some(Labels { text: str::from_utf8(text).ok()?, starts: &self.starts[..count] })
     }
+
+    /// Reads the name that these dotted pieces make, from left to right. They must be lower-cased.
+    /// `None` if DNS has no room for it.
+    pub fn join(&mut self, pieces: [&str; 2]) -> Option<Labels<'_>> {
+        let labels = pieces.into_iter().filter(|piece| !piece.is_empty()).flat_map(|piece| piece.split('.'));
+        let (mut end, mut count) = (0, 0);
+        for label in labels {
+            let start = if count == 0 { 0 } else { end + 1 };
+            *self.text.get_mut(end)? = b'.';
+            end = start + label.len();
+            self.text.get_mut(start..end).filter(|_| !label.is_empty())?.copy_from_slice(label.as_bytes());
+            *self.starts.get_mut(count)? = u8::try_from(start).ok()?;
+            count += 1;
+        }
+        Some(Labels { text: str::from_utf8(&self.text[..end]).ok()?, starts: &self.starts[..count] })
+    }
 }
 
 impl<'a> Labels<'a> {

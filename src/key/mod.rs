@@ -68,6 +68,11 @@ pub enum Subject<'a> {
     Node(Label<'a>),
     Addr(Addresses),
     Virtual(Label<'a>),
+    /// An alias whose name is no key's, at `/name/<name>`. Its scope is empty.
+    Alias {
+        name: Label<'a>,
+        index: Option<usize>,
+    },
 }
 
 /// The ways to name a set of instances.
@@ -77,6 +82,8 @@ pub enum Group {
     Query,
     Connect,
     Ingress,
+    /// One instance of a service. The labels of its ID stand where tags would.
+    Instance,
 }
 
 /// The keyword between a key's scope and its subject.
@@ -91,6 +98,9 @@ pub enum Kind {
 impl Kind {
     pub const SERVICE: Self = Self::Instances(Group::Service);
 
+    pub const INSTANCE: Self = Self::Instances(Group::Instance);
+
+    /// `instance` is left out, since it may also be a datacenter; see [`Scope::parse`].
     pub fn parse(label: &str) -> Option<Self> {
         Some(match label {
             "service" => Self::SERVICE,
@@ -110,6 +120,7 @@ impl Kind {
             Self::Instances(Group::Query) => "query",
             Self::Instances(Group::Connect) => "connect",
             Self::Instances(Group::Ingress) => "ingress",
+            Self::Instances(Group::Instance) => "instance",
             Self::Node => "node",
             Self::Addr => "addr",
             Self::Virtual => "virtual",
@@ -121,6 +132,19 @@ impl<'a> Key<'a> {
     /// The untagged key of a service. `name` must be lower-cased.
     pub fn service(scope: Scope<'a>, name: &'a str) -> Self {
         Self { scope, subject: Subject::untagged(Group::Service, name) }
+    }
+
+    /// `name` must be lower-cased.
+    pub fn alias(name: &'a str) -> Self {
+        Self { scope: Scope::default(), subject: Subject::Alias { name: name.into(), index: None } }
+    }
+
+    /// Which one of the served instances it picks, if any.
+    pub fn index(&self) -> Option<usize> {
+        match self.subject {
+            Subject::Instances { index, .. } | Subject::Alias { index, .. } => index,
+            _ => None,
+        }
     }
 
     /// The name of the only services that its outcome depends on, if there are such.
@@ -144,6 +168,7 @@ impl<'a> Key<'a> {
             Subject::Node(name) => Subject::Node(owned(name)),
             Subject::Addr(addresses) => Subject::Addr(addresses),
             Subject::Virtual(name) => Subject::Virtual(owned(name)),
+            Subject::Alias { name, index } => Subject::Alias { name: owned(name), index },
         };
         Key { scope: self.scope.into_owned(), subject }
     }
@@ -168,6 +193,7 @@ impl<'a> Key<'a> {
                 labels.extend([Kind::Addr.keyword().into(), addresses.to_string().into()]);
             }
             Subject::Virtual(name) => labels.extend([Kind::Virtual.keyword(), name].map(Cow::from)),
+            Subject::Alias { name, .. } => labels.push(Cow::from(&**name)),
         }
         labels
     }

@@ -39,11 +39,20 @@ impl<'a> Key<'a> {
     /// The DNS name that leads to this key, without the trailing dot. It need not be a host name,
     /// since a label may hold any byte. `None` if there is none, as for an index or a label over 63 bytes.
     pub fn name(&self, domain: &Domain) -> Option<String> {
+        if let Subject::Alias { name, index } = &self.subject {
+            return index.is_none().then(|| name.to_string());
+        }
         let mut key = self.clone();
         if key.scope.datacenter() == Some(ANY_DATACENTER) {
             key.scope = key.scope.with(Qualifier::Datacenter, ALL_DATACENTERS);
         }
         key.spelled(domain, Dots::Separate).or_else(|| key.spelled(domain, Dots::Escaped))
+    }
+
+    /// Its labels and the domain with dots between them, whether or not DNS could ask for that.
+    pub fn dotted(&self, domain: &Domain) -> String {
+        let labels = self.labels();
+        labels.iter().rev().map(AsRef::as_ref).chain([domain.as_str()]).collect::<Vec<&str>>().join(".")
     }
 
     /// `None` unless a query for the name would be read as this key.
@@ -83,13 +92,15 @@ fn subject(kind: Kind, labels: Labels<'_>) -> Option<Subject<'_>> {
     let Some(first) = labels.get(0) else {
         return Some(Subject::Folder(kind));
     };
+    let with_tags = |group| Subject::Instances {
+        group,
+        name: first.into(),
+        tags: (1..labels.len()).filter_map(|index| labels.get(index).map(Label::from)).collect(),
+        index: None,
+    };
     Some(match kind {
-        Kind::Instances(Group::Service) => rfc2782_service(labels).unwrap_or_else(|| Subject::Instances {
-            group: Group::Service,
-            name: first.into(),
-            tags: (1..labels.len()).filter_map(|index| labels.get(index).map(Label::from)).collect(),
-            index: None,
-        }),
+        Kind::Instances(Group::Service) => rfc2782_service(labels).unwrap_or_else(|| with_tags(Group::Service)),
+        Kind::Instances(Group::Instance) => with_tags(Group::Instance),
         Kind::Instances(Group::Query) => {
             Subject::untagged(Group::Query, rfc2782(labels).map_or(labels.as_str(), |(name, _)| name))
         }

@@ -7,7 +7,7 @@ use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, utf8_percent_enco
 use smallvec::SmallVec;
 
 use super::scope::Rest;
-use super::{Addresses, Key, Kind, Label, Scope, Subject};
+use super::{Addresses, Group, Key, Kind, Label, Scope, Subject};
 
 /// The first segment of every key, whatever the DNS domain is.
 pub const ROOT: &str = "_consul";
@@ -67,6 +67,7 @@ fn parse<'a>(segments: &'a [Cow<'_, str>], trailing_slash: bool) -> Option<Key<'
             (_, []) => Subject::Folder(kind),
             (Kind::Instances(group), [name, rest @ ..]) => {
                 let (tags, index) = match rest {
+                    [_id] if group == Group::Instance => (rest, None),
                     [tags @ .., last] if is_number(last) && !trailing_slash => {
                         (tags, Some(last.parse().unwrap_or(usize::MAX)))
                     }
@@ -91,12 +92,15 @@ fn is_number(segment: &str) -> bool {
 /// The path.
 impl fmt::Display for Key<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "/{ROOT}")?;
+        write!(f, "/{}", if matches!(self.subject, Subject::Alias { .. }) { "name" } else { ROOT })?;
         for label in self.labels() {
             write!(f, "/{}", encode_segment(&label))?;
         }
         match &self.subject {
-            Subject::Instances { index: Some(index), .. } => write!(f, "/{index}"),
+            Subject::Instances { index: Some(index), .. } | Subject::Alias { index: Some(index), .. } => {
+                write!(f, "/{index}")
+            }
+            Subject::Instances { group: Group::Instance, tags, .. } if tags.len() == 1 => Ok(()),
             Subject::Instances { tags, .. } if tags.last().is_some_and(|tag| is_number(tag)) => f.write_str("/"),
             _ => Ok(()),
         }

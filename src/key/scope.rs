@@ -78,8 +78,24 @@ impl<'a> Scope<'a> {
         Scope(self.0.map(|value| value.map(owned)))
     }
 
-    /// Reads labels in key order up to the keyword.
+    /// Reads labels in key order up to the keyword. `instance` is the keyword only where the labels
+    /// make no sense with it as a datacenter or namespace, so a real one of that name keeps its names.
     pub(super) fn parse(label: impl Fn(usize) -> Option<&'a str>) -> Option<(Self, Rest)> {
+        Self::parse_up_to_keyword(&label).or_else(|| Self::parse_up_to_instance(&label))
+    }
+
+    #[cold]
+    fn parse_up_to_instance(label: &dyn Fn(usize) -> Option<&'a str>) -> Option<(Self, Rest)> {
+        let keyword = (0..).map_while(label).position(|one| one == Kind::INSTANCE.keyword())?;
+        let scope = match Self::parse_up_to_keyword(&|at| label(at).filter(|_| at < keyword))? {
+            (scope, Rest::Nothing) => scope,
+            (_, Rest::Qualifier(_)) if keyword == 1 => Self::new(label(0), DEFAULT_NAMESPACE),
+            _ => return None,
+        };
+        Some((scope, Rest::Kind(Kind::INSTANCE, keyword + 1)))
+    }
+
+    fn parse_up_to_keyword(label: &impl Fn(usize) -> Option<&'a str>) -> Option<(Self, Rest)> {
         let mut scope = Self::default();
         let mut at = 0;
         let rest = loop {

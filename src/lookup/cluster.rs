@@ -167,6 +167,6 @@ fn share_weight(locations: &mut Locations) {
         with_port.map(|location| (&location.target, location.port, location.addresses)).collect();
     let shares: usize = distinct.iter().map(|(.., addresses)| addresses.iter().count()).sum();
     if let Some(share) = 100_usize.checked_div(shares) {
-        locations.list.iter_mut().for_each(|location| location.weight = share.max(1) as u16);
+        locations.list.iter_mut().for_each(|location| location.weight = share.max(1) as u32);
     }
 }

@@ -3,8 +3,11 @@
 use std::sync::Arc;
 
 use super::policy::{Prefer, priority};
-use super::{Location, Policy, Rules, Target};
-use crate::catalog::{Address, Instance, Member, Node, Precedence, ServiceId, SourceId, Status, TaggedAddress, Text};
+use super::{Health, Location, Policy, Rules, Target};
+use crate::catalog::{
+    Address, DRAIN_CHECK, Instance, Member, Node, PROBE_CHECK, Precedence, ServiceId, SourceId, Status, TaggedAddress,
+    Text,
+};
 use crate::key::{Addresses, Key, Scope};
 
 #[derive(Clone)]
@@ -14,9 +17,16 @@ pub struct Endpoint {
     pub addresses: Addresses,
     pub port: u16,
     pub priority: u16,
-    pub weight: u16,
+    /// With `weight_scale` applied, so it may be more than an SRV record holds.
+    pub weight: u32,
     pub source: SourceId,
+    /// The worst state of any check, keyway's own included.
     pub status: Status,
+    pub registry_status: Status,
+    pub is_drained: bool,
+    pub fails_probes: bool,
+    /// It has recovered from a failure, less than `hold_down` ago.
+    pub is_held_down: bool,
     /// Its state without the agent's check, while `grace` lasts.
     pub(super) status_in_grace: Option<Status>,
     pub(super) precedence: Precedence,
@@ -77,11 +87,11 @@ impl Endpoint {
             ReachedAt::Node
         };
 
-        let status = instance.status();
-        let apart_from_agent =
-            || instance.all_checks().filter(|check| !check.is_agent()).map(|check| check.status).max();
+        let registry_status = instance.registry_status();
+        let others = || instance.all_checks().filter(|check| !check.is_agent() && !check.is_observation());
+        let apart_from_agent = || others().map(|check| check.status).max();
         let status_in_grace = is_in_grace.then(|| apart_from_agent().unwrap_or_default());
-        let weight = match status_in_grace.unwrap_or(status) {
+        let weight = match status_in_grace.unwrap_or(registry_status) {
             Status::Passing => instance.weights.passing,
             Status::Warning | Status::Critical => instance.weights.warning,
         };
@@ -95,9 +105,13 @@ impl Endpoint {
             addresses,
             port: wan_port.unwrap_or(instance.port),
             priority: priority(instance),
-            weight: weight.saturating_mul(policy.weight_scale.get()),
+            weight: u32::from(weight) * u32::from(policy.weight_scale.get()),
             source: member.source,
-            status,
+            status: instance.status(),
+            registry_status,
+            is_drained: instance.check(DRAIN_CHECK).is_some(),
+            fails_probes: instance.check(PROBE_CHECK).is_some(),
+            is_held_down: false,
             status_in_grace,
             precedence: member.precedence,
             is_preferred: policy.prefer == Prefer::Node
@@ -107,6 +121,16 @@ impl Endpoint {
             reached_at,
             names_node: surroundings.names_nodes,
         }
+    }
+
+    /// Whether its registry's checks let it be served, with `grace` allowed for.
+    pub fn passes_checks(&self, health: Health) -> bool {
+        health.admits(self.status_in_grace.unwrap_or(self.registry_status))
+    }
+
+    /// An operator has taken it out, which is no failure.
+    pub fn is_resting(&self) -> bool {
+        self.is_drained || self.instance.all_checks().any(|check| check.is_maintenance())
     }
 
     /// The one address to show. Of two families, the one that it was registered with.

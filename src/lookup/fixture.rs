@@ -1,15 +1,18 @@
 //! Terse ways to build a catalog in tests.
 
 use std::collections::BTreeMap;
+use std::net::Ipv4Addr;
 use std::sync::Arc;
+use std::time::Duration;
 
-use super::policy::{Overrides, Tables};
+use super::policy::{Aliases, Overrides, Tables, Zones};
 use super::{Catalog, Rules};
 use crate::catalog::{
     Address, Check, ClusterZone, Contents, Identity, Instance, Layout, Node, Registration, ServiceId, SourceSpec,
-    Status, Update,
+    Status, Text, Update,
 };
 use crate::key::{DEFAULT_NAMESPACE, Domain, Pattern};
+use crate::text::Format;
 
 /// A passing instance with an address of its own, on a node named after that address.
 pub fn at(service: &str, address: &str, port: u16) -> Instance {
@@ -47,19 +50,23 @@ pub fn contents(datacenter: Option<&str>, instances: impl IntoIterator<Item = In
     Contents { services: services.collect(), ..Contents::default() }
 }
 
-/// `policy` is TOML with the `[defaults]` and `[services]` tables.
+/// `policy` is TOML with the `[defaults]`, `[services]`, `[zones]` and `[aliases]` tables.
 pub fn layout(sources: &[&str], policy: &str) -> Layout<super::Judged> {
     #[derive(Default, serde::Deserialize)]
     #[serde(default)]
     struct Policies {
         defaults: Overrides,
         services: BTreeMap<Pattern, Overrides>,
+        zones: BTreeMap<Text, Vec<crate::net::Network>>,
     }
-    let Policies { defaults, services } = toml::from_str(policy).unwrap();
+    let mut root = Format::Toml.parse(policy).unwrap();
+    let aliases = crate::config::read_aliases(root.take("aliases").as_ref()).unwrap();
+    let Policies { defaults, services, zones } = root.read().unwrap();
     let spec = |name: &&str| SourceSpec {
         identity: Identity { name: (*name).into(), reads: Vec::new() },
         required: true,
         max_stale: None,
+        hold_removals: Duration::ZERO,
         names_datacenter: false,
         cluster: ClusterZone::No,
     };
@@ -68,6 +75,8 @@ pub fn layout(sources: &[&str], policy: &str) -> Layout<super::Judged> {
         cluster_domain: Some(Domain::cluster_local()),
         node: "here".into(),
         tables: Tables::new(&defaults, &services),
+        zones: Zones::new(None, "zone", &zones, Ipv4Addr::UNSPECIFIED.into()),
+        aliases: Aliases::new(&aliases, &[Domain::consul()]),
         ..Rules::default()
     };
     Layout { sources: sources.iter().map(spec).collect(), datacenter: None, rules }

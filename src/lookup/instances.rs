@@ -1,12 +1,16 @@
-//! Looks up the keys that stand for instances: across datacenters, then by tag.
+//! Looks up the keys that stand for instances: across datacenters, then by tag, then by zone.
 
 use smallvec::SmallVec;
 
 use super::certainty::{Area, Claim, certainty};
-use super::selection::Selector;
+use super::found::Makeup;
+use super::joining::{Manner, Side};
+use super::outcome::Worth;
+use super::selector::Selector;
 use super::tags::wanted_tags;
 use super::{
-    Asker, Certainty, Datacenter, Doubt, Fetch, Found, Gap, Judged, Miss, Outcome, Reach, View, is_mirrorable, tenancy,
+    Asker, Certainty, Datacenter, Doubt, Fetch, Found, Gap, Health, Judged, Miss, Outcome, Reach, View, Zoning,
+    is_mirrorable, tenancy,
 };
 use crate::catalog::{Demand, Text, Wanted};
 use crate::key::{DEFAULT_NAMESPACE, Label, Qualifier, Scope};
@@ -17,6 +21,8 @@ pub(super) struct Question<'q> {
     pub wanted: Wanted,
     pub name: &'q str,
     pub tags: &'q [Label<'q>],
+    /// Only for an instance's own name.
+    pub id: Option<&'q str>,
     pub asker: Asker<'q>,
 }
 
@@ -29,79 +35,84 @@ struct Gathered<'a> {
     failed_fetch: Option<&'a str>,
 }
 
-/// How good an outcome is as the result of a failover, from worst to best.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Worth {
-    Unknown,
-    Empty,
-    CannotTell,
-    /// Only failing instances, which `fail_open` serves.
-    Failing,
-    /// Healthy instances, or a fetch that must come before any later datacenter is tried.
-    Final,
-}
-
-impl Worth {
-    fn of(outcome: &Outcome<'_, Found<'_>>) -> Self {
-        match outcome {
-            Ok(found) if found.is_empty() => Self::Empty,
-            Ok(found) if found.selection().failed_open => Self::Failing,
-            Ok(_) | Err(Gap::NeedsFetch(_) | Gap::NeedsRelay | Gap::NotListable) => Self::Final,
-            Err(Gap::CannotTell(_)) => Self::CannotTell,
-            Err(Gap::Unknown(..)) => Self::Unknown,
-        }
-    }
-}
-
 impl<'a> View<'a> {
     pub(super) fn instances(self, reach: Reach<'a>, question: Question<'_>) -> Outcome<'a, Found<'a>> {
-        let Question { scope, wanted, name, .. } = question;
-        let here = self.within(reach, question);
-        if matches!(Worth::of(&here), Worth::Final | Worth::CannotTell)
+        let Question { scope, wanted, name, asker, .. } = question;
+        let mut here = self.within(reach, question);
+        let policy = match &mut here {
+            Ok(found) => {
+                self.narrow(found, asker.client);
+                found.depends_on_zone = found.zoning != Zoning::Off;
+                found.policy()
+            }
+            Err(Gap::Unknown(..)) => self.snapshot.rules.operator_policy(name),
+            Err(_) => return here,
+        };
+        if policy.failover.is_empty()
             || scope.datacenter().is_some()
             || wanted != Wanted::Service
             || !is_mirrorable(scope)
         {
             return here;
         }
-        let policy = here.as_ref().map_or(self.snapshot.rules.operator_policy(name), |found| &found.service.policy);
-        self.fail_over(here, &policy.failover, question)
+        let tally = here.as_ref().map(Found::tally).unwrap_or_default();
+        match policy.min_healthy.of(tally.registered) {
+            needed if tally.healthy >= needed => here,
+            needed => self.fail_over(here, &policy.failover, needed, question),
+        }
     }
 
+    /// Adds these datacenters in order, until `needed` healthy instances are found.
     fn fail_over(
         self,
         here: Outcome<'a, Found<'a>>,
         datacenters: &[Text],
+        needed: u32,
         question: Question<'_>,
     ) -> Outcome<'a, Found<'a>> {
-        let certainty_of = |outcome: &Outcome<'_, Found<'_>>| match outcome {
-            Ok(Found { certainty, .. }) | Err(Gap::Unknown(_, certainty)) => *certainty,
-            Err(_) => Certainty::STALE_FETCH,
-        };
+        let zoning = here.as_ref().map_or(Zoning::Off, |found| found.zoning);
+        // The local datacenter may be in the list, as where a whole fleet shares its settings.
+        let others = datacenters.iter().filter(|name| !self.snapshot.is_local(Some(name)));
+        let elsewhere = others.map(|name| match self.snapshot.datacenter(Some(name)) {
+            Some(datacenter) => self.within(Reach::One(datacenter), question),
+            None => Err(self.miss(Miss::Datacenter, Area::Everywhere, Claim::Nothing)),
+        });
+
+        let (mut with_healthy, mut healthy) = (SmallVec::new(), 0);
+        let mut best_of_rest: Option<Outcome<'a, Found<'a>>> = None;
         // The result also rests on what each datacenter that was passed over seemed to lack.
-        let mut of_all = certainty_of(&here);
-        let mut best = here;
-        for name in datacenters {
-            let there = match self.snapshot.datacenter(Some(name)) {
-                Some(datacenter) => self.within(Reach::One(datacenter), question),
-                None => Err(self.miss(Miss::Datacenter, Area::Everywhere, Claim::Nothing)),
-            };
-            of_all = of_all.and(certainty_of(&there));
-            if Worth::of(&there) > Worth::of(&best) {
-                best = there;
+        let mut of_all = Certainty::Sure;
+        for outcome in std::iter::once(here).chain(elsewhere) {
+            of_all = of_all.and(match &outcome {
+                Ok(Found { certainty, .. }) | Err(Gap::Unknown(_, certainty)) => *certainty,
+                Err(_) => Certainty::STALE_FETCH,
+            });
+            match (Worth::of(&outcome), outcome) {
+                (Worth::Final, Ok(found)) => {
+                    healthy += found.tally().healthy;
+                    with_healthy.push(Side { found, weight: 1 });
+                }
+                (Worth::Final, Err(Gap::NeedsRelay)) if healthy > 0 => {}
+                (Worth::Final, gap) => return gap,
+                (worth, outcome) if best_of_rest.as_ref().is_none_or(|best| worth > Worth::of(best)) => {
+                    best_of_rest = Some(outcome);
+                }
+                _ => {}
             }
-            if Worth::of(&best) == Worth::Final {
+            if healthy >= needed {
                 break;
             }
         }
-        if let Ok(Found { certainty, .. }) | Err(Gap::Unknown(_, certainty)) = &mut best {
-            *certainty = of_all;
+        let joined = Found::joined(with_healthy, Manner::Spill).map(Ok);
+        match joined.or(best_of_rest).unwrap_or(Err(Gap::Unknown(Miss::Service, of_all))) {
+            Ok(found) => Ok(Found { certainty: of_all, zoning, depends_on_zone: zoning != Zoning::Off, ..found }),
+            Err(Gap::Unknown(miss, _)) => Err(Gap::Unknown(miss, of_all)),
+            Err(gap) => Err(gap),
         }
-        best
     }
 
-    fn within(self, reach: Reach<'a>, question: Question<'_>) -> Outcome<'a, Found<'a>> {
-        let Question { scope, wanted, name, asker, .. } = question;
+    pub(super) fn within(self, reach: Reach<'a>, question: Question<'_>) -> Outcome<'a, Found<'a>> {
+        let Question { scope, wanted, name, id, asker, .. } = question;
         let mut gathered = Gathered::default();
         for datacenter in reach.datacenters(self.snapshot) {
             self.gather_mirrored(datacenter, question, &mut gathered.services);
@@ -116,16 +127,21 @@ impl<'a> View<'a> {
             return Err(Gap::NeedsRelay);
         }
         let no_service = Claim::NoService { namespace: scope.namespace(), name };
-        let Some(&service) = services.first() else {
-            return Err(match failed_fetch {
-                Some(cause) => Doubt::Fetch(cause).into(),
-                None => self.miss(Miss::Service, Area::In(reach), no_service),
-            });
+        let miss = |miss| match failed_fetch {
+            Some(cause) => Err(Doubt::Fetch(cause).into()),
+            None => Err(self.miss(miss, Area::In(reach), no_service)),
         };
+        let Some(&service) = services.first() else { return miss(Miss::Service) };
+        if id.is_some_and(|id| services.iter().all(|service| service.id_index().positions(id).is_empty())) {
+            return miss(Miss::Instance);
+        }
+        services.iter().for_each(|service| service.note_use());
 
         let selector = Selector {
             tags: wanted_tags(&services, question.tags, asker.tags),
-            health: asker.health,
+            // Peers must find a member before it is healthy.
+            health: asker.health.or(id.map(|_| Health::Any)),
+            id: id.map(Text::from),
             port: port.map(Text::from),
             mesh: (wanted == Wanted::Connect).then(|| name.into()),
         };
@@ -137,7 +153,8 @@ impl<'a> View<'a> {
             None => Claim::Empty(&services),
         };
         let certainty = certainty(self.snapshot, Area::In(reach), claim)?.and(of_fetches);
-        Ok(Found { service, services, certainty, selector, selected })
+        let makeup = Makeup::Selected { selector, selected };
+        Ok(Found { service, services, certainty, zoning: Zoning::Off, depends_on_zone: false, makeup })
     }
 
     fn gather_mirrored(self, datacenter: &'a Datacenter, question: Question<'_>, into: &mut SmallVec<[&'a Judged; 1]>) {
@@ -153,7 +170,7 @@ impl<'a> View<'a> {
             Wanted::Connect => {
                 let native = namesake.filter(|service| service.has_connect_native);
                 let proxies = datacenter.proxies_of(scope.namespace(), name).map(|service| &**service);
-                let proxies = proxies.filter(|proxy| native.is_none_or(|native| native.serial != proxy.serial));
+                let proxies = proxies.filter(|proxy| native.is_none_or(|native| native.serial() != proxy.serial()));
                 // Consul knows more ways into the mesh than its catalog shows, so its own are fetched.
                 into.extend(native.into_iter().chain(proxies).filter(|service| !self.is_from_authority(service)));
             }

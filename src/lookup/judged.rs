@@ -1,6 +1,6 @@
 //! A service with its policy resolved and each instance's health known, made once for each change.
 
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
 use tokio::time::Instant;
@@ -8,17 +8,18 @@ use tokio::time::Instant;
 use super::cluster::ClusterNames;
 use super::endpoint::Surroundings;
 use super::external::Exposure;
-use super::selection::Selector;
+use super::hold_down::HoldDowns;
+use super::ids::IdIndex;
+use super::policy::Probe;
+use super::selector::Selector;
 use super::tags::TagIndex;
 use super::verdict::judge;
-use super::{Endpoint, Order, Policy, Rules, Selection, Snapshot};
+use super::{Endpoint, Order, Policy, Rules, Selection, Snapshot, Verdict};
 use crate::catalog::{
-    Compiled, Demand, Instance, Member, Precedence, Service, ServiceId, ServiceKind, SourceId, Supply, Text,
-    carry_agent_losses, fold,
+    Compiled, DRAIN_CHECK, Demand, Instance, Member, PROBE_CHECK, Precedence, Service, ServiceId, ServiceKind,
+    SourceId, Supply, Text, carry_agent_losses, copy_check, fold,
 };
 use crate::key::{Addresses, DEFAULT_NAMESPACE};
-
-static SERIALS: AtomicU64 = AtomicU64::new(0);
 
 /// What most queries read comes first, since cache misses are most of their cost outside the kernel.
 #[repr(C)]
@@ -33,8 +34,10 @@ pub struct Judged {
     pub index: u64,
     /// One for each of the service's members, in index order.
     pub endpoints: Box<[Arc<Endpoint>]>,
-    /// Unique to this version of the service.
-    pub(super) serial: u64,
+    id_index: OnceLock<Box<IdIndex>>,
+    pub(super) hold_downs: HoldDowns,
+    /// Whether some name of it has been looked up since the prober last asked.
+    is_in_use: AtomicBool,
     pub(super) cluster: Option<Box<ClusterNames>>,
     /// Set if the external domain serves it.
     pub(super) exposure: Option<Box<Exposure>>,
@@ -48,9 +51,14 @@ pub struct Judged {
 impl Compiled for Judged {
     type Rules = Rules;
 
-    fn compile(service: Service, rules: &Rules, is_local: bool, index: u64) -> Self {
+    fn compile(service: Service, previous: Option<&Self>, rules: &Rules, is_local: bool, index: u64) -> Self {
         let policy = rules.policy(&service);
-        Self::new(service, &Surroundings { rules, policy, is_local, names_nodes: true, keeps_order: false }, index)
+        Self::new(
+            service,
+            previous,
+            &Surroundings { rules, policy, is_local, names_nodes: true, keeps_order: false },
+            index,
+        )
     }
 
     fn service(&self) -> &Service {
@@ -90,6 +98,9 @@ impl Judged {
             members.sort_by(|a, b| a.sort_key().cmp(&b.sort_key()));
             carry_agent_losses(&mut members, previous.map_or(&[], |previous| &previous.service.members));
         }
+        if let Some(mirrored) = snapshot.service(&id).filter(|_| !is_of_peer && demand.partition.is_none()) {
+            members.iter_mut().for_each(|member| mirrored.share_observations(member));
+        }
         let service = Service { id, members: members.into(), accounts: Box::default() };
 
         let mut policy = snapshot.rules.policy(&service);
@@ -103,14 +114,26 @@ impl Judged {
             names_nodes: !is_of_peer && demand.partition.is_none(),
             keeps_order,
         };
-        Some(Self::new(service, &surroundings, snapshot.index))
+        Some(Self::new(service, previous, &surroundings, snapshot.index))
     }
 
-    fn new(service: Service, surroundings: &Surroundings<'_>, index: u64) -> Self {
+    /// A prepared query gives mirrored instances, and must not bring back one that is drained or dead.
+    fn share_observations(&self, fetched: &mut Member) {
+        if let Some(position) = self.service.position_of(fetched) {
+            for id in [DRAIN_CHECK, PROBE_CHECK] {
+                copy_check(id, &self.service.members[position].instance, &mut fetched.instance);
+            }
+        }
+    }
+
+    fn new(service: Service, previous: Option<&Self>, surroundings: &Surroundings<'_>, index: u64) -> Self {
         let (policy, now) = (Arc::clone(&surroundings.policy), Instant::now());
         let grace_end = |member: &Member| member.agent_lost?.checked_add(policy.grace).filter(|end| *end > now);
-        let endpoint = |member| Arc::new(Endpoint::new(member, &service.id, surroundings, grace_end(member).is_some()));
-        let endpoints: Box<[_]> = service.members.iter().map(endpoint).collect();
+        let endpoint = |member| Endpoint::new(member, &service.id, surroundings, grace_end(member).is_some());
+        let mut endpoints: Vec<_> = service.members.iter().map(endpoint).collect();
+        let hold_downs = HoldDowns::apply(&service, &mut endpoints, &policy, previous);
+        // Drained, since collecting in place would keep the larger allocation.
+        let endpoints: Box<[_]> = endpoints.drain(..).map(Arc::new).collect();
 
         let order = Order::new(&policy, surroundings.keeps_order);
         let verdicts = judge(endpoints.iter(), &Selector::default(), &policy);
@@ -122,9 +145,11 @@ impl Judged {
             exposure: policy.external.then(|| Box::new(Exposure::new(&verdicts, &policy, order))),
             plain: Selection::new(verdicts, order),
             tag_index: OnceLock::new(),
-            serial: SERIALS.fetch_add(1, Ordering::Relaxed),
+            id_index: OnceLock::new(),
+            is_in_use: previous.is_some_and(|previous| previous.is_in_use.load(Relaxed)).into(),
             cluster: service.cluster().map(|cluster| Box::new(ClusterNames::new(&service.id, cluster))),
-            expires: service.members.iter().filter_map(grace_end).min(),
+            expires: service.members.iter().filter_map(grace_end).chain(hold_downs.first_end(&policy)).min(),
+            hold_downs,
             service,
             index,
             policy,
@@ -141,8 +166,34 @@ impl Judged {
         self.tag_index.get_or_init(|| TagIndex::new(self))
     }
 
+    pub(super) fn id_index(&self) -> &IdIndex {
+        self.id_index.get_or_init(|| Box::new(IdIndex::new(&self.endpoints)))
+    }
+
+    /// Unique to this version of the service.
+    pub fn serial(&self) -> u64 {
+        self.plain.serial
+    }
+
+    /// Reads before it writes, so that threads which answer one name do not fight over its memory.
+    pub(super) fn note_use(&self) {
+        if self.policy.probe != Probe::Never && !self.is_in_use.load(Relaxed) {
+            self.is_in_use.store(true, Relaxed);
+        }
+    }
+
+    /// Whether it has been looked up since the last call.
+    pub fn take_use(&self) -> bool {
+        self.is_in_use.load(Relaxed) && self.is_in_use.swap(false, Relaxed)
+    }
+
     pub(super) fn is_fetched(&self) -> bool {
         self.service.accounts.is_empty()
+    }
+
+    /// Every instance, and why the name without tags gives it or not.
+    pub fn verdicts(&self) -> Vec<(&Arc<Endpoint>, Verdict)> {
+        Selector::default().explain(&[self])
     }
 
     /// How many instances the name without tags gives.

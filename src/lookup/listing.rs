@@ -115,11 +115,29 @@ impl<'a> View<'a> {
                 .map(|name| inside(name, Subject::Datacenters(Some(name.into())), Role::Leaf))
                 .collect(),
             Subject::Datacenters(Some(_)) => Vec::new(),
-            Subject::Folder(Kind::SERVICE) => {
+            Subject::Folder(Kind::Instances(group @ (Group::Service | Group::Instance))) => {
                 let services = datacenters().flat_map(|datacenter| datacenter.services(namespace));
-                let names =
-                    services.map(|judged| judged.service.id.name.as_str()).filter(|name| name.starts_with(start));
-                sorted(names).map(|name| inside(name, Subject::untagged(Group::Service, name), Role::Folder)).collect()
+                let aliases = &self.snapshot.rules.aliases;
+                let is_here = |name: &&str| {
+                    let own = Key { scope: scope.clone().into_owned(), subject: Subject::untagged(*group, name) }
+                        .into_owned();
+                    aliases.shadowed(name).any(|key| *key == own)
+                };
+                let names = services
+                    .map(|judged| judged.service.id.name.as_str())
+                    .chain(aliases.shadowed_services().filter(is_here));
+                let names = names.filter(|name| name.starts_with(start));
+                sorted(names).map(|name| inside(name, Subject::untagged(*group, name), Role::Folder)).collect()
+            }
+            Subject::Instances { group: Group::Instance, name, .. } => {
+                let services = datacenters().filter_map(|datacenter| datacenter.service(namespace, name));
+                let of_id = |id: &str| {
+                    let tags = Tags::from_iter([id.to_owned().into()]);
+                    let subject =
+                        Subject::Instances { group: Group::Instance, name: name.to_string().into(), tags, index: None };
+                    Child::new(id, scope.clone(), subject, Role::Folder)
+                };
+                sorted(services.flat_map(|judged| judged.id_index().ids())).map(of_id).collect()
             }
             Subject::Folder(Kind::Node) if matches!(reach, Reach::One(_)) => {
                 let names = datacenters().flat_map(|datacenter| datacenter.nodes.names()).map(|name| name.as_str());

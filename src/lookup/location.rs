@@ -13,7 +13,7 @@ pub struct Location {
     pub addresses: Addresses,
     pub port: u16,
     pub priority: u16,
-    pub weight: u16,
+    pub weight: u32,
     pub datacenter: Option<Text>,
     /// Its node, if `<node>.node.<datacenter>` leads to that.
     pub node: Option<Arc<Node>>,

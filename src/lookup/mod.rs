@@ -1,5 +1,6 @@
 //! The one lookup behind DNS and HTTP: a pure function from a snapshot and a key to an outcome.
 
+mod aliasing;
 mod certainty;
 mod cluster;
 mod endpoint;
@@ -7,7 +8,11 @@ mod external;
 mod fetched;
 #[cfg(any(test, fuzzing))]
 pub mod fixture;
+mod found;
+mod hold_down;
+mod ids;
 mod instances;
+mod joining;
 mod judged;
 mod listing;
 mod location;
@@ -16,25 +21,31 @@ mod parents;
 pub mod policy;
 mod reverse;
 mod selection;
+mod selector;
 mod tags;
 #[cfg(test)]
 mod tests;
 mod verdict;
+mod weights;
+mod zoning;
 
 pub use certainty::{Certainty, Doubt};
 pub use cluster::ClusterPods;
 pub use endpoint::Endpoint;
 pub use external::is_public;
 pub use fetched::{Fetch, Fetched};
+pub use found::Found;
 pub use judged::Judged;
 pub use listing::{Child, Content, Role};
 pub use location::{Location, Locations, Order, Rendered, Target};
-pub use outcome::{Found, FoundNode, Gap, Hit, Miss, Named, Outcome};
+pub use outcome::{FoundNode, Gap, Hit, Miss, Named, Outcome};
 pub use parents::is_parent;
-pub use policy::{Health, Policy, Rules};
+pub use policy::{Health, Policy, Rules, Whereabouts};
 pub use reverse::Pointer;
-pub use selection::Selection;
+pub use selection::{Selection, Tally};
 pub use verdict::Verdict;
+pub use weights::Scale;
+pub use zoning::Zoning;
 
 use self::certainty::{Area, Claim, certainty};
 use self::instances::Question;
@@ -58,10 +69,11 @@ pub struct View<'a> {
 /// Who is asking: what they want beyond the key.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Asker<'a> {
-    /// Replaces the policy's `health`, and with it `grace` and `fail_open`.
+    /// Replaces the policy's `health`, and with it `grace`, `hold_down` and `fail_open`.
     pub health: Option<Health>,
     /// Literal tags, in any case, that must all be there too.
     pub tags: &'a [String],
+    pub client: Whereabouts<'a>,
 }
 
 /// The datacenters that a key speaks of.
@@ -79,11 +91,20 @@ impl<'a> View<'a> {
 
     /// An index in the key is left to the caller, who counts in [`Found::served`].
     pub fn lookup(self, key: &Key<'_>, asker: Asker<'_>) -> Outcome<'a> {
+        match self.snapshot.rules.aliases.find(key) {
+            Some(matched) => self.through_alias(&matched, asker),
+            None => self.lookup_unaliased(key, asker),
+        }
+    }
+
+    /// What a key means in the catalog, even if an alias shadows it.
+    pub fn lookup_unaliased(self, key: &Key<'_>, asker: Asker<'_>) -> Outcome<'a> {
         let scope = &key.scope;
         match key.subject {
             Subject::Addr(addresses) => return Ok(Hit::Addr(addresses)),
             // What looks like a datacenter may be a peer here.
             Subject::Virtual(_) => return Err(Gap::NeedsRelay),
+            Subject::Alias { .. } => return Err(Gap::Unknown(Miss::Service, Certainty::Sure)),
             _ => {}
         }
         let no_datacenter = || self.miss(Miss::Datacenter, Area::Everywhere, Claim::Nothing);
@@ -94,12 +115,16 @@ impl<'a> View<'a> {
             Subject::Node(_) if scope.get(Qualifier::Port).is_some() => Err(Gap::NeedsRelay),
             Subject::Instances { group, name, tags, .. } => {
                 let wanted = match group {
-                    Group::Service => Wanted::Service,
+                    Group::Service | Group::Instance => Wanted::Service,
                     Group::Query => Wanted::Query,
                     Group::Connect => Wanted::Connect,
                     Group::Ingress => Wanted::Ingress,
                 };
-                self.instances(reach, Question { scope, wanted, name, tags, asker }).map(Hit::Instances)
+                let question = Question { scope, wanted, name, tags, id: None, asker };
+                match group {
+                    Group::Instance => self.instance(reach, question),
+                    _ => self.instances(reach, question).map(Hit::Instances),
+                }
             }
             Subject::Node(name) => self.node(reach, scope, name).map(Hit::Node),
             Subject::Datacenters(Some(name)) if self.snapshot.datacenter(Some(name)).is_none() => Err(no_datacenter()),
@@ -108,6 +133,15 @@ impl<'a> View<'a> {
             }
             _ => Ok(Hit::Folder(reach)),
         }
+    }
+
+    /// The labels in place of tags are an ID. Without any, the key is the folder of the service's IDs.
+    fn instance(self, reach: Reach<'a>, question: Question<'_>) -> Outcome<'a> {
+        if question.tags.is_empty() {
+            return self.within(reach, question).map(|_| Hit::Folder(reach));
+        }
+        let id = tags::join(question.tags);
+        self.within(reach, Question { tags: &[], id: Some(&id), ..question }).map(Hit::Instances)
     }
 
     fn reach(self, scope: &Scope<'_>) -> Option<Reach<'a>> {

@@ -2,18 +2,14 @@
 
 use std::sync::Arc;
 
-use smallvec::SmallVec;
-
 use super::endpoint::node_place;
-use super::selection::{Selected, Selector};
-use super::{Certainty, Datacenter, Doubt, Endpoint, Judged, Locations, Policy, Reach, Selection, Snapshot, Verdict};
+use super::{Certainty, Datacenter, Doubt, Found, Locations, Policy, Reach, Snapshot};
 use crate::catalog::{Demand, Node};
 use crate::key::Addresses;
 
 pub type Outcome<'a, T = Hit<'a>> = Result<T, Gap<'a>>;
 
 /// What a key stands for.
-#[expect(clippy::large_enum_variant, reason = "a box would make the usual answer allocate")]
 pub enum Hit<'a> {
     /// There may be none that is served.
     Instances(Found<'a>),
@@ -53,17 +49,20 @@ pub enum Miss {
     Datacenter,
     Namespace,
     Service,
+    Instance,
     Node,
 }
 
-pub struct Found<'a> {
-    /// The first of `services`, whose policy shapes the answer.
-    pub service: &'a Judged,
-    /// More than one for `all`, or where files add to a datacenter that is fetched on demand.
-    pub services: SmallVec<[&'a Judged; 1]>,
-    pub certainty: Certainty,
-    pub(super) selector: Selector,
-    pub(super) selected: Selected<'a>,
+/// How good an outcome is as the result of a failover or an alias, from worst to best.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Worth {
+    Unknown,
+    Empty,
+    CannotTell,
+    /// Only instances that are served for want of better.
+    Failing,
+    /// Healthy instances, or a fetch that must come before anything later is tried.
+    Final,
 }
 
 pub struct FoundNode<'a> {
@@ -81,27 +80,33 @@ impl<'a> From<Doubt<'a>> for Gap<'a> {
     }
 }
 
-impl<'a> Found<'a> {
-    /// In index order.
-    pub fn served(&self) -> &[Arc<Endpoint>] {
-        &self.selection().served
+impl Worth {
+    pub fn of(outcome: &Outcome<'_, Found<'_>>) -> Self {
+        outcome.as_ref().map_or_else(Self::of_gap, Self::of_found)
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.served().is_empty()
+    pub fn of_hit(outcome: &Outcome<'_>) -> Self {
+        match outcome {
+            Ok(Hit::Instances(found)) => Self::of_found(found),
+            Ok(_) => Self::Final,
+            Err(gap) => Self::of_gap(gap),
+        }
     }
 
-    pub fn policy(&self) -> &Policy {
-        &self.service.policy
+    fn of_found(found: &Found<'_>) -> Self {
+        match found.tally().healthy {
+            1.. => Self::Final,
+            0 if found.is_empty() => Self::Empty,
+            0 => Self::Failing,
+        }
     }
 
-    pub fn selection(&self) -> &Selection {
-        &self.selected
-    }
-
-    /// Every instance, and why it is served or not.
-    pub fn verdicts(&self) -> Vec<(&'a Arc<Endpoint>, Verdict)> {
-        self.selector.explain(&self.services)
+    fn of_gap(gap: &Gap<'_>) -> Self {
+        match gap {
+            Gap::NeedsFetch(_) | Gap::NeedsRelay | Gap::NotListable => Self::Final,
+            Gap::CannotTell(_) => Self::CannotTell,
+            Gap::Unknown(..) => Self::Unknown,
+        }
     }
 }
 

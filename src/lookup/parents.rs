@@ -3,9 +3,26 @@
 
 use super::tags::join;
 use super::{Judged, Reach, View};
-use crate::key::{Group, Key, Subject};
+use crate::key::{DEFAULT_NAMESPACE, Group, Key, Kind, Scope, Subject};
 
 pub fn is_parent(view: View<'_>, key: &Key<'_>) -> bool {
+    let aliases = &view.snapshot.rules.aliases;
+    match aliases.find(key) {
+        Some(matched) => matched.keys().any(|(_, target)| is_parent_in_catalog(view, &target)),
+        None => is_parent_in_catalog(view, key) || is_above_alias(view, key),
+    }
+}
+
+/// `shop.service` stands above the alias `canary.shop.service`.
+fn is_above_alias(view: View<'_>, key: &Key<'_>) -> bool {
+    let Subject::Instances { group, name, tags, .. } = &key.subject else { return false };
+    view.snapshot.rules.aliases.shadowed(name).any(|alias| {
+        let Subject::Instances { group: own_group, tags: own_tags, .. } = &alias.subject else { return false };
+        alias.scope == key.scope && own_group == group && own_tags.starts_with(tags)
+    })
+}
+
+fn is_parent_in_catalog(view: View<'_>, key: &Key<'_>) -> bool {
     let mut datacenters =
         view.reach(&key.scope).into_iter().flat_map(|reach: Reach<'_>| reach.datacenters(view.snapshot));
     match &key.subject {
@@ -33,6 +50,13 @@ pub fn is_parent(view: View<'_>, key: &Key<'_>) -> bool {
                     && service.tags().any(|tag| is_tail_of(tag) && is_live(service, tag))
             })
         }
+        // `b.web.instance` stands above `a.b.web.instance`.
+        Subject::Instances { group: Group::Instance, name, tags, .. } => {
+            let mirrored = datacenters.filter_map(|datacenter| datacenter.service(key.scope.namespace(), name));
+            mirrored.chain(view.fetched.services()).any(|service| service.id_index().knows(&join(tags)))
+        }
+        // `instance` by itself reads as a datacenter.
+        Subject::Scope => key.scope == Scope::new(Some(Kind::INSTANCE.keyword()), DEFAULT_NAMESPACE),
         Subject::Node(name) => datacenters.any(|datacenter| datacenter.nodes.is_parent(name)),
         _ => false,
     }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::selection::Selector;
+use super::selector::Selector;
 use super::{Endpoint, Health, Policy};
 use crate::catalog::{Precedence, Status, Text};
 
@@ -13,26 +13,44 @@ pub enum Verdict {
     InGrace,
     /// Served though failing, because of `fail_open`.
     FailedOpen,
+    /// Served though it fails probes or is held down, since nothing better is left.
+    LastResort,
     LacksTag(Text),
     LacksPort(Text),
     /// A port that is served only when its name is given as a tag.
     NeedsTag,
     Unhealthy,
+    Drained,
+    /// Healthy by its registry, but it fails probes.
+    Unreachable,
+    HeldDown,
     /// Healthy when last heard of, but its source is long stale and live instances take its place.
     Yielded,
     /// Healthy, but `prefer = "node"` found one on this host.
     OnOtherNode,
+    /// Healthy, but the client's zone has enough. SRV keeps it, at a worse priority.
+    InOtherZone,
 }
 
-type Verdicts<'a> = Vec<(&'a Arc<Endpoint>, Verdict)>;
+pub(super) type Verdicts<'a> = Vec<(&'a Arc<Endpoint>, Verdict)>;
 
 impl Verdict {
     pub fn is_served(&self) -> bool {
-        self.is_healthy() || *self == Self::FailedOpen
+        self.is_healthy() || matches!(self, Self::FailedOpen | Self::LastResort)
     }
 
     pub(super) fn is_healthy(&self) -> bool {
         matches!(self, Self::Served | Self::InGrace)
+    }
+
+    /// Whether it could take traffic, even if nearer instances get it for now.
+    pub fn is_available(&self) -> bool {
+        self.is_healthy() || matches!(self, Self::OnOtherNode | Self::InOtherZone)
+    }
+
+    /// Whether it counts among those registered under the name.
+    pub(super) fn is_registered(&self) -> bool {
+        !matches!(self, Self::LacksTag(_) | Self::LacksPort(_) | Self::NeedsTag | Self::Yielded)
     }
 }
 
@@ -53,12 +71,30 @@ pub(super) fn judge<'a>(
     policy: &Policy,
 ) -> Verdicts<'a> {
     let mut verdicts: Verdicts<'a> = endpoints.map(|endpoint| (endpoint, alone(endpoint, selector, policy))).collect();
-    yield_to_live(&mut verdicts);
-    prefer_this_node(&mut verdicts);
+    if selector.id.is_none() {
+        yield_to_live(&mut verdicts);
+        prefer_this_node(&mut verdicts);
+    }
+    serve_last_resorts(&mut verdicts);
     if policy.fail_open && selector.health.is_none() {
         fail_open(&mut verdicts);
     }
     verdicts
+}
+
+/// For the verdicts of several services, which were each judged without the others.
+pub(super) fn prefer_healthy(verdicts: &mut Verdicts<'_>) {
+    if !verdicts.iter().any(|(_, verdict)| verdict.is_healthy()) {
+        return;
+    }
+    for (endpoint, verdict) in verdicts {
+        match verdict {
+            Verdict::FailedOpen => *verdict = Verdict::Unhealthy,
+            Verdict::LastResort if endpoint.fails_probes => *verdict = Verdict::Unreachable,
+            Verdict::LastResort => *verdict = Verdict::HeldDown,
+            _ => {}
+        }
+    }
 }
 
 fn alone(endpoint: &Endpoint, selector: &Selector, policy: &Policy) -> Verdict {
@@ -68,16 +104,18 @@ fn alone(endpoint: &Endpoint, selector: &Selector, policy: &Policy) -> Verdict {
     }
     match &selector.port {
         Some(name) if endpoint.named_port(name).is_none() => return Verdict::LacksPort(name.clone()),
-        None if selector.tags.is_empty() && instance.by_tag_only => return Verdict::NeedsTag,
+        None if selector.tags.is_empty() && selector.id.is_none() && instance.by_tag_only => return Verdict::NeedsTag,
         _ => {}
     }
-    let health = selector.health.unwrap_or(policy.health);
-    if health.admits(endpoint.status) {
-        Verdict::Served
-    } else if selector.health.is_none() && endpoint.status_in_grace.is_some_and(|status| health.admits(status)) {
-        Verdict::InGrace
-    } else {
-        Verdict::Unhealthy
+    match selector.health {
+        Some(Health::Any) => Verdict::Served,
+        _ if endpoint.is_drained => Verdict::Drained,
+        Some(health) if !health.admits(endpoint.registry_status) => Verdict::Unhealthy,
+        None if !endpoint.passes_checks(policy.health) => Verdict::Unhealthy,
+        _ if endpoint.fails_probes => Verdict::Unreachable,
+        None if endpoint.is_held_down => Verdict::HeldDown,
+        None if !policy.health.admits(endpoint.registry_status) => Verdict::InGrace,
+        _ => Verdict::Served,
     }
 }
 
@@ -102,14 +140,26 @@ fn prefer_this_node(verdicts: &mut Verdicts<'_>) {
     }
 }
 
+/// keyway's own doubts never empty a name: it may be keyway that is cut off. One that is held down
+/// at least works now.
+fn serve_last_resorts(verdicts: &mut Verdicts<'_>) {
+    for doubted in [Verdict::HeldDown, Verdict::Unreachable] {
+        if verdicts.iter().any(|(_, verdict)| verdict.is_served()) {
+            return;
+        }
+        verdicts
+            .iter_mut()
+            .filter(|(_, verdict)| *verdict == doubted)
+            .for_each(|(_, verdict)| *verdict = Verdict::LastResort);
+    }
+}
+
 fn fail_open(verdicts: &mut Verdicts<'_>) {
-    if verdicts.iter().any(|(_, verdict)| verdict.is_healthy()) {
+    if verdicts.iter().any(|(_, verdict)| verdict.is_served()) {
         return;
     }
     for (endpoint, verdict) in verdicts {
-        // Maintenance is an operator's decision, not a failure.
-        let is_in_maintenance = endpoint.instance.all_checks().any(|check| check.is_maintenance());
-        if *verdict == Verdict::Unhealthy && !is_in_maintenance {
+        if *verdict == Verdict::Unhealthy && !endpoint.is_resting() {
             *verdict = Verdict::FailedOpen;
         }
     }

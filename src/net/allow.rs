@@ -24,7 +24,7 @@ pub struct AllowList(Vec<Network>);
 
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
 #[serde(try_from = "String")]
-struct Network(IpNet);
+pub struct Network(pub IpNet);
 
 impl AllowList {
     pub fn allows(&self, client: IpAddr) -> bool {

@@ -24,7 +24,7 @@ pub fn limit() -> usize {
     getrlimit(Resource::RLIMIT_NOFILE).map_or(usize::MAX, |(soft, _)| soft.try_into().unwrap_or(usize::MAX))
 }
 
-/// How many health checks may run at once, over all sources. They use part of the reserve.
+/// How many health checks may run at once, over all sources, and as many probes. They use part of the reserve.
 pub fn checks_at_once() -> usize {
     (limit() / 16).clamp(1, MOST_CHECKS)
 }

@@ -5,8 +5,9 @@ mod connections;
 pub mod descriptors;
 pub mod interfaces;
 pub mod shares;
+pub mod shortage;
 pub mod template;
 pub mod tls;
 
-pub use allow::AllowList;
+pub use allow::{AllowList, Network};
 pub use connections::{Connections, Ticket, accept};

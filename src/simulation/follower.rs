@@ -39,6 +39,7 @@ impl Follower {
             identity,
             required: true,
             max_stale: None,
+            hold_removals: Duration::ZERO,
             names_datacenter: true,
             cluster: ClusterZone::Perhaps,
         };

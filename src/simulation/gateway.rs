@@ -52,6 +52,7 @@ fn specs(order: [Source; 4]) -> Vec<SourceSpec> {
         identity: Identity { name: name(position), reads: vec![format!("{source:?}").into()] },
         required: source != Source::Cluster,
         max_stale: (source == Source::Cluster).then_some(Duration::from_mins(10)),
+        hold_removals: Duration::ZERO,
         names_datacenter: matches!(source, Source::East | Source::West),
         cluster: if source == Source::Cluster { ClusterZone::Yes } else { ClusterZone::No },
     };

@@ -19,6 +19,7 @@ mod service_parts;
 mod settings;
 
 pub use context::{Built, Context, Host, Resolver, Stats};
+pub use pacer::Pacer;
 pub use remote::Origin;
 pub use retry::{Attempt, USUAL_INTERVAL, repeat};
 pub use settings::{Kind, MaxStale, Settings};

@@ -17,6 +17,8 @@ pub struct Settings {
     #[serde(flatten)]
     pub kind: Kind,
     pub max_stale: MaxStale,
+    #[serde(with = "humantime_serde")]
+    pub hold_removals: Duration,
     pub required: bool,
 }
 
@@ -51,7 +53,8 @@ impl Settings {
         };
         let reads = if self.is_named { Vec::new() } else { self.kind.reads() };
         let identity = Identity { name: self.name.clone(), reads };
-        SourceSpec { identity, required: self.required, max_stale: self.max_stale.0, names_datacenter, cluster }
+        let Self { required, max_stale: MaxStale(max_stale), hold_removals, .. } = *self;
+        SourceSpec { identity, required, max_stale, hold_removals, names_datacenter, cluster }
     }
 }
 

@@ -1,8 +1,8 @@
-//! The state folder at start: claiming it, and loading its file or setting that aside.
+//! The state folder: claiming it, replacing a file in it, and loading the state file or setting that aside.
 
-use std::fs::{self, DirBuilder, File, TryLockError};
+use std::fs::{self, DirBuilder, File, OpenOptions, TryLockError};
 use std::io::{self, BufReader, ErrorKind};
-use std::os::unix::fs::DirBuilderExt;
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail};
@@ -15,8 +15,24 @@ use super::read::{Flaw, Reading, read};
 pub const FILE_NAME: &str = "catalog.state";
 pub const BUFFER: usize = 64 * 1024;
 
-pub fn create(folder: &Path) -> io::Result<()> {
+fn create(folder: &Path) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(folder)
+}
+
+/// Puts a new file in the place of the one with this name, whole or not at all. `write` must sync it.
+pub fn replace<T>(folder: &Path, name: &str, write: impl FnOnce(File) -> io::Result<T>) -> io::Result<T> {
+    let path = folder.join(name);
+    let temporary = path.with_added_extension("new");
+    let steps = || {
+        create(folder)?;
+        // Made afresh, so that neither a leftover's mode nor a link in its place counts.
+        fs::remove_file(&temporary).ok();
+        let written = write(OpenOptions::new().write(true).create_new(true).mode(0o600).open(&temporary)?)?;
+        fs::rename(&temporary, &path)?;
+        File::open(folder)?.sync_all()?;
+        Ok(written)
+    };
+    steps().inspect_err(|_| drop(fs::remove_file(&temporary)))
 }
 
 /// Makes sure that the folder is usable and ours, for as long as the result is held. The lock is
@@ -60,7 +76,7 @@ pub fn load(folder: &Path) -> anyhow::Result<Vec<Stored>> {
     };
     let Some(flaw) = flaw else { return Ok(sources.unwrap_or_default()) };
 
-    let aside = unused_name(folder);
+    let aside = unused_name(folder, FILE_NAME);
     let (file, kept_as) = (path.display(), aside.display());
     if let Some(sources) = sources {
         // A link, so that the good part is still in place if keyway dies before its first save.
@@ -81,7 +97,8 @@ pub fn load(folder: &Path) -> anyhow::Result<Vec<Stored>> {
     Ok(Vec::new())
 }
 
-fn unused_name(folder: &Path) -> PathBuf {
-    let mut names = (1..u32::MAX).map(|number| folder.join(format!("{FILE_NAME}.aside-{number}")));
+/// For a file that is to be set aside.
+pub fn unused_name(folder: &Path, file: &str) -> PathBuf {
+    let mut names = (1..u32::MAX).map(|number| folder.join(format!("{file}.aside-{number}")));
     names.find(|name| name.symlink_metadata().is_err()).unwrap_or_default()
 }

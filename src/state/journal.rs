@@ -1,8 +1,8 @@
 //! Keeps the file on disk current: appends changes, and now and then replaces the whole of it.
 
-use std::fs::{self, File, OpenOptions};
+use std::fs::{self, File};
 use std::io::{self, BufWriter};
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use super::Stored;
@@ -48,7 +48,7 @@ impl Journal {
         let appended = self.open.take().filter(|open| open.is_at(&path)).map(|open| open.append(&sources, changed));
         let saved = match appended {
             Some(Ok(open)) if open.encoder.length <= open.limit => Ok(open),
-            _ => self.replace(&path, &sources),
+            _ => self.replace(&sources),
         };
         let failure = saved.as_ref().err().map(io::Error::to_string);
         let file = path.display();
@@ -66,21 +66,13 @@ impl Journal {
         (self.open, self.failure) = (saved.ok(), failure);
     }
 
-    fn replace(&self, path: &Path, sources: &[Stored]) -> io::Result<Open> {
-        let temporary = path.with_added_extension("new");
-        let write = || {
-            folder::create(&self.folder)?;
-            // Made afresh, so that neither a leftover's mode nor a link in its place counts.
-            fs::remove_file(&temporary).ok();
-            let file = OpenOptions::new().write(true).create_new(true).mode(0o600).open(&temporary)?;
+    fn replace(&self, sources: &[Stored]) -> io::Result<Open> {
+        folder::replace(&self.folder, FILE_NAME, |file| {
             let mut encoder = Encoder::new(BufWriter::with_capacity(BUFFER, file))?;
             encoder.commit(sources, None)?;
             encoder.output.get_ref().sync_all()?;
-            fs::rename(&temporary, path)?;
-            File::open(&self.folder)?.sync_all()?;
             Ok(Open { limit: encoder.length + LEAST_ROOM.max(encoder.length / 2), encoder })
-        };
-        write().inspect_err(|_| drop(fs::remove_file(&temporary)))
+        })
     }
 }
 

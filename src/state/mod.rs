@@ -1,6 +1,6 @@
 //! The state file: what each source last held, so that a restart during an outage loses nothing.
 
-mod folder;
+pub mod folder;
 mod format;
 mod journal;
 mod read;

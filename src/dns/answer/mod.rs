@@ -81,7 +81,9 @@ struct Owner<'a> {
     wire: &'a [u8],
     /// Where the reply holds it, uncompressed.
     at: usize,
-    aliases_followed: u8,
+    cnames_followed: u8,
+    /// For an alias, which is a zone of its own: the length of that zone's name on the wire.
+    alias_zone: Option<usize>,
 }
 
 pub struct Answering<'a, 'r> {
@@ -113,7 +115,8 @@ impl<'a, 'r> Answering<'a, 'r> {
         };
 
         let mut answering = Answering { inputs, client, query, reply, rng, seen };
-        let end = answering.name(Owner { wire: query.name, at: HEADER_LEN, aliases_followed: 0 }, labels);
+        let end =
+            answering.name(Owner { wire: query.name, at: HEADER_LEN, cnames_followed: 0, alias_zone: None }, labels);
         let reply = answering.reply;
         let summary = match end {
             End::Code(code) => reply.finish(code),
@@ -138,6 +141,9 @@ impl<'a, 'r> Answering<'a, 'r> {
                 Some((domain, inner)) => self.external(owner, domain, inner),
                 None => self.outside(owner),
             };
+        }
+        if let Some(stem) = self.inputs.view.snapshot.rules.aliases.stem_for(labels) {
+            return self.alias(owner, labels, stem);
         }
         match self.own_zone(owner.wire, labels) {
             Some((OwnZone::Keys, domain, inner)) => self.key(owner, domain, inner),
@@ -168,7 +174,7 @@ impl<'a, 'r> Answering<'a, 'r> {
 
     /// Ends at a name that is neither ours nor forwarded.
     fn outside(&self, owner: Owner<'_>) -> End<'a> {
-        match (owner.aliases_followed, self.client.face) {
+        match (owner.cnames_followed, self.client.face) {
             (1.., _) => End::Code(Code::NO_ERROR),
             (0, Face::External) => End::Failed(Code::REFUSED, ExtendedError::NotAuthoritative, &""),
             (0, Face::Internal) => {
@@ -209,8 +215,8 @@ impl Owner<'_> {
         pointer(self.at)
     }
 
-    /// Points at the end of the name, which must lie in `domain`.
+    /// Points at the end of the name, which must be an alias or lie in `domain`.
     fn apex(self, domain: &Domain) -> [u8; 2] {
-        pointer(self.at + self.wire.len() - domain.wire().len())
+        pointer(self.at + self.wire.len() - self.alias_zone.unwrap_or(domain.wire().len()))
     }
 }

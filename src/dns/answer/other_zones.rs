@@ -53,7 +53,7 @@ impl<'a> Answering<'a, '_> {
                 self.reply.note_stale(certainty.is_stale());
                 let records = Records::of_locations(locations);
                 let ttl = if policy.has_ttl { seconds(policy.ttl) } else { service_ttl };
-                if self.asked() == Type::SRV && !records.is_alias() {
+                if self.asked() == Type::SRV && !records.is_cname() {
                     self.srv(owner, domain, records, ttl)
                 } else {
                     self.addresses(owner, domain, records, policy, ttl)

@@ -7,7 +7,7 @@ use crate::dns::wire::{Code, ExtendedError, Type, flag, seconds};
 use crate::key::{Addresses, Domain, Labels, NameBuffer};
 use crate::lookup::{Gap, Policy, is_public};
 
-const MAX_ALIASES: u8 = 4;
+const MAX_CNAMES: u8 = 4;
 const NAME_SERVER: &[u8] = b"\x02ns";
 const MAILBOX: &[u8] = b"\x0ahostmaster";
 
@@ -20,9 +20,9 @@ impl<'a> Answering<'a, '_> {
         policy: &Policy,
         ttl: u32,
     ) -> End<'a> {
-        if records.is_alias() {
+        if records.is_cname() {
             let position = if records.keeps_order { 0 } else { self.rng.usize(..records.best) };
-            return self.alias(owner, records.srv[position].target.wire(), ttl);
+            return self.cname(owner, records.srv[position].target.wire(), ttl);
         }
         let before = self.reply.len();
         let mut cap = if policy.max_addresses == 0 { usize::MAX } else { policy.max_addresses.into() };
@@ -80,9 +80,9 @@ impl<'a> Answering<'a, '_> {
     }
 
     /// A CNAME, then whatever its target has of the type that was asked.
-    pub(super) fn alias(&mut self, owner: Owner<'_>, target: &[u8], ttl: u32) -> End<'a> {
+    pub(super) fn cname(&mut self, owner: Owner<'_>, target: &[u8], ttl: u32) -> End<'a> {
         self.reply.set_flag(flag::AUTHORITATIVE, true);
-        if owner.aliases_followed == MAX_ALIASES {
+        if owner.cnames_followed == MAX_CNAMES {
             return End::Failed(
                 Code::SERV_FAIL,
                 ExtendedError::Other,
@@ -93,7 +93,10 @@ impl<'a> Answering<'a, '_> {
         match NameBuffer::default().load(target) {
             Some(labels) if is_written && self.asked() != Type::CNAME => {
                 let at = self.reply.len() - target.len();
-                self.name(Owner { wire: target, at, aliases_followed: owner.aliases_followed + 1 }, labels)
+                self.name(
+                    Owner { wire: target, at, cnames_followed: owner.cnames_followed + 1, alias_zone: None },
+                    labels,
+                )
             }
             _ => End::Code(Code::NO_ERROR),
         }

@@ -65,7 +65,7 @@ impl<'a> Answering<'a, '_> {
         let forwarder = upstream.forwarder(self.inputs.config);
         let destination = Destination(upstream, forwarder.route(name)?);
 
-        let is_direct = owner.aliases_followed == 0;
+        let is_direct = owner.cnames_followed == 0;
         let dnssec_ok = self.query.edns.is_some_and(|edns| edns.dnssec_ok);
         let rest = Question {
             name: &[],
@@ -121,7 +121,7 @@ impl<'a> Answering<'a, '_> {
             NameBuffer::default().load(target).is_some_and(|labels| self.own_zone(target, labels).is_some())
         };
         let hops_outside = answer.aliases().position(|(target, _)| is_ours(target))?;
-        let is_direct = owner.aliases_followed == 0;
+        let is_direct = owner.cnames_followed == 0;
         self.reply.note_stale(answer.is_stale());
         for (target, ttl) in answer.aliases().take(hops_outside) {
             if !self.reply.record(Section::Answer, &[&owner.pointer()], Type::CNAME, ttl, &[target]) {
@@ -131,7 +131,7 @@ impl<'a> Answering<'a, '_> {
             owner.at = self.reply.len() - target.len();
         }
         let (target, ttl) = answer.aliases().nth(hops_outside)?;
-        let end = self.alias(owner, target, ttl);
+        let end = self.cname(owner, target, ttl);
         if is_direct {
             // AA speaks of the name that was asked, which is not ours.
             self.reply.clear_flag(flag::AUTHORITATIVE);

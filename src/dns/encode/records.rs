@@ -8,8 +8,9 @@ use foldhash::HashSet;
 use smallvec::{Array, SmallVec};
 
 use crate::catalog::{Meta, Node};
+use crate::dns::wire::Type;
 use crate::key::{Addresses, DEFAULT_NAMESPACE, Domain, Kind, Scope, is_host_name, wire_labels};
-use crate::lookup::{Location, Locations, Order, Selection, Target};
+use crate::lookup::{Location, Locations, Order, Scale, Selection, Target};
 
 /// In the order of use, since cache misses are most of a query's cost outside the kernel.
 #[repr(C)]
@@ -58,14 +59,23 @@ pub enum WireName {
 
 impl Records {
     pub fn of_selection(selection: &Selection) -> &Self {
-        let render = || Self::new(selection.served.iter().map(|endpoint| endpoint.location()), selection.order);
+        let render = || {
+            let near = selection.served.iter().map(|endpoint| endpoint.location());
+            let farther = selection.farther.iter().map(|endpoint| endpoint.location());
+            let demote = |location: Location| Location { priority: location.priority.saturating_add(1), ..location };
+            let mut records = Self::new(near.chain(farther.map(demote)), selection.order);
+            if !selection.farther.is_empty() {
+                records.borrow_missing_family(selection);
+            }
+            records
+        };
         selection.rendered.get_or_render(render).unwrap_or_else(Self::none)
     }
 
     pub fn of_locations(locations: &Locations) -> &Self {
         let render = || {
             let mut records = Self::new(locations.list.iter().cloned(), locations.order);
-            if locations.has_portless && !records.is_alias() {
+            if locations.has_portless && !records.is_cname() {
                 records.drop_portless();
             }
             records
@@ -79,7 +89,10 @@ impl Records {
     }
 
     fn new(locations: impl Iterator<Item = Location>, order: Order) -> Self {
-        let mut all: Vec<SrvRecord> = locations.filter_map(SrvRecord::new).collect();
+        let locations: Vec<Location> = locations.collect();
+        let scale = Scale::fitting(locations.iter().map(|location| location.weight));
+        let mut all: Vec<SrvRecord> =
+            locations.into_iter().filter_map(|location| SrvRecord::new(location, scale)).collect();
         all.sort_by_key(|one| one.priority);
 
         let with_ip = || all.iter().filter(|one| !one.addresses.is_empty());
@@ -107,6 +120,24 @@ impl Records {
         }
     }
 
+    /// Keeping a client in its zone must not cost it an address family that the other zones have.
+    fn borrow_missing_family(&mut self, selection: &Selection) {
+        let next_best = selection.best_priority().map(|best| best.saturating_add(1));
+        let others = || self.srv.iter().filter(|one| Some(one.priority) == next_best);
+        if self.v4.addresses.is_empty() {
+            self.v4 = Family::new(others().filter_map(|one| Some((one.addresses.v4?, one.weight))), selection.order);
+        }
+        if self.v6.addresses.is_empty() {
+            self.v6 = Family::new(others().filter_map(|one| Some((one.addresses.v6?, one.weight))), selection.order);
+        }
+    }
+
+    /// Whether an address query of this type would get an answer.
+    pub fn answers(&self, asked: Type) -> bool {
+        let has_v4 = asked.covers(Type::A) && !self.v4.addresses.is_empty();
+        has_v4 || (asked.covers(Type::AAAA) && !self.v6.addresses.is_empty()) || self.is_cname()
+    }
+
     /// Keeps their addresses, but not their SRV records. All must have one priority.
     fn drop_portless(&mut self) {
         self.srv = std::mem::take(&mut self.srv).into_iter().filter(|one| one.port != 0).collect();
@@ -114,7 +145,7 @@ impl Records {
     }
 
     /// Without any IP the name is a CNAME, since that may not stand beside other records.
-    pub fn is_alias(&self) -> bool {
+    pub fn is_cname(&self) -> bool {
         self.v4.addresses.is_empty() && self.v6.addresses.is_empty() && !self.srv.is_empty()
     }
 }
@@ -143,8 +174,9 @@ impl<A: Copy + Eq + std::hash::Hash, Inline: Array<Item = A>> Family<Inline> {
 
 impl SrvRecord {
     /// `None` if it has no address that DNS can express.
-    fn new(location: Location) -> Option<Self> {
-        let Location { addresses, port, priority, weight, .. } = location;
+    fn new(location: Location, scale: Scale) -> Option<Self> {
+        let Location { addresses, port, priority, .. } = location;
+        let weight = scale.apply(location.weight);
         let datacenter = location.datacenter.as_deref();
         let node_name = || WireName::of_key(Kind::Node, &location.node.as_ref()?.name, datacenter);
         let addr_name = || {
@@ -158,7 +190,7 @@ impl SrvRecord {
             Target::Addr => addr_name()?,
             Target::Cluster(name) => WireName::in_zone(name)?,
         };
-        let with_meta = location.node.clone().filter(|node| !node.meta.is_empty());
+        let with_meta = location.node.clone().filter(|node| !node.meta.is_empty() && node.address.is_some());
         let node = with_meta.and_then(|node| Some(Box::new((node_name()?, node))));
         let rank = Self::rank_of(&[target.wire(), &port.to_be_bytes()]);
         Some(Self { target, addresses, port, priority, weight, rank, node })

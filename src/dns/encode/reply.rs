@@ -44,6 +44,7 @@ pub struct Reply<'a> {
     truncation: Truncation,
     is_cut: bool,
     is_stale: bool,
+    is_tailored: bool,
 }
 
 /// What the metrics count of a reply.
@@ -73,6 +74,7 @@ impl<'a> Reply<'a> {
             truncation,
             is_cut: false,
             is_stale: false,
+            is_tailored: false,
         }
     }
 
@@ -97,6 +99,11 @@ impl<'a> Reply<'a> {
             self.limit -= ERROR_LEN;
         }
         self.is_stale |= is_stale;
+    }
+
+    /// Notes that a client elsewhere might get another answer.
+    pub fn note_tailored(&mut self, is_tailored: bool) {
+        self.is_tailored |= is_tailored;
     }
 
     /// Notes that some answer was left out for lack of room.
@@ -208,8 +215,9 @@ impl<'a> Reply<'a> {
         let options = self.bytes.len();
         if let Some([family_high, family_low, bits, _, address @ ..]) = edns.subnet {
             // Scope 0 lets a resolver share the answer among all its clients.
+            let scope = if self.is_tailored { *bits } else { 0 };
             self.option(OPTION_CLIENT_SUBNET, |bytes| {
-                bytes.extend_from_slice(&[*family_high, *family_low, *bits, 0]);
+                bytes.extend_from_slice(&[*family_high, *family_low, *bits, scope]);
                 bytes.extend_from_slice(address);
             });
         }

@@ -13,10 +13,11 @@ use utoipa_axum::routes;
 use super::contact::{add_contact, lag};
 use crate::catalog::{Node, fold};
 use crate::directory::OwnedView;
+use crate::http::asker::OwnedAsker;
 use crate::http::background::give_way;
 use crate::http::context::Context;
 use crate::http::failure::{ErrorBody, Failure};
-use crate::http::parameters::{OwnedAsker, Parameters, path_after};
+use crate::http::parameters::{Parameters, path_after};
 use crate::http::replies::{Document, Fragment, Resource};
 use crate::http::streams::Streams;
 use crate::http::unanswered::Unanswered;
@@ -75,7 +76,7 @@ async fn health(
     let health = if parameters.switch("passing")? { Health::Passing } else { Health::Any };
     let resource = ServiceHealth {
         key: Key::service(scope(&parameters)?, &name).into_owned(),
-        asker: OwnedAsker { health: Some(health), tags: parameters.tags() },
+        asker: OwnedAsker::new(Some(health), parameters.tags()),
         node_meta: NodeMeta::of(&parameters),
     };
     answer(&context, resource, &parameters, &streams).await
@@ -147,7 +148,7 @@ fn scope(parameters: &Parameters) -> Result<Scope<'static>, Failure> {
 
 /// `None` where Consul gives an empty result for a name that it does not know.
 fn find_as_consul<'a>(view: View<'a>, key: &Key<'_>, asker: Asker<'_>) -> Result<Option<Hit<'a>>, Unanswered> {
-    match view.lookup(key, asker) {
+    match view.lookup_unaliased(key, asker) {
         Err(Gap::Unknown(Miss::Datacenter, _)) => {
             let message = "No path to datacenter; /v1/catalog/datacenters lists them";
             Err(Failure::new(StatusCode::INTERNAL_SERVER_ERROR, message).into())

@@ -57,7 +57,7 @@ pub async fn read(
     blocking: Option<Blocking>,
 ) -> Result<Response, Failure> {
     let (permit, client) = (streams.permit()?, streams.caller.client);
-    let (tree, evaluator) = (Arc::new(TreeElements(tree)), &context.replies.evaluator);
+    let (mut tree, evaluator) = (Arc::new(TreeElements(tree)), &context.replies.evaluator);
     let mut proxied = proxy.read(read).await?;
     let mut own = evaluator.current(&tree, client).await;
     if let Some(blocking) = blocking.filter(|blocking| blocking.index == joint_index(&own, &proxied)) {
@@ -65,7 +65,7 @@ pub async fn read(
         drop(own);
         let change = async {
             tokio::select! {
-                own = evaluator.changed(&tree, seen, client) => (Some(own), None),
+                own = evaluator.changed(&mut tree, seen, client) => (Some(own), None),
                 proxied = proxy.changed(read, &proxied.reply) => (None, Some(proxied)),
             }
         };

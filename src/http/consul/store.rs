@@ -4,8 +4,8 @@ use axum::http::HeaderMap;
 
 use super::contact::{add_contact, lag};
 use crate::directory::OwnedView;
+use crate::http::asker::OwnedAsker;
 use crate::http::failure::Failure;
-use crate::http::parameters::OwnedAsker;
 use crate::http::replies::{Document, Fragment, JSON, Resource, to_json};
 use crate::http::tree::value::{Value, value};
 use crate::http::tree::walk::{Forms, Leaf, Walk, rows};

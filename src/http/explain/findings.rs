@@ -1,12 +1,17 @@
 //! Puts a lookup's outcome into words.
 
+use std::sync::Arc;
+
+use foldhash::HashSet;
+
 use super::report::{Conclusion, ExplainedInstance, Explanation, PolicyKey};
-use super::{near, reasons};
+use super::{near, reasons, steps};
 use crate::catalog::{Part, Source, SourceId};
 use crate::http::background::give_way;
 use crate::http::operations::SourceStatus;
 use crate::http::views::{ShownInstance, dns_name};
 use crate::key::{Key, Qualifier, Subject, is_host_name};
+use crate::lookup::policy::Choice;
 use crate::lookup::{Asker, Found, Gap, Hit, Miss, Snapshot, Verdict, View};
 
 /// An explanation with its instances apart, so that they can be rendered one by one.
@@ -17,6 +22,7 @@ pub struct Findings {
 
 pub struct InstanceFinding {
     served: bool,
+    verdict: Verdict,
     reason: String,
     instance: ShownInstance,
 }
@@ -71,6 +77,9 @@ pub fn of_key(view: View<'_>, key: &Key<'static>, asker: Asker<'_>) -> Findings 
             "only Consul's own DNS knows this name; keyway passes it on to dns.consul_dns",
         ),
     };
+    let alias = snapshot.rules.aliases.find(key);
+    explanation.steps.splice(..0, alias.iter().flat_map(|matched| steps::of_alias(view, matched, asker)));
+    explanation.zone = snapshot.zone_of(asker.client).map(|(zone, _)| zone.to_owned());
     explanation.key = Some(key.to_string());
     explanation.domain_internal = dns_name(snapshot, key);
     let note_on_name = match &explanation.domain_internal {
@@ -86,14 +95,21 @@ fn of_service(view: View<'_>, key: &Key<'static>, asker: Asker<'_>, found: &Foun
     let snapshot = view.snapshot;
     let explained = snapshot.rules.explain(&found.service.service);
     let mut notes = explained.ignored;
-    let mut instances = Vec::new();
-    let datacenter = found.service.service.id.datacenter.as_deref();
-    if key.scope.datacenter().is_none() && !snapshot.is_local(datacenter) {
-        notes.push(format!("nothing is healthy here, so it fails over to {}", datacenter.unwrap_or_default()));
-        instances.extend(local(view, key, asker).iter().flat_map(|local| judged(view, asker, local)));
-        instances.iter_mut().for_each(|local| local.served = false);
+    let (mut instances, mut steps) = (Vec::new(), Vec::new());
+    for (key, is_chosen) in names_behind(view, key, asker, found) {
+        let Ok(Hit::Instances(own)) = view.lookup_unaliased(&key, asker) else { continue };
+        let (first, local) = (instances.len(), local(view, &key, asker));
+        let datacenter = own.service.service.id.datacenter.as_deref();
+        if key.scope.datacenter().is_none() && !snapshot.is_local(datacenter) {
+            notes.push(format!("nothing is healthy here, so it fails over to {}", datacenter.unwrap_or_default()));
+            instances.extend(local.iter().flat_map(|local| judged(view, asker, local)));
+            instances[first..].iter_mut().for_each(|local| local.served = false);
+        }
+        instances.extend(judged(view, asker, &own));
+        instances[first..].iter_mut().for_each(|instance| instance.served &= is_chosen);
+        steps.extend(steps::of_name(view, &key, asker, &own, local.as_ref()));
     }
-    instances.extend(judged(view, asker, found));
+    steps.extend(steps::of_observations(instances.iter().map(|instance| &instance.verdict)));
     notes.extend(notes_on_served(snapshot, found));
 
     let (served, all) = (found.served().len(), instances.len());
@@ -101,8 +117,8 @@ fn of_service(view: View<'_>, key: &Key<'static>, asker: Asker<'_>, found: &Foun
     if (1..served).contains(&unusable.len()) {
         notes.push(format!("{} of those served have no usable address, so DNS leaves them out", unusable.len()));
     }
-    let (outcome, summary) = match key.subject {
-        Subject::Instances { index: Some(index), .. } if index >= served => {
+    let (outcome, summary) = match key.index() {
+        Some(index) if index >= served => {
             (Conclusion::Unknown, format!("there is no index {index}: {served} of {all} instances are served"))
         }
         _ if all == 0 => (Conclusion::Empty, "the service is known, but it has no instances".to_owned()),
@@ -133,6 +149,7 @@ fn of_service(view: View<'_>, key: &Key<'static>, asker: Asker<'_>, found: &Foun
         summary,
         stale: found.certainty.is_stale(),
         policy: policy.collect(),
+        steps,
         notes,
         near_misses: near::for_tags(snapshot, key, found),
         ..Explanation::resting_on(sources)
@@ -140,23 +157,54 @@ fn of_service(view: View<'_>, key: &Key<'static>, asker: Asker<'_>, found: &Foun
     Findings { explanation, instances }
 }
 
+/// The key itself or, for an alias, the targets that were tried. With each, whether it is in the answer.
+fn names_behind(view: View<'_>, key: &Key<'static>, asker: Asker<'_>, found: &Found<'_>) -> Vec<(Key<'static>, bool)> {
+    let Some(matched) = view.snapshot.rules.aliases.find(key) else { return vec![(key.clone(), true)] };
+    let served: HashSet<_> = found.served().iter().map(|endpoint| Arc::as_ptr(&endpoint.instance)).collect();
+    let mut names = Vec::new();
+    for (_, target) in matched.keys() {
+        let is_chosen = match view.lookup_unaliased(&target, asker) {
+            Ok(Hit::Instances(own)) => own.served().iter().any(|one| served.contains(&Arc::as_ptr(&one.instance))),
+            _ => false,
+        };
+        names.push((target, is_chosen));
+        if is_chosen && matched.alias().choice == Choice::First {
+            break;
+        }
+    }
+    names
+}
+
 /// What the key gives without failover, which naming the datacenter turns off.
 fn local<'a>(view: View<'a>, key: &Key<'static>, asker: Asker<'_>) -> Option<Found<'a>> {
     let name = view.snapshot.local.name.as_deref().filter(|_| key.scope.datacenter().is_none())?;
     let key =
         Key { scope: key.scope.clone().with(Qualifier::Datacenter, name.to_owned()), subject: key.subject.clone() };
-    match view.lookup(&key, asker) {
+    match view.lookup_unaliased(&key, asker) {
         Ok(Hit::Instances(found)) => Some(found),
         _ => None,
     }
 }
 
 fn judged(view: View<'_>, asker: Asker<'_>, found: &Found<'_>) -> Vec<InstanceFinding> {
-    let line = asker.health.unwrap_or(found.policy().health);
-    let explained = found.verdicts().into_iter().inspect(|_| give_way()).map(|(endpoint, verdict)| InstanceFinding {
-        served: verdict.is_served(),
-        reason: reasons::reason(endpoint, &verdict, line),
-        instance: ShownInstance::new(view.snapshot, endpoint),
+    if !found.sides().is_empty() {
+        return found.sides().iter().flat_map(|side| judged(view, asker, &side.found)).collect();
+    }
+    let (line, best) = (asker.health.unwrap_or(found.policy().health), found.selection().best_priority());
+    let explained = found.verdicts().into_iter().inspect(|_| give_way()).map(|(endpoint, verdict)| {
+        let mut reason = reasons::reason(endpoint, &verdict, line);
+        if let Some(best) = best.filter(|best| verdict.is_served() && endpoint.priority > *best) {
+            reason += &format!(
+                "; its priority {} is worse than {best}, so A and AAAA answers leave it out",
+                endpoint.priority
+            );
+        }
+        InstanceFinding {
+            served: verdict.is_served(),
+            verdict,
+            reason,
+            instance: ShownInstance::new(view.snapshot, endpoint),
+        }
     });
     explained.collect()
 }
@@ -164,7 +212,7 @@ fn judged(view: View<'_>, asker: Asker<'_>, found: &Found<'_>) -> Vec<InstanceFi
 fn notes_on_served(snapshot: &Snapshot, found: &Found<'_>) -> impl Iterator<Item = String> {
     let served = found.served();
     let unchecked = served.iter().filter(|endpoint| endpoint.instance.unchecked).count();
-    let best = served.iter().map(|endpoint| endpoint.priority).min();
+    let best = found.selection().best_priority();
     let standby = served.iter().filter(|endpoint| Some(endpoint.priority) != best).count();
     let yielded = found.verdicts().iter().filter(|(_, verdict)| *verdict == Verdict::Yielded).count();
     let missing = snapshot.sources.iter().filter(|source| source.is_partial() || !source.standing().has_data());
@@ -172,9 +220,11 @@ fn notes_on_served(snapshot: &Snapshot, found: &Found<'_>) -> impl Iterator<Item
         (yielded > 0).then(|| {
             format!("{yielded} stale instances yield to live ones, since their source has been down for 5 minutes")
         }),
-        (unchecked > 0).then(|| format!("{unchecked} of those served are unchecked: their registry cannot run checks")),
-        (standby > 0)
-            .then(|| format!("{standby} of those served have a worse keyway-priority, and are in SRV answers only")),
+        (unchecked > 0)
+            .then(|| format!("{unchecked} of those served are unchecked: their source cannot run their checks")),
+        (standby > 0).then(|| {
+            format!("warning: {standby} of those served have a worse keyway-priority, and are in SRV answers only")
+        }),
     ]
     .into_iter()
     .flatten()
@@ -196,14 +246,15 @@ fn missing_part(miss: Miss) -> &'static str {
         Miss::Datacenter => "datacenter",
         Miss::Namespace => "namespace",
         Miss::Service => "service",
+        Miss::Instance => "instance",
         Miss::Node => "node",
     }
 }
 
 fn unspellable(key: &Key<'static>) -> &'static str {
-    match key.subject {
-        Subject::Datacenters(_) | Subject::Instances { index: Some(_), .. } => "DNS has no such form",
-        _ => "a label takes at most 63 bytes and a name 253, and only a service's name takes tags",
+    match key.index().is_some() || matches!(key.subject, Subject::Datacenters(_)) {
+        true => "DNS has no such form",
+        false => "a label takes at most 63 bytes and a name 253, and only a service's name takes tags",
     }
 }
 
@@ -228,6 +279,6 @@ mod tests {
         let report = of_key(View::new(&snapshot), &Key::from_path("/_consul/service/web").unwrap(), Asker::default());
         assert!(report.instances[0].served && report.instances[0].reason.starts_with("unchecked"));
         assert_eq!(report.instances[1].reason, "in maintenance (_service_maintenance:web)");
-        assert_eq!(report.explanation.notes, ["1 of those served are unchecked: their registry cannot run checks"]);
+        assert_eq!(report.explanation.notes, ["1 of those served are unchecked: their source cannot run their checks"]);
     }
 }

@@ -4,6 +4,7 @@ mod findings;
 mod near;
 mod reasons;
 mod report;
+mod steps;
 
 use std::sync::Arc;
 
@@ -17,16 +18,17 @@ use utoipa_axum::routes;
 pub use report::{Conclusion, Explanation};
 
 use self::findings::Findings;
+use super::asker::{Client, OwnedAsker};
 use super::context::Context;
 use super::failure::{ErrorBody, Failure};
-use super::parameters::{OwnedAsker, Parameters, path_after};
+use super::parameters::{Parameters, path_after};
 use super::replies::{Document, Fragment, Resource, to_json};
 use super::streams::Streams;
 use super::tree;
 use super::unanswered::Unanswered;
 use crate::directory::OwnedView;
 use crate::key::{Key, ROOT};
-use crate::lookup::Gap;
+use crate::lookup::{Asker, Gap};
 
 const PREFIX: &str = "/explain/";
 
@@ -34,6 +36,8 @@ const PREFIX: &str = "/explain/";
 struct Explain {
     asked: Asked,
     asker: OwnedAsker,
+    /// An explanation says how the zone was found, so it is not shared among a zone's clients.
+    client: Client,
     /// Of the sources' parts, in seconds. They grow in an outage while the catalog stays the same,
     /// so they tell this request from the one whose reply was kept a second ago.
     ages: Vec<Option<u64>>,
@@ -55,6 +59,8 @@ pub fn router() -> OpenApiRouter<Arc<Context>> {
         ("name" = String, Path, description = "A DNS name, or a key such as `_consul/service/web`"),
         ("health" = Option<String>, Query, description = "As for a key"),
         ("tag" = Option<Vec<String>>, Query, description = "As for a key"),
+        ("zone" = Option<String>, Query, description = "As for a key"),
+        ("client" = Option<String>, Query, description = "As for a key"),
     ),
     responses(
         (status = 200, description = "Whatever the outcome", body = Explanation),
@@ -67,14 +73,13 @@ async fn explain(
     uri: Uri,
 ) -> Result<Response, Failure> {
     let parameters = Parameters::of(&uri)?;
-    parameters.allow_only(&["health", "tag"])?;
-    let asker = parameters.asker()?;
-
-    let snapshot = context.directory.catalog.snapshot();
+    parameters.allow_only(&["health", "tag", "zone", "client"])?;
+    let (snapshot, caller) = (context.directory.catalog.snapshot(), streams.caller.client);
+    let (asker, client) = (parameters.asker(&snapshot, caller)?, parameters.client(caller)?);
     let (text, path) = (path_after(&uri, PREFIX), uri.path().strip_prefix(PREFIX).unwrap_or_default());
     let key = match path.trim_start_matches('/').split('/').next() {
         Some(ROOT) => Key::from_path(path).map_err(Failure::not_found),
-        _ => tree::parse_name(&text, &snapshot.rules.domains),
+        _ => tree::parse_name(&text, &snapshot.rules),
     };
     let asked = match key {
         Ok(key) => Asked::Key(Box::new(key)),
@@ -82,7 +87,7 @@ async fn explain(
     };
     let ages = snapshot.parts().map(|(_, part)| part.age().map(|age| age.as_secs())).collect();
     drop(snapshot);
-    context.replies.reply(Explain { asked, asker, ages }, None, &streams).await
+    context.replies.reply(Explain { asked, asker, client, ages }, None, &streams).await
 }
 
 impl Resource for Explain {
@@ -92,7 +97,7 @@ impl Resource for Explain {
     }
 
     fn document(&self, owned: &OwnedView) -> Result<Document, Unanswered> {
-        let (view, asker) = (owned.view(), self.asker.borrowed());
+        let (view, asker) = (owned.view(), Asker { client: self.client.borrowed(), ..self.asker.borrowed() });
         let Findings { explanation, instances } = match &self.asked {
             Asked::Key(key) => match view.lookup(key, asker) {
                 Err(Gap::NeedsFetch(demands)) => return Err(Unanswered::Needs(demands)),

@@ -1,6 +1,6 @@
 //! A verdict in words.
 
-use crate::catalog::{Address, Check, Instance, Status};
+use crate::catalog::{Address, Check, DRAIN_CHECK, Instance, PROBE_CHECK, Status};
 use crate::key::is_host_name;
 use crate::lookup::{Endpoint, Health, Verdict};
 
@@ -17,6 +17,14 @@ pub fn reason(endpoint: &Endpoint, verdict: &Verdict, line: Health) -> String {
         Verdict::Served => "its checks pass".to_owned(),
         Verdict::InGrace => "only its node's agent is failing, and grace has not run out".to_owned(),
         Verdict::FailedOpen => format!("{}, but nothing is healthy and fail_open is set", not_passing()),
+        Verdict::LastResort => format!("{}, but nothing better is left", doubt(endpoint)),
+        Verdict::Unreachable | Verdict::HeldDown => doubt(endpoint),
+        Verdict::Drained => {
+            instance.check(DRAIN_CHECK).map(|check| format!("{} ({DRAIN_CHECK})", check.output)).unwrap_or_default()
+        }
+        Verdict::InOtherZone => {
+            "prefer = \"zone\" found enough in the client's zone, so it is in SRV answers only".to_owned()
+        }
         Verdict::LacksTag(tag) => format!("it lacks the tag {tag:?}"),
         Verdict::LacksPort(name) => format!("it has no port named {name:?}"),
         Verdict::Yielded => {
@@ -30,6 +38,15 @@ pub fn reason(endpoint: &Endpoint, verdict: &Verdict, line: Health) -> String {
         reason += &format!("; {fault}, so DNS leaves it out");
     }
     reason
+}
+
+/// Why keyway itself doubts an instance that its registry calls healthy.
+fn doubt(endpoint: &Endpoint) -> String {
+    match endpoint.instance.check(PROBE_CHECK) {
+        Some(check) if check.output.is_empty() => format!("it fails probes ({PROBE_CHECK})"),
+        Some(check) => format!("it fails probes ({PROBE_CHECK}): {}", check.output),
+        None => "it is held down: it has not passed for the whole of hold_down since its last failure".to_owned(),
+    }
 }
 
 /// Why no DNS record can hold its address.

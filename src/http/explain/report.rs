@@ -19,6 +19,12 @@ pub struct Explanation {
     pub stale: bool,
     /// Of the oldest data that the answer rests on: 0 while its sources are live.
     pub age_seconds: Option<u64>,
+    /// The client's zone, if it has one.
+    #[serde(default)]
+    pub zone: Option<String>,
+    /// What aliases, zones, failover, drains, probes and hold-downs did, in the order that they apply.
+    #[serde(default)]
+    pub steps: Vec<String>,
     /// Served or not. After a failover, the local ones come first.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[schema(required = true)]

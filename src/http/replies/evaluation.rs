@@ -8,6 +8,7 @@ use tokio::time::Instant;
 
 use crate::key::Key;
 use crate::lookup::Snapshot;
+use crate::lookup::policy::Matched;
 
 /// One state of a result.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -55,6 +56,13 @@ impl Evaluation {
 /// An index that moves whenever a mirrored result may have. A service's key depends only on the
 /// services of its name, so churn in others does not even cause a second look.
 pub fn input_index(snapshot: &Snapshot, key: Option<&Key<'_>>) -> u64 {
+    let of_targets =
+        |alias: Matched<'_>| alias.keys().map(|(_, key)| unaliased_input_index(snapshot, Some(&key))).max();
+    let alias = key.and_then(|key| snapshot.rules.aliases.find(key));
+    alias.and_then(of_targets).unwrap_or_else(|| unaliased_input_index(snapshot, key))
+}
+
+fn unaliased_input_index(snapshot: &Snapshot, key: Option<&Key<'_>>) -> u64 {
     let index = match key.and_then(|key| Some((&key.scope, key.service_name()?))) {
         Some((scope, name)) => {
             let namesakes = snapshot.datacenters().filter_map(|datacenter| datacenter.service(scope.namespace(), name));

@@ -88,10 +88,27 @@ impl Evaluator {
         }
     }
 
-    /// Waits until the result is no longer the one that was `seen`.
-    pub async fn changed<R: Resource>(self: &Arc<Self>, resource: &Arc<R>, seen: Revision, client: Peer) -> Prepared {
-        let mut wake_ups = self.directory.wake_ups(resource.key());
+    /// Waits until the result is no longer the one that was `seen`. It may replace `resource` by its successor.
+    pub async fn changed<R: Resource>(
+        self: &Arc<Self>,
+        resource: &mut Arc<R>,
+        seen: Revision,
+        client: Peer,
+    ) -> Prepared {
         loop {
+            let successor = tokio::select! {
+                biased;
+                current = self.next_revision(resource, seen, client) => return current,
+                successor = resource.successor(&self.directory.catalog) => successor,
+            };
+            *resource = Arc::new(successor);
+        }
+    }
+
+    async fn next_revision<R: Resource>(self: &Arc<Self>, resource: &Arc<R>, seen: Revision, client: Peer) -> Prepared {
+        loop {
+            // Anew each time, since a reload may put an alias in the key's place.
+            let mut wake_ups = self.directory.wake_ups(resource.key());
             let current = self.current(resource, client).await;
             if current.revision().fingerprint != seen.fingerprint {
                 return current;

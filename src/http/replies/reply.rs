@@ -46,15 +46,16 @@ impl Replies {
         blocking: Option<Blocking>,
         streams: &Streams,
     ) -> Result<Response, Failure> {
-        let (resource, client) = (Arc::new(resource), streams.caller.client);
+        let (mut resource, client) = (Arc::new(resource), streams.caller.client);
         let mut current = self.evaluator.current(&resource, client).await;
         let mut permit = None;
         if let Some(blocking) = blocking.filter(|blocking| blocking.index == current.revision().index) {
             let (permit, seen) = (permit.insert(streams.permit()?), current.revision());
             // Holding a snapshot for the whole wait would keep it from being freed.
             drop(current);
-            let change = self.evaluator.changed(&resource, seen, client);
-            current = match Box::pin(permit.wait(blocking.wait, change)).await {
+            let change = self.evaluator.changed(&mut resource, seen, client);
+            let changed = Box::pin(permit.wait(blocking.wait, change)).await;
+            current = match changed {
                 Some(current) => current,
                 None => self.evaluator.current(&resource, client).await,
             };
@@ -69,9 +70,9 @@ impl Replies {
     pub fn watch<R: Resource>(self: &Arc<Self>, resource: R, streams: &Streams) -> Result<Response, Failure> {
         let (permit, client) = (streams.permit()?, streams.caller.client);
         let start = (Arc::clone(self), Arc::new(resource), None::<Revision>);
-        let results = stream::unfold(start, move |(replies, resource, seen)| async move {
+        let results = stream::unfold(start, move |(replies, mut resource, seen)| async move {
             let current = match seen {
-                Some(seen) => replies.evaluator.changed(&resource, seen, client).await,
+                Some(seen) => replies.evaluator.changed(&mut resource, seen, client).await,
                 None => replies.evaluator.current(&resource, client).await,
             };
             let line = replies.bodies.render(&resource, &current, client).await.unwrap_or_else(error_line);

@@ -8,11 +8,12 @@ use super::document::Document;
 use crate::directory::OwnedView;
 use crate::http::unanswered::Unanswered;
 use crate::key::Key;
+use crate::lookup::Catalog;
 
 pub const JSON: &str = "application/json";
 
 /// A request, less everything that says when to answer it.
-pub trait Resource: Hash + Send + Sync + 'static {
+pub trait Resource: Sized + Hash + Send + Sync + 'static {
     /// The one key that the result depends on. `None` for a listing, which may be the whole catalog.
     fn key(&self) -> Option<&Key<'static>>;
 
@@ -25,4 +26,9 @@ pub trait Resource: Hash + Send + Sync + 'static {
 
     /// Adds the headers that may change while the result stays the same.
     fn add_headers(&self, _: &OwnedView, _: &mut HeaderMap) {}
+
+    /// Completes when the same request has come to mean another resource.
+    fn successor(&self, _: &Catalog) -> impl Future<Output = Self> + Send {
+        std::future::pending()
+    }
 }

@@ -15,6 +15,7 @@ use tokio_util::sync::CancellationToken;
 use tower_service::Service;
 
 use crate::directory::Directory;
+use crate::drains::Drains;
 use crate::http::access::{Access, Caller};
 use crate::http::background::Batches;
 use crate::http::consul::KvProxy;
@@ -38,14 +39,20 @@ pub struct Server {
 
 impl Server {
     /// `/metrics` encodes the registry, after the server has added its own metrics to it.
-    pub fn new(directory: Arc<Directory>, misses: Arc<Misses>, mut registry: Registry, settings: Checked) -> Arc<Self> {
+    pub fn new(
+        directory: Arc<Directory>,
+        drains: Arc<Drains>,
+        misses: Arc<Misses>,
+        mut registry: Registry,
+        settings: Checked,
+    ) -> Arc<Self> {
         let (connections, kv_proxy) = (Arc::default(), Arc::default());
         let metrics = Metrics::register(&mut registry, &connections);
         let access = Arc::new(Access { settings: ArcSwap::from_pointee(settings), changed: Notify::new() });
         let background = Arc::default();
         let replies = Replies::new(Arc::clone(&directory), &background, metrics.rendered_bytes.clone());
         let reports = Batches::new(Arc::clone(&background));
-        let context = Arc::new(Context { directory, replies, background, reports, misses, registry, access });
+        let context = Arc::new(Context { directory, drains, replies, background, reports, misses, registry, access });
         let router = routes::router(Arc::clone(&context), Arc::clone(&kv_proxy));
         Arc::new(Self { context, connections, metrics, kv_proxy, router })
     }
@@ -72,7 +79,7 @@ impl Server {
         client: Option<IpAddr>,
         stop: &CancellationToken,
     ) -> Response {
-        if let Some(response) = tree::kept(&self.context, request.method(), request.uri()) {
+        if let Some(response) = tree::kept(&self.context, request.method(), request.uri(), client) {
             return response;
         }
         let caller = Caller::of(client, &request);

@@ -5,6 +5,7 @@ mod resource;
 pub(super) mod value;
 pub(super) mod walk;
 
+use std::net::IpAddr;
 use std::sync::Arc;
 
 use axum::Extension;
@@ -17,14 +18,16 @@ use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use self::resource::{Format, KeyResource};
+use super::asker::OwnedAsker;
 use super::context::Context;
 use super::failure::{ErrorBody, Failure};
 use super::parameters::{Parameters, invalid, path_after};
 use super::streams::Streams;
 use super::views::{AddrView, FolderView, InstanceView, NodeKeyView, ServiceView};
 use crate::key::{Domain, Key, Kind, Subject};
+use crate::lookup::Rules;
 
-const PARAMETERS: [&str; 7] = ["health", "tag", "recurse", "format", "index", "wait", "watch"];
+const PARAMETERS: [&str; 9] = ["health", "tag", "zone", "client", "recurse", "format", "index", "wait", "watch"];
 
 /// On a reply: the key that was asked for in vain.
 #[derive(Clone)]
@@ -47,6 +50,10 @@ struct Described {
     health: Option<String>,
     /// A tag that instances must have. May be repeated.
     tag: Option<Vec<String>>,
+    /// The client's zone, for `prefer = "zone"`. By default it follows from the caller's address.
+    zone: Option<String>,
+    /// Answers as for a client at this address.
+    client: Option<String>,
     /// One flat object from every index key beneath to its instance.
     recurse: Option<bool>,
     /// `text` for `address:port` lines, `prometheus` for HTTP service discovery.
@@ -117,7 +124,7 @@ async fn by_key(
     answer(&context, &streams, key, Some(uri.path()), &Parameters::of(&uri)?).await
 }
 
-/// The same as that DNS name's key.
+/// The same as that DNS name's key. An alias is only here.
 #[utoipa::path(get, path = "/name/{*name}", tag = "tree",
     params(("name" = String, Path, description = "Such as `web.service.consul`"), Described),
     responses((status = 200, description = "The name exists", body = KeyView), Failures),
@@ -127,13 +134,13 @@ async fn by_name(
     Extension(streams): Extension<Streams>,
     uri: Uri,
 ) -> Result<Response, Failure> {
-    let key = parse_name(&path_after(&uri, "/name/"), &context.directory.catalog.load().rules.domains)?;
+    let key = parse_name(&path_after(&uri, "/name/"), &context.directory.catalog.load().rules)?;
     answer(&context, &streams, key, None, &Parameters::of(&uri)?).await
 }
 
-pub fn parse_name(name: &str, domains: &[Domain]) -> Result<Key<'static>, Failure> {
-    Key::from_name(name, domains).ok_or_else(|| {
-        let domain = domains.first().map(Domain::as_str).unwrap_or_default();
+pub fn parse_name(name: &str, rules: &Rules) -> Result<Key<'static>, Failure> {
+    rules.key_of(name).ok_or_else(|| {
+        let domain = rules.domains.first().map(Domain::as_str).unwrap_or_default();
         Failure::not_found(format_args!(
             "{name:?} is not a name in the tree: names look like [<tag>.]<service>.service[.<datacenter>].{domain}"
         ))
@@ -141,7 +148,7 @@ pub fn parse_name(name: &str, domains: &[Domain]) -> Result<Key<'static>, Failur
 }
 
 /// The reply to a repeated read of a key. It is tried before the router, which costs more than this does.
-pub fn kept(context: &Context, method: &Method, uri: &Uri) -> Option<Response> {
+pub fn kept(context: &Context, method: &Method, uri: &Uri, caller: Option<IpAddr>) -> Option<Response> {
     if method != Method::GET || !uri.path().starts_with("/_consul/") {
         return None;
     }
@@ -149,7 +156,8 @@ pub fn kept(context: &Context, method: &Method, uri: &Uri) -> Option<Response> {
     if ["index", "wait", "watch"].iter().any(|name| parameters.has(name)) {
         return None;
     }
-    context.replies.kept(&resource(Key::from_path(uri.path()).ok()?, Some(uri.path()), &parameters).ok()?)
+    let asker = parameters.asker(&context.directory.catalog.load(), caller).ok()?;
+    context.replies.kept(&resource(Key::from_path(uri.path()).ok()?, Some(uri.path()), asker, &parameters).ok()?)
 }
 
 async fn answer(
@@ -159,7 +167,8 @@ async fn answer(
     spelling: Option<&str>,
     parameters: &Parameters,
 ) -> Result<Response, Failure> {
-    let (resource, blocking) = (resource(key.clone(), spelling, parameters)?, parameters.blocking()?);
+    let asker = parameters.asker(&context.directory.catalog.load(), streams.caller.client)?;
+    let (resource, blocking) = (resource(key.clone(), spelling, asker, parameters)?, parameters.blocking()?);
     if parameters.switch("watch")? {
         if resource.format == Format::Text {
             return Err(Failure::bad_request("watch gives lines of JSON; for format=text use index and wait"));
@@ -173,7 +182,12 @@ async fn answer(
     Ok(response)
 }
 
-fn resource(key: Key<'static>, spelling: Option<&str>, parameters: &Parameters) -> Result<KeyResource, Failure> {
+fn resource(
+    key: Key<'static>,
+    spelling: Option<&str>,
+    asker: OwnedAsker,
+    parameters: &Parameters,
+) -> Result<KeyResource, Failure> {
     parameters.allow_only(&PARAMETERS)?;
     let format = match parameters.get("format") {
         None | Some("json") if parameters.switch("recurse")? => {
@@ -187,7 +201,7 @@ fn resource(key: Key<'static>, spelling: Option<&str>, parameters: &Parameters) 
         Some("prometheus") => Format::Prometheus,
         Some(other) => return Err(invalid("format", other, "json, text or prometheus")),
     };
-    Ok(KeyResource { key, asker: parameters.asker()?, format })
+    Ok(KeyResource { key, asker, format })
 }
 
 fn is_about_nodes(key: &Key<'_>) -> bool {

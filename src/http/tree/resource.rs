@@ -4,13 +4,13 @@ use super::prometheus::target_group;
 use super::value::{Value, value};
 use super::walk::{Forms, Leaf, Walk, rows};
 use crate::directory::OwnedView;
+use crate::http::asker::OwnedAsker;
 use crate::http::background::give_way;
-use crate::http::parameters::OwnedAsker;
 use crate::http::replies::{Document, Fragment, JSON, Resource, to_json};
 use crate::http::unanswered::Unanswered;
 use crate::http::views::{FolderView, ServiceHead, ShownInstance};
 use crate::key::{Key, Subject};
-use crate::lookup::{Child, Content, Found, Hit, View};
+use crate::lookup::{Catalog, Child, Content, Found, Hit, View};
 
 #[derive(Hash)]
 pub struct KeyResource {
@@ -19,7 +19,7 @@ pub struct KeyResource {
     pub format: Format,
 }
 
-#[derive(Hash, PartialEq, Eq)]
+#[derive(Clone, Hash, PartialEq, Eq)]
 pub enum Format {
     View,
     /// With the path as the request spelled it.
@@ -30,11 +30,16 @@ pub enum Format {
 
 impl Resource for KeyResource {
     fn key(&self) -> Option<&Key<'static>> {
-        matches!(self.key.subject, Subject::Instances { .. } | Subject::Node(_)).then_some(&self.key)
+        matches!(self.key.subject, Subject::Instances { .. } | Subject::Node(_) | Subject::Alias { .. })
+            .then_some(&self.key)
     }
 
     fn content_type(&self) -> &'static str {
         if self.format == Format::Text { "text/plain; charset=utf-8" } else { JSON }
+    }
+
+    async fn successor(&self, catalog: &Catalog) -> Self {
+        Self { asker: self.asker.moved(catalog).await, key: self.key.clone(), format: self.format.clone() }
     }
 
     fn document(&self, owned: &OwnedView) -> Result<Document, Unanswered> {

@@ -16,7 +16,10 @@ pub enum Value {
 /// `hit` is what `key` gave. `None` for a key with children.
 pub fn value(view: View<'_>, key: &Key<'_>, hit: &Hit<'_>) -> Result<Option<Value>, Failure> {
     Ok(Some(match (hit, &key.subject) {
-        (Hit::Instances(found), Subject::Instances { index: Some(index), .. }) => {
+        (
+            Hit::Instances(found),
+            Subject::Instances { index: Some(index), .. } | Subject::Alias { index: Some(index), .. },
+        ) => {
             let endpoint = found.served().get(*index).ok_or_else(|| {
                 let count = found.served().len();
                 Failure::not_found(format_args!("there is no {key}: {count} are served, and they count from 0"))

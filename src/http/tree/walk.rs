@@ -3,9 +3,9 @@
 use super::value::{Value, value};
 use crate::catalog::Demand;
 use crate::directory::OwnedView;
+use crate::http::asker::OwnedAsker;
 use crate::http::background::give_way;
 use crate::http::failure::Failure;
-use crate::http::parameters::OwnedAsker;
 use crate::http::replies::Fragment;
 use crate::http::unanswered::Unanswered;
 use crate::http::views::ShownInstance;

@@ -7,14 +7,18 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::catalog::{Address, Check, Instance, Meta, Node, Status, Text};
+use crate::catalog::{Address, Check, Instance, Meta, Node, PROBE_CHECK, Status, Text};
 use crate::lookup::{Endpoint, Snapshot};
+
+/// A hold-down is policy, so the tree shows it, and neither Consul's API nor the feed does.
+const HOLD_DOWN_CHECK: &str = "keyway:hold-down";
 
 /// All that is shown of an instance, and cheap to hold and to hash.
 #[derive(Clone)]
 pub struct ShownInstance {
     pub endpoint: Arc<Endpoint>,
     pub source: Text,
+    zone: Option<Text>,
 }
 
 #[derive(Clone, Debug, Deserialize, Serialize, ToSchema)]
@@ -28,6 +32,11 @@ pub struct InstanceView {
     pub status: Status,
     /// The name of the source that it came from.
     pub source: String,
+    /// Its SRV weight. In a split, each side's add up to that side's share.
+    #[serde(default)]
+    pub weight: u32,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub zone: Option<String>,
     #[serde(flatten)]
     pub entry: HealthEntry,
 }
@@ -108,27 +117,40 @@ pub struct CheckView {
 impl ShownInstance {
     pub fn new(snapshot: &Snapshot, endpoint: &Arc<Endpoint>) -> Self {
         let source = snapshot.source(endpoint.source).map(|source| source.name().clone());
-        Self { endpoint: Arc::clone(endpoint), source: source.unwrap_or_default() }
+        let zone = snapshot.rules.zones.of_instance(&endpoint.instance).map(Text::from);
+        Self { endpoint: Arc::clone(endpoint), source: source.unwrap_or_default(), zone }
     }
 
     pub fn view(&self) -> InstanceView {
+        let Endpoint { status, fails_probes, is_held_down, .. } = *self.endpoint;
+        let mut entry = self.health_entry();
+        // The catalog softens this check for readers that would otherwise empty a name.
+        entry
+            .checks
+            .iter_mut()
+            .filter(|check| check.check_id == PROBE_CHECK)
+            .for_each(|check| check.status = Status::Critical);
+        if is_held_down {
+            let output = "it has not passed for the whole of hold_down since its last failure";
+            entry.checks.push(CheckView::own(
+                &self.endpoint.instance,
+                &Check::new(HOLD_DOWN_CHECK, "Hold-down", Status::Critical, output),
+            ));
+        }
         InstanceView {
             address: text(self.endpoint.address().as_ref()),
             port: self.endpoint.port,
-            status: self.endpoint.status,
+            status: if fails_probes || is_held_down { Status::Critical } else { status },
             source: self.source.as_str().into(),
-            entry: self.health_entry(),
+            weight: self.endpoint.weight,
+            zone: self.zone.as_deref().map(str::to_owned),
+            entry,
         }
     }
 
     pub fn health_entry(&self) -> HealthEntry {
         let instance = &*self.endpoint.instance;
-        let own_checks = instance.checks.iter().map(|check| CheckView {
-            service_id: instance.id.as_str().into(),
-            service_name: instance.service.as_str().into(),
-            service_tags: tags(instance),
-            ..CheckView::new(&instance.node, check)
-        });
+        let own_checks = instance.checks.iter().map(|check| CheckView::own(instance, check));
         HealthEntry {
             node: NodeView::new(&instance.node, self.endpoint.datacenter()),
             service: AgentService::new(instance),
@@ -149,8 +171,9 @@ impl ShownInstance {
 
 impl Hash for ShownInstance {
     fn hash<H: Hasher>(&self, state: &mut H) {
-        let Endpoint { instance, port, .. } = &*self.endpoint;
+        let Endpoint { instance, port, weight, is_held_down, .. } = &*self.endpoint;
         (instance, self.endpoint.address(), port, self.endpoint.datacenter(), &self.source).hash(state);
+        (weight, is_held_down, &self.zone).hash(state);
     }
 }
 
@@ -188,6 +211,15 @@ impl AgentService {
 impl CheckView {
     pub fn of_node(node: &Node) -> impl Iterator<Item = Self> {
         node.checks.iter().map(|check| Self::new(node, check))
+    }
+
+    fn own(instance: &Instance, check: &Check) -> Self {
+        Self {
+            service_id: instance.id.as_str().into(),
+            service_name: instance.service.as_str().into(),
+            service_tags: tags(instance),
+            ..Self::new(&instance.node, check)
+        }
     }
 
     fn new(node: &Node, check: &Check) -> Self {

@@ -75,6 +75,7 @@ impl FolderView {
                 let subject = Subject::Instances { group: *group, name: name.clone(), tags, index: None };
                 Some(Key { scope: key.scope.clone(), subject }.to_string())
             }
+            Subject::Alias { .. } => None,
             _ => path.rsplit_once('/').map(|(parent, _)| parent.to_owned()).filter(|parent| !parent.is_empty()),
         };
         Self { key: path, parent, children }
@@ -88,6 +89,8 @@ impl ServiceHead {
         // A prepared query is defined where it was asked, wherever its instances came from.
         let is_query = matches!(key.subject, Subject::Instances { group: Group::Query, .. });
         let home = if is_query { &snapshot.local.name } else { &service.id.datacenter };
+        // With a datacenter in it, the name would be the shadowed service's and not the alias.
+        let home = home.as_deref().filter(|_| snapshot.rules.aliases.find(key).is_none());
         let (domain_internal, domain) = match service.route() {
             Some(route) => (route.internal.as_deref().map(Into::into), route.external.as_deref().map(Into::into)),
             None => (None, external_name(snapshot, key, found)),
@@ -95,7 +98,7 @@ impl ServiceHead {
         Self {
             folder: FolderView::new(key, children),
             datacenter: everywhere.or(service.id.datacenter.as_deref()).map(Into::into),
-            domain_internal: domain_internal.or_else(|| full_name(snapshot, key, home.as_deref())),
+            domain_internal: domain_internal.or_else(|| full_name(snapshot, key, home)),
             domain,
             stale: found.certainty.is_stale(),
         }

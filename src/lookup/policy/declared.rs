@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::de::{DeserializeOwned, IntoDeserializer, value};
 
-use super::Overrides;
+use super::{MinHealthy, Overrides, SHORTEST_PROBE_INTERVAL};
 use crate::catalog::{Instance, Service, Text, declaration};
 
 const PREFIX: &str = "keyway-";
@@ -53,7 +53,13 @@ impl Declared {
             "ttl" => keep_first(&mut own.ttl, duration(&word), DURATION),
             "grace" => keep_first(&mut own.grace, duration(&word), DURATION),
             "health" => keep_first(&mut own.health, variant(&word), "write passing, warning or any"),
-            "prefer" => keep_first(&mut own.prefer, variant(&word), "write node or none"),
+            "prefer" => keep_first(&mut own.prefer, variant(&word), "write zone, node or none"),
+            "min_healthy" => keep_first(&mut own.min_healthy, word.parse().ok(), MinHealthy::REMEDY),
+            "hold_down" => keep_first(&mut own.hold_down, duration(&word), DURATION),
+            "probe_interval" => {
+                let interval = duration(&word).filter(|interval| *interval >= SHORTEST_PROBE_INTERVAL);
+                keep_first(&mut own.probe_interval, interval, "write a duration of 100ms or more, such as 5s")
+            }
             "max_addresses" => keep_first(&mut own.max_addresses, word.parse().ok(), NUMBER),
             "weight_scale" => {
                 keep_first(&mut own.weight_scale, word.parse().ok(), "write a whole number from 1 to 65535")
@@ -66,8 +72,9 @@ impl Declared {
                 Ok(())
             }
             "priority" => value.parse::<u16>().map(drop).or(Err(NUMBER)),
-            // The Kubernetes source reads this one.
-            "port" => Ok(()),
+            // These are about one instance. The Kubernetes source reads `port`.
+            "zone" | "port" => Ok(()),
+            "probe" => Err("only the operator turns probes on, under [defaults] or [services]"),
             "external" | "external_addresses" => Err("only the operator exposes a service, under [services]"),
             _ => Err("there is no such policy key"),
         }

@@ -1,15 +1,21 @@
 //! A service's policy: `[defaults]`, under what the service says of itself, under `[services]`.
 
+mod aliases;
 mod declared;
+mod min_healthy;
 mod rules;
+mod zones;
 
 use std::num::NonZeroU16;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+pub use aliases::{Alias, AliasName, Aliases, Choice, Matched, Target};
 pub use declared::priority;
+pub use min_healthy::MinHealthy;
 pub use rules::{Rules, Tables};
+pub use zones::{Basis, Whereabouts, Zones};
 
 use crate::catalog::{Address, Text, fold};
 
@@ -28,7 +34,21 @@ pub enum Prefer {
     None,
     /// Only this host's instances, while one of them is healthy.
     Node,
+    /// Only the instances in the client's zone, while that has `min_healthy`.
+    Zone,
 }
+
+/// When keyway itself tries to connect to instances.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Probe {
+    Never,
+    /// While their source is down.
+    Stale,
+    Always,
+}
+
+pub const SHORTEST_PROBE_INTERVAL: Duration = Duration::from_millis(100);
 
 /// Declares each key once for both the resolved and the partial form.
 macro_rules! policy_keys {
@@ -76,10 +96,16 @@ policy_keys! {
     weighted: bool = false,
     weight_scale: NonZeroU16 = NonZeroU16::MIN,
     prefer: Prefer = Prefer::None,
+    min_healthy: MinHealthy = MinHealthy::ONE,
     failover: Vec<Text> = Vec::new(),
     fail_open: bool = false,
     #[serde(with = "humantime_serde")]
     grace: Duration = Duration::ZERO,
+    #[serde(with = "humantime_serde")]
+    hold_down: Duration = Duration::ZERO,
+    probe: Probe = Probe::Never,
+    #[serde(with = "humantime_serde")]
+    probe_interval: Duration = Duration::from_secs(5),
     external: bool = false,
     external_addresses: Vec<Address> = Vec::new(),
 }

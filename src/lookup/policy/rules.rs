@@ -7,9 +7,9 @@ use std::sync::Arc;
 use serde::Serialize;
 
 use super::declared::Declared;
-use super::{Overrides, Policy};
-use crate::catalog::Service;
-use crate::key::{Domain, Pattern};
+use super::{Aliases, Overrides, Policy, Probe, Zones};
+use crate::catalog::{Service, fold};
+use crate::key::{Domain, Key, NameBuffer, Pattern, Scope, Subject};
 use crate::lookup::ClusterPods;
 use crate::lookup::endpoint::Side;
 
@@ -24,6 +24,8 @@ pub struct Rules {
     pub node: String,
     pub translate_wan_addrs: bool,
     pub tables: Tables,
+    pub zones: Zones,
+    pub aliases: Aliases,
 }
 
 /// `[defaults]` and `[services]`, each with the policy that it gives a service that sets nothing.
@@ -86,6 +88,27 @@ impl Rules {
     /// The policy of a service of this name that sets nothing itself.
     pub fn operator_policy(&self, name: &str) -> &Arc<Policy> {
         &self.tables.matching(name).unwrap_or(&self.tables.defaults).policy
+    }
+
+    /// The key of a DNS name as people type it, aliases included. An alias may be followed by `/<index>`.
+    pub fn key_of(&self, name: &str) -> Option<Key<'static>> {
+        let with_index = name.rsplit_once('/').and_then(|(name, index)| Some((name, index.parse().ok()?)));
+        let (alias, index) = with_index.map_or((name, None), |(name, index)| (name, Some(index)));
+        let alias = fold(alias.strip_suffix('.').unwrap_or(alias));
+        if NameBuffer::default().join([&alias, ""]).is_some_and(|labels| self.aliases.stem_for(labels).is_some()) {
+            return Some(Key {
+                scope: Scope::default(),
+                subject: Subject::Alias { name: alias.to_string().into(), index },
+            });
+        }
+        Key::from_name(name, &self.domains)
+    }
+
+    /// Whether any service may be probed. Only these tables can turn that on.
+    pub fn has_probes(&self) -> bool {
+        let Tables { defaults, exact, prefixes } = &self.tables;
+        let mut tables = exact.values().chain(prefixes.iter().map(|(_, table)| table)).chain([defaults]);
+        tables.any(|table| table.policy.probe != Probe::Never)
     }
 
     /// That of `[defaults]`.

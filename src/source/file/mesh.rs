@@ -2,7 +2,7 @@
 
 use compact_str::format_compact;
 
-use super::check::{Alias, Definition, Method, Probe};
+use super::check::{Alias, Definition, Method, Trial};
 use super::definition::HostName;
 use super::document::Service;
 use crate::catalog::{Address, CheckType, Details, ServiceKind, Text};
@@ -90,7 +90,7 @@ impl Sidecar {
 
 /// What Consul gives a sidecar that has no checks: it must listen, and its service must be healthy.
 pub fn default_checks(address: Address, port: u16, service_id: &Text) -> [Definition; 2] {
-    let listening = Method::Probe(Probe::tcp(address, port).into());
+    let listening = Method::Trial(Trial::tcp(address, port).into());
     let aliasing = Method::Alias(Alias { node: Text::default(), service_id: service_id.clone() });
     [
         Definition::named("Connect Sidecar Listening", CheckType::Tcp, listening),

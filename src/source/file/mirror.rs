@@ -7,7 +7,7 @@ use tokio::task::spawn_blocking;
 use tokio::time::{Instant, sleep_until};
 
 use super::Surroundings;
-use super::check::Prober;
+use super::check::Runner;
 use super::faults::Faults;
 use super::files::Files;
 use super::plan::Plan;
@@ -29,7 +29,7 @@ struct Mirror {
     surroundings: Surroundings,
     plan: Plan,
     faults: Faults,
-    prober: Prober,
+    runner: Runner,
     published: Published,
     shortage: Option<String>,
 }
@@ -37,10 +37,10 @@ struct Mirror {
 pub async fn run(mut files: Files, surroundings: Surroundings, mut context: Context) {
     let (published, adoption) = Published::adopt(std::mem::take(&mut context.held));
     context.sink.send(adoption.into_iter().chain([warning("checks", None)])).await;
-    let prober = Prober::new(context.resolver.clone());
+    let runner = Runner::new(context.resolver.clone());
     let plan = Plan::new(&files.folders(), &context.host, &surroundings);
     let (faults, shortage) = (Faults::default(), None);
-    let mut mirror = Mirror { context, surroundings, plan: Plan::default(), faults, prober, published, shortage };
+    let mut mirror = Mirror { context, surroundings, plan: Plan::default(), faults, runner, published, shortage };
     mirror.take_in(&mut files, Some(plan)).await;
     mirror.wait_for_first_results().await;
     mirror.publish().await;
@@ -78,7 +78,7 @@ impl Mirror {
         if let Some(plan) = plan {
             let text = (!plan.warnings.is_empty()).then(|| plan.warnings.join("; "));
             self.context.sink.send([warning("definitions", text)]).await;
-            self.prober.run_only(plan.probes());
+            self.runner.run_only(plan.trials());
             self.plan = plan;
         }
         has_changed
@@ -86,7 +86,7 @@ impl Mirror {
 
     async fn wait_for_first_results(&mut self) {
         let deadline = Instant::now() + FIRST_RESULTS;
-        while !self.prober.has_all_results() && self.wait_for_results(deadline).await && Instant::now() < deadline {}
+        while !self.runner.has_all_results() && self.wait_for_results(deadline).await && Instant::now() < deadline {}
     }
 
     /// Returns true soon after a result has changed, or false at the deadline.
@@ -94,7 +94,7 @@ impl Mirror {
         let mut has_changed = false;
         while Instant::now() < deadline {
             tokio::select! {
-                () = self.prober.changed() => (has_changed, deadline) = (true, deadline.min(Instant::now() + GATHER)),
+                () = self.runner.changed() => (has_changed, deadline) = (true, deadline.min(Instant::now() + GATHER)),
                 () = sleep_until(deadline) => {}
             }
         }
@@ -102,8 +102,8 @@ impl Mirror {
     }
 
     async fn publish(&mut self) {
-        let shortage = self.prober.shortage();
-        let mut updates = self.published.advance(&self.plan, &self.faults, &self.prober.results, shortage.as_deref());
+        let shortage = self.runner.shortage();
+        let mut updates = self.published.advance(&self.plan, &self.faults, &self.runner.results, shortage.as_deref());
         if shortage.is_some() != self.shortage.is_some() {
             if let Some(shortage) = &shortage {
                 tracing::warn!(source = self.context.sink.source(), "{shortage}");

@@ -8,6 +8,7 @@ use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 
 use super::Settings;
+use super::client::Client;
 use super::datacenter::AgentDatacenter;
 use super::declaration::Declaration;
 use super::wire::{Agent, Allocation, CheckResult, Name, Namespace, Node, ServiceRegistration};
@@ -127,6 +128,14 @@ impl Api {
     pub async fn declaration(&self, allocation: &str) -> Result<Declaration, Fault> {
         let request = self.get(format!("/v1/allocation/{}", segment(allocation))).query("stale", "");
         self.remote.send(&request).await?.success().await?.json().await
+    }
+
+    pub async fn client(&self, id: &str) -> Result<Client, Fault> {
+        let reply = self.remote.send(&self.get(format!("/v1/node/{}", segment(id))).query("stale", "")).await?;
+        if matches!(reply.status(), 403 | 404) {
+            return Ok(Client::default());
+        }
+        reply.success().await?.json().await
     }
 
     fn get(&self, path: impl Into<String>) -> Request {

@@ -4,13 +4,16 @@
 use compact_str::format_compact;
 use serde::Deserialize;
 
+use super::client::Client;
 use super::wire::{CheckResult, ServiceRegistration};
-use crate::catalog::{CheckType, Text};
+use crate::catalog::{CheckType, Meta, NamedPort, Text};
 
 #[derive(Debug, PartialEq, Deserialize)]
 #[serde(try_from = "FullAllocation")]
 pub struct Declaration {
     pub services: Vec<DeclaredService>,
+    /// `None` until the allocation's client has been read, and its variables filled into the services' meta.
+    pub client_meta: Option<Meta>,
 }
 
 #[derive(Debug, PartialEq, Deserialize)]
@@ -21,6 +24,8 @@ pub struct DeclaredService {
     provider: Text,
     #[serde(default)]
     port_label: Text,
+    #[serde(default)]
+    pub meta: Meta,
     /// A task's own service has that task here, and a group's service may name one.
     #[serde(default)]
     task_name: Text,
@@ -80,11 +85,19 @@ impl TryFrom<FullAllocation> for Declaration {
             }
         }
         services.retain(|service| service.provider == "nomad");
-        Ok(Self { services })
+        Ok(Self { services, client_meta: None })
     }
 }
 
 impl Declaration {
+    /// `client` is `None` if it could not be read just now.
+    pub fn on(mut self, client: Option<Client>) -> Self {
+        self.client_meta = client.as_ref().map(Client::own_meta);
+        let client = client.unwrap_or_default();
+        self.services.iter_mut().for_each(|service| service.meta = client.fill_in(&service.meta));
+        self
+    }
+
     pub fn has_checks(&self) -> bool {
         self.services.iter().any(|service| !service.checks().is_empty())
     }
@@ -97,11 +110,21 @@ impl Declaration {
     }
 
     pub fn describes(&self, registration: &ServiceRegistration) -> bool {
-        self.services.iter().any(|service| service.describes(registration))
+        self.service_of(registration).is_some()
+    }
+
+    pub fn service_of(&self, registration: &ServiceRegistration) -> Option<&DeclaredService> {
+        self.services.iter().find(|service| service.describes(registration))
     }
 }
 
 impl DeclaredService {
+    /// `None` if the job gives the port as a number, or gives none.
+    pub fn named_port(&self, port: u16) -> Option<NamedPort> {
+        let is_name = !self.port_label.bytes().all(|byte| byte.is_ascii_digit()) && !self.port_label.contains("${");
+        is_name.then(|| NamedPort { name: self.port_label.clone(), port })
+    }
+
     pub fn checks(&self) -> &[DeclaredCheck] {
         self.checks.as_deref().unwrap_or_default()
     }

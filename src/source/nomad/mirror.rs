@@ -7,7 +7,9 @@ use foldhash::{HashMap, HashSet};
 use super::poll::{Health, Poll};
 use super::tables::{Change, Services};
 use super::wire::{Allocation, ServiceRegistration};
-use crate::catalog::{Address, Check, Contents, Instance, Node, Registration, ServiceId, Status, Text, Update, fold};
+use crate::catalog::{
+    Address, Check, Contents, Details, Instance, Meta, Node, Registration, ServiceId, Status, Text, Update, fold,
+};
 use crate::source::Fault;
 use crate::source::service_parts::Unreadable;
 
@@ -29,6 +31,14 @@ pub struct Mirror {
     held: HashMap<Text, Arc<Instance>>,
     changed_services: HashSet<ServiceId>,
     changed_allocations: HashSet<Text>,
+}
+
+/// What a registration lacks, and only its job and client tell.
+#[derive(Default)]
+struct Described {
+    meta: Meta,
+    client_meta: Meta,
+    details: Option<Box<Details>>,
 }
 
 /// Which allocations to poll.
@@ -232,8 +242,9 @@ impl Mirror {
     fn instance(&self, registration: &ServiceRegistration) -> Instance {
         let name =
             self.allocations.get(&registration.allocation).map(|one| &one.node_name).filter(|name| !name.is_empty());
-        let node =
-            Node { name: name.unwrap_or(&registration.node).clone(), id: registration.node.clone(), ..Node::default() };
+        let Described { meta, client_meta, details } = self.described(registration);
+        let (name, id) = (name.unwrap_or(&registration.node).clone(), registration.node.clone());
+        let node = Node { name, id, meta: client_meta, ..Node::default() };
         let checks = self.checks(registration);
         Instance {
             id: registration.id.clone(),
@@ -244,7 +255,27 @@ impl Mirror {
             tags: registration.tags.clone().unwrap_or_default().into(),
             unchecked: checks.is_none(),
             checks: checks.unwrap_or_default(),
+            meta,
+            details,
             ..Instance::default()
+        }
+    }
+
+    fn described(&self, registration: &ServiceRegistration) -> Described {
+        let Some(job) = self.health.get(&registration.allocation).and_then(|health| health.declaration.as_ref()) else {
+            let as_held = |held: &Arc<Instance>| Described {
+                meta: held.meta.clone(),
+                client_meta: held.node.meta.clone(),
+                details: held.details.clone(),
+            };
+            return self.held.get(&registration.id).map(as_held).unwrap_or_default();
+        };
+        let service = job.service_of(registration);
+        let ports = service.and_then(|service| service.named_port(registration.port)).into_iter().collect();
+        Described {
+            meta: service.map(|service| service.meta.clone()).unwrap_or_default(),
+            client_meta: job.client_meta.clone().unwrap_or_default(),
+            details: Details { ports, ..Details::default() }.boxed(),
         }
     }
 

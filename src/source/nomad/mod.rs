@@ -2,6 +2,7 @@
 
 mod api;
 mod attribution;
+mod client;
 mod datacenter;
 mod declaration;
 mod mirror;

@@ -8,6 +8,7 @@ use tokio::time::timeout;
 
 use super::api::Api;
 use super::attribution::Attribution;
+use super::client::Client;
 use super::declaration::Declaration;
 use super::wire::{Allocation, CheckResult, ServiceRegistration};
 use crate::catalog::{Check, Text};
@@ -40,7 +41,7 @@ impl Poll {
     pub async fn finish(mut self, api: &Api, results: Result<Vec<CheckResult>, Fault>) -> Result<Health, Fault> {
         if self.needs_declaration(&results) {
             match timeout(TIMEOUT, api.declaration(&self.allocation.id)).await {
-                Ok(Ok(declaration)) => self.declaration = Some(Arc::new(declaration)),
+                Ok(Ok(declaration)) => self.declaration = Some(Arc::new(declaration.on(self.client(api).await))),
                 Ok(Err(fault)) => tracing::debug!(allocation = %self.allocation.id, "cannot read its job: {fault}"),
                 Err(_) => tracing::debug!(allocation = %self.allocation.id, "its job did not come in time"),
             }
@@ -48,9 +49,15 @@ impl Poll {
         self.judge(results)
     }
 
+    async fn client(&self, api: &Api) -> Option<Client> {
+        timeout(TIMEOUT, api.client(&self.registrations.first()?.node)).await.ok()?.ok()
+    }
+
     fn needs_declaration(&self, results: &Result<Vec<CheckResult>, Fault>) -> bool {
         match (results, &self.declaration) {
-            (Ok(results), Some(declaration)) => !declaration.accounts_for(&self.registrations, results),
+            (Ok(results), Some(declaration)) => {
+                declaration.client_meta.is_none() || !declaration.accounts_for(&self.registrations, results)
+            }
             (Ok(_), None) => true,
             (Err(_), _) => !self.has_given_results,
         }

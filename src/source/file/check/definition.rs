@@ -7,7 +7,7 @@ use std::time::Duration;
 use reqwest::Url;
 use serde::Deserialize;
 
-use super::probe::{DEFAULT_INTERVAL, DEFAULT_TIMEOUT, HostPort, Outcome, Probe, Request, Target, Thresholds, Tls};
+use super::trial::{DEFAULT_INTERVAL, DEFAULT_TIMEOUT, HostPort, Outcome, Request, Target, Thresholds, Tls, Trial};
 use crate::catalog::{CheckType, Text};
 use crate::text::{Node, Problem};
 
@@ -43,7 +43,7 @@ pub struct Definition {
 /// How a check gets its result.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Method {
-    Probe(Arc<Probe>),
+    Trial(Arc<Trial>),
     Alias(Alias),
     Fixed(Outcome),
     Unsupported,
@@ -186,7 +186,7 @@ impl Keys {
         };
         let server_name = Some(self.tls_server_name.clone()).filter(|name| !name.is_empty());
         let or_default = |given: Duration, default| if given.is_zero() { default } else { given };
-        Ok(Method::Probe(Arc::new(Probe {
+        Ok(Method::Trial(Arc::new(Trial {
             target,
             tls: uses_tls.then_some(Tls { skip_verify: self.tls_skip_verify, server_name, agent: None }),
             interval: or_default(self.interval, DEFAULT_INTERVAL).clamp(SHORTEST_INTERVAL, LONGEST_INTERVAL),

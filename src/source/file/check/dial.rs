@@ -13,9 +13,9 @@ use tokio_rustls::TlsConnector;
 use tokio_rustls::client::TlsStream;
 use tokio_util::either::Either;
 
-use super::probe::{HostPort, Tls};
-use super::shortage;
+use super::trial::{HostPort, Tls};
 use crate::catalog::Address;
+use crate::net::shortage;
 use crate::net::tls::{Certificate, Client, Pem, Trust};
 use crate::source::Resolver;
 

@@ -7,7 +7,7 @@ use reqwest::header::{HOST, HeaderMap, LOCATION};
 use reqwest::{Client, Method, Response, StatusCode, Url, redirect};
 
 use super::dial::Dialer;
-use super::probe::{Outcome, Request};
+use super::trial::{Outcome, Request};
 use crate::catalog::{Address, Status};
 
 const MAX_REDIRECTS: usize = 10;

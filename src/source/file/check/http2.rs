@@ -9,7 +9,7 @@ use h2::client::{Connection, SendRequest};
 use hyper::{HeaderMap, Request};
 
 use super::dial::{Dialer, Stream};
-use super::probe::{HostPort, Outcome};
+use super::trial::{HostPort, Outcome};
 
 /// A health reply has seven bytes.
 const MAX_REPLY: usize = 4096;

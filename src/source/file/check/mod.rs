@@ -5,11 +5,10 @@ mod dial;
 mod http;
 mod http2;
 mod permits;
-mod probe;
-mod prober;
-mod shortage;
+mod runner;
 mod streak;
+mod trial;
 
 pub use definition::{Alias, Definition, Method};
-pub use probe::{AgentTls, Outcome, Probe};
-pub use prober::{Prober, Results};
+pub use runner::{Results, Runner};
+pub use trial::{AgentTls, Outcome, Trial};

@@ -121,7 +121,10 @@ mod tests {
         let mut pace = Pace::Prompt;
         for (takes, expected) in [(1, Pace::Prompt), (2000, Pace::Slow), (2000, Pace::Slow), (1, Pace::Prompt)] {
             let takes = Duration::from_millis(takes);
-            let attempt = || async { Some(sleep(takes).await) };
+            let attempt = || async {
+                sleep(takes).await;
+                Some(())
+            };
             assert_eq!(timed(permits.run(&mut pace, attempt)).await, (Some(()), takes));
             assert_eq!(pace, expected);
         }

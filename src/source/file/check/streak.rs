@@ -1,6 +1,6 @@
 //! Consul's rule: a status changes only after enough results in a row.
 
-use super::probe::Thresholds;
+use super::trial::Thresholds;
 use crate::catalog::Status;
 
 #[derive(Default)]

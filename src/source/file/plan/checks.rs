@@ -12,7 +12,7 @@ use super::placement::{NodeKey, Placed, Placement};
 use crate::catalog::{Check, CheckType, Status, Text, fold};
 use crate::source::file::Surroundings;
 use crate::source::file::agent::Agent;
-use crate::source::file::check::{Alias, Definition, Method, Outcome, Probe, Results};
+use crate::source::file::check::{Alias, Definition, Method, Outcome, Results, Trial};
 
 /// The most instances that one alias may lead to, through other aliases.
 const MAX_ALIASED: usize = 64;
@@ -26,7 +26,7 @@ pub struct PlannedCheck {
 }
 
 enum Evidence {
-    Probe(Arc<Probe>),
+    Trial(Arc<Trial>),
     Fixed(Outcome),
 }
 
@@ -61,19 +61,19 @@ struct Trace<'a> {
 }
 
 impl PlannedCheck {
-    pub fn probes(&self) -> impl Iterator<Item = &Arc<Probe>> {
+    pub fn trials(&self) -> impl Iterator<Item = &Arc<Trial>> {
         self.evidence.iter().filter_map(|evidence| match evidence {
-            Evidence::Probe(probe) => Some(probe),
+            Evidence::Trial(trial) => Some(trial),
             Evidence::Fixed(_) => None,
         })
     }
 
-    /// `None` while a probe has no result that could make it worse.
+    /// `None` while a trial has no result that could make it worse.
     pub fn result(&self, results: &Results) -> Option<Check> {
         let (mut worst, mut is_awaited): (Option<&Outcome>, _) = (None, false);
         for evidence in &self.evidence {
             let outcome = match evidence {
-                Evidence::Probe(probe) => results.get(probe),
+                Evidence::Trial(trial) => results.get(trial),
                 Evidence::Fixed(outcome) => Some(outcome),
             };
             is_awaited |= outcome.is_none();
@@ -182,8 +182,8 @@ impl<'a> Gathering<'a> {
 
     fn trace(&self, definition: &'a Definition, agent: &Agent, node: &NodeKey, trace: &mut Trace<'a>) {
         match &definition.method {
-            Method::Probe(probe) => {
-                trace.evidence.push(Evidence::Probe(probe.with_agent_tls(agent.tls_for_checks.as_ref())));
+            Method::Trial(trial) => {
+                trace.evidence.push(Evidence::Trial(trial.with_agent_tls(agent.tls_for_checks.as_ref())));
             }
             Method::Fixed(outcome) => trace.evidence.push(Evidence::Fixed(outcome.clone())),
             Method::Unsupported => trace.is_incomplete = true,

@@ -14,7 +14,7 @@ use self::checks::{Gathering, PlannedCheck};
 use self::placement::Placement;
 use super::Surroundings;
 use super::agent::Agent;
-use super::check::{Probe, Results};
+use super::check::{Results, Trial};
 use super::document::Document;
 use crate::catalog::{Instance, Map, Node, NodeId, ServiceId, Status, Text};
 use crate::source::Host;
@@ -67,17 +67,17 @@ impl Plan {
         Self { datacenter, services, nodes, warnings }
     }
 
-    pub fn probes(&self) -> HashSet<Arc<Probe>> {
+    pub fn trials(&self) -> HashSet<Arc<Trial>> {
         let checks = self.services.values().flatten().flat_map(|planned| &planned.checks);
-        checks.flat_map(PlannedCheck::probes).cloned().collect()
+        checks.flat_map(PlannedCheck::trials).cloned().collect()
     }
 }
 
 impl Planned {
     fn new(file: Arc<Path>, instance: Arc<Instance>, checks: Vec<PlannedCheck>) -> Self {
         let planned = Self { file, instance, checks };
-        // With nothing to probe, the instance is made once and not at every change.
-        let is_constant = planned.checks.iter().all(|check| check.probes().next().is_none());
+        // With nothing to run, the instance is made once and not at every change.
+        let is_constant = planned.checks.iter().all(|check| check.trials().next().is_none());
         match planned.with(&Results::default()).filter(|_| is_constant) {
             Some(instance) => Self { instance, checks: Vec::new(), ..planned },
             None => planned,

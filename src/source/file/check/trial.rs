@@ -1,4 +1,4 @@
-//! A probe is a check that keyway runs over the network.
+//! A trial is a check that keyway runs over the network.
 
 use std::fmt;
 use std::path::PathBuf;
@@ -13,9 +13,9 @@ use crate::catalog::{Address, Status};
 pub const DEFAULT_INTERVAL: Duration = Duration::from_secs(10);
 pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// Everything that decides a result, so equal probes share one run, also across reloads.
+/// Everything that decides a result, so equal trials share one run, also across reloads.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Probe {
+pub struct Trial {
     pub target: Target,
     /// `None` for a connection without TLS. An `http` check always has it, as it may be redirected.
     pub tls: Option<Tls>,
@@ -83,7 +83,7 @@ pub struct Outcome {
     pub output: String,
 }
 
-impl Probe {
+impl Trial {
     pub fn tcp(host: Address, port: u16) -> Self {
         Self {
             target: Target::Tcp(HostPort { host, port }),

@@ -7,7 +7,7 @@ use std::time::Duration;
 use clap::builder::{PossibleValue, PossibleValuesParser};
 use clap::{Parser, value_parser};
 
-use crate::rows::{ROWS, Row, SOAK};
+use crate::rows::{BASELINE, ROWS, Row, SOAK};
 
 /// Measures keyway beside its peers, on loopback. benches/README.md has the method.
 #[derive(Parser)]
@@ -31,6 +31,9 @@ pub struct Options {
     /// Measures another build
     #[arg(long, value_name = "PATH", default_value = env!("CARGO_BIN_EXE_keyway"), hide_default_value = true)]
     pub keyway: PathBuf,
+    /// Adds the row `baseline`, which measures beside this build
+    #[arg(long, value_name = "PATH", required_if_eq("names", BASELINE))]
+    pub baseline: Option<PathBuf>,
     /// Runs as the echo server.
     #[arg(long, hide = true)]
     pub echo: Option<SocketAddr>,
@@ -42,7 +45,11 @@ pub struct Options {
 impl Options {
     pub fn rows(&self) -> Vec<&'static Row> {
         let is_named = |wanted| self.names.iter().any(|name| name == wanted);
-        ROWS.iter().filter(|row| is_named(row.name) || (is_named("all") && row.name != SOAK)).collect()
+        let is_wanted = |row: &&Row| match row.name {
+            BASELINE => self.baseline.is_some(),
+            name => is_named(name) || (is_named("all") && name != SOAK),
+        };
+        ROWS.iter().filter(is_wanted).collect()
     }
 }
 

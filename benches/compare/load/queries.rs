@@ -32,6 +32,12 @@ pub enum Mix {
     TagPairs,
     /// A only, in this domain.
     Addresses(&'static str),
+    /// The standard queries, where A gives only the instances with the rarer tag.
+    Zoned,
+    /// The standard queries, for `<service>.<this domain>`.
+    Aliased(&'static str),
+    /// The same, where A gives either the instances with the rarer tag or the others.
+    Split(&'static str),
 }
 
 pub struct Queries {
@@ -97,6 +103,12 @@ fn question(fleet: Fleet, mix: Mix, service: u32, rng: &mut Rng) -> (String, Rec
             (name, A, Expected::Instances(Instances { first_node, port: 0, least: fitting as u16, of, is_cut: true }))
         }
         Mix::Addresses(domain) => (name.replace("consul", domain), A, all),
+        Mix::Zoned => (name, kind, if kind == A { some(fleet.tagged(), fleet.tagged()) } else { all }),
+        Mix::Aliased(domain) => (name.replace("service.consul", domain), kind, all),
+        Mix::Split(domain) => {
+            let expected = if kind == A { some(fleet.size - fleet.tagged(), fleet.size) } else { all };
+            (name.replace("service.consul", domain), kind, expected)
+        }
     }
 }
 

@@ -1,5 +1,6 @@
 //! The rows that can be asked for by name.
 
+mod baseline;
 mod dns;
 mod fan_out;
 mod freshness;
@@ -8,12 +9,16 @@ mod http;
 mod manners;
 mod scale;
 mod soak;
+mod steering;
 
 use crate::lab::Lab;
 use crate::report::Finding;
 
 /// It takes as long as all the others together, so it runs only when it is named.
 pub const SOAK: &str = "soak";
+
+/// It runs whenever there is a build to compare with.
+pub const BASELINE: &str = "baseline";
 
 pub struct Row {
     pub name: &'static str,
@@ -33,9 +38,10 @@ const fn row(
 
 /// In the order that they run. Those that need the large Consul come last, since even at rest it
 /// takes seconds to collect its garbage.
-pub static ROWS: [Row; 16] = [
+pub static ROWS: [Row; 18] = [
     row("standard", "The standard UDP workload", &["consul", "knotd"], dns::standard),
     row("variants", "Random case, tags, misses and a service of 2,000", &["consul"], dns::variants),
+    row("steering", "Zones, aliases and splits", &["consul"], steering::rates),
     row("latency", "p99 at half of Knot's top rate", &["consul", "knotd"], dns::latency),
     row("tcp", "Pipelined TCP", &["consul", "knotd"], dns::tcp),
     row("forward", "Cached forwarded answers", &["knotd", "unbound"], dns::forward),
@@ -45,6 +51,7 @@ pub static ROWS: [Row; 16] = [
     row("fan-out", "One change to 5,000 watchers and 200 followers", &["consul"], fan_out::both),
     row(SOAK, "Minutes of overload and churn; not part of `all`", &["consul", "knotd"], soak::overload),
     row("large", "Rate and memory at 100,000 instances", &["consul"], scale::quiet),
+    row(BASELINE, "Rate and memory beside the build in --baseline", &["consul"], baseline::both_sizes),
     row("churn", "The same under 500 health changes a second", &["consul"], scale::churning),
     row("fresh-tls", "From a write to a changed answer, 10,000 services, TLS", &["consul"], freshness::tls),
     row("restart", "A start from the state file", &["consul"], scale::restart),

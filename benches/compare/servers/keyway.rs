@@ -18,24 +18,38 @@ pub fn mirroring(lab: &Lab, registry: &Registry) -> Server {
     mirroring_at(lab, registry, &registry.consul.url())
 }
 
-/// Returns once keyway serves the fleet, and both it and Consul are quiet.
 pub fn mirroring_at(lab: &Lab, registry: &Registry, url: &str) -> Server {
-    let keyway = start(lab, Place::new(), registry.fleet, |command| {
-        command.args(["--consul", url]).env("CONSUL_CACERT", &registry.ca.cert);
+    settled(&lab.options.keyway, Place::new(), registry, &["--consul", url])
+}
+
+pub fn other_build(program: &Path, registry: &Registry) -> Server {
+    settled(program, Place::new(), registry, &["--consul", &registry.consul.url()])
+}
+
+pub fn with_settings(lab: &Lab, registry: &Registry, settings: String) -> Server {
+    let place = Place::new();
+    place.write("keyway.toml", settings);
+    settled(&lab.options.keyway, place, registry, &["--consul", &registry.consul.url(), "--config", "keyway.toml"])
+}
+
+/// Returns once keyway serves the fleet, and both it and Consul are quiet.
+fn settled(program: &Path, place: Place, registry: &Registry, arguments: &[&str]) -> Server {
+    let keyway = start(program, place, registry.fleet, |command| {
+        command.args(arguments).env("CONSUL_CACERT", &registry.ca.cert);
     });
     settle(&[keyway.pid(), registry.pid()]);
     keyway
 }
 
 pub fn mirroring_and_forwarding(lab: &Lab, registry: &Registry, upstream: SocketAddr) -> Server {
-    start(lab, Place::new(), registry.fleet, |command| {
+    start(&lab.options.keyway, Place::new(), registry.fleet, |command| {
         command.args(["--consul", &registry.consul.url(), "--forward", &upstream.to_string()]);
     })
 }
 
 /// Returns the moment that keyway serves the fleet.
 pub fn with_state(lab: &Lab, registry: &Registry, folder: &Path) -> Server {
-    start(lab, Place::new(), registry.fleet, |command| {
+    start(&lab.options.keyway, Place::new(), registry.fleet, |command| {
         command.args(["--consul", &registry.consul.url(), "--state-dir"]).arg(folder);
     })
 }
@@ -49,13 +63,13 @@ pub fn serving(lab: &Lab, fleet: Fleet, upstream: Option<SocketAddr>) -> Server 
     });
     let place = Place::new();
     place.write("catalog.json", json!({"services": services.collect::<Value>()}).to_string());
-    start(lab, place, fleet, |command| {
+    start(&lab.options.keyway, place, fleet, |command| {
         command.args(["--file", "catalog.json"]).args(upstream.map(|address| format!("--forward={address}")));
     })
 }
 
-fn start(lab: &Lab, place: Place, fleet: Fleet, add_source: impl FnOnce(&mut Command)) -> Server {
-    let mut command = isolated(std::path::absolute(&lab.options.keyway).unwrap());
+fn start(program: &Path, place: Place, fleet: Fleet, add_source: impl FnOnce(&mut Command)) -> Server {
+    let mut command = isolated(std::path::absolute(program).unwrap());
     command.args(["serve", "--dns", &place.dns.to_string(), "--http", &place.http.to_string()]);
     add_source(&mut command);
     let mut keyway = place.spawn(Core::Server, &mut command);

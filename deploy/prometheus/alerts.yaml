@@ -43,6 +43,20 @@ groups:
           summary: "{{ $labels.instance }} has no data for a part of {{ $labels.source }}, so some names may get SERVFAIL."
           description: "`keyway status` names the part and the cause."
 
+      - alert: KeywayMassRemoval
+        expr: increase(keyway_source_mass_removals_total[10m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.source }} lost most of its instances at once, as {{ $labels.instance }} sees it."
+          description: Its registry may have come back empty. `keyway status` says whether they are held.
+
+      - alert: KeywayProbesFailing
+        expr: keyway_probe_instances_failing / keyway_probe_instances > 0.5
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} cannot reach most of the instances that it probes, and may be cut off from them."
+
       - alert: KeywayProblem
         expr: keyway_problem == 1
         for: 5m

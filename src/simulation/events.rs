@@ -8,7 +8,7 @@ use fastrand::Rng;
 
 use super::checks::Asked;
 use super::follower::Follower;
-use super::gateway::Gateway;
+use super::gateway::{Gateway, policy};
 use super::keyway::Keyway;
 use super::world::{Registered, Registry, SERVICES, SLOTS, World};
 
@@ -30,8 +30,10 @@ pub struct Simulation {
 impl Simulation {
     pub async fn start(seed: u64) -> Self {
         let world = Arc::new(Mutex::new(World::new()));
-        let (gateway, followers) =
-            (Gateway::start(Arc::clone(&world)).await, [Follower::start().await, Follower::start().await]);
+        let (gateway, followers) = (
+            Gateway::start(Arc::clone(&world)).await,
+            [Follower::start(policy(0)).await, Follower::start(policy(0)).await],
+        );
         Self {
             world,
             gateway,

@@ -12,7 +12,7 @@ use futures_util::StreamExt;
 use tokio::sync::watch;
 
 use super::keyway::{Keyway, Settings};
-use crate::catalog::{ClusterZone, Delivery, Demand, Identity, Part, SourceSpec, Supplier, Update};
+use crate::catalog::{ClusterZone, Delivery, Demand, Identity, SourceSpec, Supplier, Update};
 use crate::fault::Fault;
 use crate::feed::{DemandReply, Subset, parse};
 use crate::http;
@@ -33,7 +33,7 @@ pub struct Follower {
 }
 
 impl Follower {
-    pub async fn start() -> Self {
+    pub async fn start(policy: String) -> Self {
         let identity = Identity { name: SOURCE.into(), reads: Vec::new() };
         let feed = SourceSpec {
             identity,
@@ -43,7 +43,7 @@ impl Follower {
             names_datacenter: true,
             cluster: ClusterZone::Perhaps,
         };
-        let keyway = Keyway::start(Settings { sources: vec![feed], datacenter: None, ttl: 0 }, None).await;
+        let keyway = Keyway::start(Settings { sources: vec![feed], datacenter: None, policy }, None).await;
         let upstream = Upstream::default();
         let mirror = Self::start_source(&keyway, &upstream);
         Self { keyway, is_cut_off: false, mirror, stream: None, lines: VecDeque::new(), upstream }
@@ -52,7 +52,7 @@ impl Follower {
     fn start_source(keyway: &Keyway, upstream: &Upstream) -> Mirror {
         keyway.directory.set_suppliers(vec![(SOURCE.into(), Arc::new(OnDemand(Arc::clone(upstream))))]);
         let snapshot = keyway.directory.catalog.snapshot();
-        Mirror::new(snapshot.sources[0].parts().iter().map(Part::saved).collect(), Subset::default(), snapshot.keyway)
+        Mirror::new(snapshot.sources[0].saved(), Subset::default(), snapshot.keyway)
     }
 
     pub async fn restart(&mut self, keeps_state: bool) {

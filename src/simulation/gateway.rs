@@ -43,6 +43,15 @@ pub struct Gateway {
 
 const FILES: [Registry; 2] = [Registry::FileA, Registry::FileB];
 
+/// `ttl` changes the rules, and no answer.
+pub fn policy(ttl: u8) -> String {
+    format!(
+        "defaults.ttl = '{ttl}s'
+         services.api.failover = ['dc2']
+         services.web = {{ external = true, external_addresses = ['203.0.113.1'] }}"
+    )
+}
+
 fn name(position: usize) -> Text {
     format!("source-{position}").into()
 }
@@ -93,7 +102,7 @@ impl Source {
 impl Gateway {
     pub async fn start(world: Arc<Mutex<World>>) -> Self {
         let order = [Source::East, Source::West, Source::Files, Source::Cluster];
-        let keyway = Keyway::start(Settings { sources: specs(order), datacenter: None, ttl: 0 }, None).await;
+        let keyway = Keyway::start(Settings { sources: specs(order), datacenter: None, policy: policy(0) }, None).await;
         let mut gateway = Self { keyway, world, order, in_flight: Vec::new(), files: Default::default() };
         gateway.start_sources();
         gateway
@@ -108,7 +117,7 @@ impl Gateway {
     pub async fn reload(&mut self, random: &mut Rng) {
         random.shuffle(&mut self.order[1..]);
         let datacenter = (random.u8(..4) == 0).then(|| "dc1".to_owned());
-        self.keyway.reload(Settings { sources: specs(self.order), datacenter, ttl: random.u8(..2) }).await;
+        self.keyway.reload(Settings { sources: specs(self.order), datacenter, policy: policy(random.u8(..2)) }).await;
         self.start_sources();
     }
 

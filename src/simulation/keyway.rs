@@ -21,19 +21,13 @@ pub struct Keyway {
 pub struct Settings {
     pub sources: Vec<SourceSpec>,
     pub datacenter: Option<String>,
-    /// It changes the rules, and no answer.
-    pub ttl: u8,
+    /// As [`fixture::layout`] takes it.
+    pub policy: String,
 }
 
 impl Settings {
     pub fn layout(&self) -> Layout<Judged> {
-        let policy = format!(
-            "defaults.ttl = '{}s'
-             services.api.failover = ['dc2']
-             services.web = {{ external = true, external_addresses = ['203.0.113.1'] }}",
-            self.ttl
-        );
-        let mut rules = fixture::layout(&[], &policy).rules;
+        let mut rules = fixture::layout(&[], &self.policy).rules;
         rules.external_domain = "example.com".parse().ok();
         Layout { sources: self.sources.clone(), datacenter: self.datacenter.clone(), rules }
     }

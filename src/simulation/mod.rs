@@ -1,6 +1,7 @@
 //! A gateway with four sources, and two tiers of followers, go through random events beside a plain
 //! model of the truth. There are no sockets, and the clock is virtual. The catalog, lookup, both
 //! faces, the feed and the state file are the real ones; only the registries' clients are stand-ins.
+//! `steering/` does the same for probes, drains, holds, zones and aliases.
 //!
 //! `KEYWAY_SIMULATION_STEPS` and `KEYWAY_SIMULATION_SEED` change the run.
 
@@ -10,6 +11,7 @@ mod follower;
 mod gateway;
 mod keyway;
 mod question;
+mod steering;
 mod world;
 
 use std::collections::BTreeMap;

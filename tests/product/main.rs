@@ -14,3 +14,4 @@ mod http;
 mod operation;
 mod released;
 mod state;
+mod steering;

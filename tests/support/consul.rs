@@ -39,6 +39,10 @@ impl Builder {
         Self { datacenter: name.to_owned(), ..self }
     }
 
+    pub fn http_port(self, http: u16) -> Self {
+        Self { ports: Ports { http, ..self.ports }, ..self }
+    }
+
     /// More agent settings. They are merged with the earlier ones, and win.
     pub fn hcl(mut self, hcl: impl Into<String>) -> Self {
         self.hcl.push(hcl.into());

@@ -46,7 +46,8 @@ fn the_reference_and_the_manual_have_every_key() {
     let lines = reference(true);
     let pages = ["docs", "docs/sources"].iter().flat_map(|folder| fs::read_dir(Path::new(ROOT).join(folder)).unwrap());
     let manual: String = pages.filter_map(|page| fs::read_to_string(page.unwrap().path()).ok()).collect();
-    let headers = (0..lines.len()).filter(|at| lines[*at].starts_with('[') && !lines[*at].starts_with("[services"));
+    let has_own_keys = |line: &str| ["[services", "[zones", "[aliases"].iter().any(|table| line.starts_with(table));
+    let headers = (0..lines.len()).filter(|at| lines[*at].starts_with('[') && !has_own_keys(lines[*at]));
     let mut missing = Vec::new();
     for start in [0].into_iter().chain(headers.map(|at| at + 1)) {
         let error = loading(&[&lines[..start], &["qqqqqq = 1"], &lines[start..]].concat()).run("check").failure();

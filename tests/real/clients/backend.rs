@@ -1,4 +1,4 @@
-//! HTTP servers for a load balancer to reach. They run until the namespace's process ends.
+//! HTTP servers for a load balancer to reach. They run until they are killed, or the namespace's process ends.
 
 use std::collections::BTreeMap;
 use std::io::{self, BufRead, BufReader, Write};
@@ -7,12 +7,13 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::thread;
 
-use crate::support::Http;
+use crate::support::{Http, Instance};
 
 /// Answers `/health` with its health, and every other path with its own address.
 pub struct Backend {
     pub address: SocketAddr,
     healthy: Arc<AtomicBool>,
+    listener: TcpListener,
 }
 
 impl Backend {
@@ -20,14 +21,24 @@ impl Backend {
         let listener = TcpListener::bind((ip, port)).unwrap();
         let address = listener.local_addr().unwrap();
         let healthy = Arc::new(AtomicBool::new(true));
-        let shared = healthy.clone();
+        let (shared, accepting) = (healthy.clone(), listener.try_clone().unwrap());
         thread::spawn(move || {
-            for stream in listener.incoming().flatten() {
+            for stream in accepting.incoming().map_while(Result::ok) {
                 // A client may hang up at any point.
                 let _ = respond(&stream, &shared);
             }
         });
-        Self { address, healthy }
+        Self { address, healthy, listener }
+    }
+
+    /// From now on it refuses connections.
+    pub fn kill(&self) {
+        socket2::SockRef::from(&self.listener).shutdown(std::net::Shutdown::Read).unwrap();
+    }
+
+    /// As Consul should have it.
+    pub fn instance(&self, service: &str) -> Instance {
+        Instance::new(service, &self.address.ip().to_string(), self.address.port())
     }
 
     /// An unhealthy backend still serves requests, so only DNS can take it out of rotation.

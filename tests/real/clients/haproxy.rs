@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::io::{Read, Write};
 use std::net::SocketAddr;
 use std::os::unix::net::UnixStream;
-use std::path::Path;
+use std::path::PathBuf;
 
 use super::backend::{Backend, tally};
 use super::{frontend, shipped};
@@ -12,23 +12,43 @@ use crate::support::*;
 
 type Weights = BTreeMap<SocketAddr, usize>;
 
-/// The servers that HAProxy has in rotation.
-fn running_servers(admin_socket: &Path) -> Weights {
-    let mut socket = UnixStream::connect(admin_socket).unwrap();
-    socket.write_all(b"show servers state web\n").unwrap();
-    let mut state = String::new();
-    socket.read_to_string(&mut state).unwrap();
+pub struct Haproxy {
+    pub frontend: Http,
+    admin_socket: PathBuf,
+    _process: Process,
+}
 
-    // The first line is the format's version.
-    let mut rows = state.lines().skip(1).filter(|line| !line.is_empty());
-    let columns = rows.next().unwrap().trim_start_matches("# ").split(' ');
-    rows.map(|row| columns.clone().zip(row.split(' ')).collect::<BTreeMap<_, _>>())
-        .filter(|server| server["srv_op_state"] == "2" && server["srv_addr"] != "-")
-        .map(|server| {
-            let address = format!("{}:{}", server["srv_addr"], server["srv_port"]);
-            (address.parse().unwrap(), server["srv_uweight"].parse().unwrap())
-        })
-        .collect()
+impl Haproxy {
+    /// With the shipped file as `adjust` leaves it.
+    pub fn start(keyway: &Keyway, adjust: impl FnOnce(String) -> String) -> Self {
+        let admin_socket = keyway.path("admin.sock");
+        keyway.write("main.cfg", format!("global\n maxconn 100\n stats socket {}\n", admin_socket.display()));
+        keyway.write("keyway.cfg", adjust(std::fs::read_to_string(shipped("haproxy/keyway.cfg")).unwrap()));
+        let arguments = ["-db", "-dW", "-f", "main.cfg", "-f", "keyway.cfg"];
+        let mut process = Process::spawn(program("haproxy").args(arguments).current_dir(keyway.folder()));
+        let frontend = frontend(&mut process);
+        process.wait_until("the admin socket", |_| UnixStream::connect(&admin_socket).is_ok());
+        Self { frontend, admin_socket, _process: process }
+    }
+
+    /// The servers that HAProxy has in rotation.
+    pub fn running_servers(&self) -> Weights {
+        let mut socket = UnixStream::connect(&self.admin_socket).unwrap();
+        socket.write_all(b"show servers state web\n").unwrap();
+        let mut state = String::new();
+        socket.read_to_string(&mut state).unwrap();
+
+        // The first line is the format's version.
+        let mut rows = state.lines().skip(1).filter(|line| !line.is_empty());
+        let columns = rows.next().unwrap().trim_start_matches("# ").split(' ');
+        rows.map(|row| columns.clone().zip(row.split(' ')).collect::<BTreeMap<_, _>>())
+            .filter(|server| server["srv_op_state"] == "2" && server["srv_addr"] != "-")
+            .map(|server| {
+                let address = format!("{}:{}", server["srv_addr"], server["srv_port"]);
+                (address.parse().unwrap(), server["srv_uweight"].parse().unwrap())
+            })
+            .collect()
+    }
 }
 
 /// Round robin may be one request off for each backend, as a run starts in mid-round.
@@ -51,10 +71,10 @@ fn balances_over_sixty_weighted_backends_and_drops_a_failing_one() {
         let (fragile, others) = backends.split_first().unwrap();
 
         let consul = Consul::start();
-        consul.seed(others.iter().map(|Backend { address, .. }| {
-            Instance::new("web", &address.ip().to_string(), address.port())
-                .field("Weights", json!({"Passing": weights[address], "Warning": 1}))
-        }));
+        let weighted = |one: &Backend| {
+            one.instance("web").field("Weights", json!({"Passing": weights[&one.address], "Warning": 1}))
+        };
+        consul.seed(others.iter().map(weighted));
         let checked = json!({
             "Name": "web",
             "Address": fragile.address.ip(),
@@ -68,27 +88,17 @@ fn balances_over_sixty_weighted_backends_and_drops_a_failing_one() {
             .args(["--consul", &consul.url(), "--config"])
             .arg(shipped("haproxy/keyway.toml"))
             .start();
-        let admin_socket = keyway.path("admin.sock");
-        keyway.write("main.cfg", format!("global\n maxconn 100\n stats socket {}\n", admin_socket.display()));
-        let mut haproxy = Process::spawn(
-            program("haproxy")
-                .args(["-db", "-dW", "-f"])
-                .arg(keyway.path("main.cfg"))
-                .arg("-f")
-                .arg(shipped("haproxy/keyway.cfg")),
-        );
-        let frontend = frontend(&mut haproxy);
-        haproxy.wait_until("the admin socket", |_| UnixStream::connect(&admin_socket).is_ok());
-        let servers = || running_servers(&admin_socket);
+        let haproxy = Haproxy::start(&keyway, |shipped| shipped);
+        let (servers, frontend) = (|| haproxy.running_servers(), &haproxy.frontend);
 
         eventually_eq("all 60 backends", servers, weights.clone());
-        assert_traffic_follows(&weights, &frontend);
+        assert_traffic_follows(&weights, frontend);
 
         fragile.set_healthy(false);
         let mut remaining = weights.clone();
         remaining.remove(&fragile.address);
         eventually_eq("the failing backend to go", servers, remaining.clone());
-        assert_traffic_follows(&remaining, &frontend);
+        assert_traffic_follows(&remaining, frontend);
 
         fragile.set_healthy(true);
         eventually_eq("the backend to return", servers, weights);

@@ -1,12 +1,13 @@
 //! Real resolvers and load balancers as keyway's clients. Those with a file under deploy/ run in a
 //! namespace, so that the file is used as it is, default ports included.
 
-mod backend;
+pub mod backend;
 mod dig;
 mod haproxy;
 mod libc;
 mod nginx;
 mod resolvers;
+mod steering;
 
 use std::net::TcpStream;
 use std::path::{Path, PathBuf};

@@ -31,7 +31,7 @@ stub-zone:
     stub-addr: 127.0.0.1@9
 "#;
 
-fn resolver() -> Dns {
+pub fn resolver() -> Dns {
     Dns::new(loopback(53)).edns(1232)
 }
 
@@ -45,7 +45,7 @@ fn unbound() -> Process {
     unbound_with(&shipped("unbound/keyway.conf"))
 }
 
-fn unbound_with(file: &Path) -> Process {
+pub fn unbound_with(file: &Path) -> Process {
     let folder = TempDir::new().unwrap();
     let main = folder.path().join("unbound.conf");
     let include = format!("include-toplevel: {file:?}\n");

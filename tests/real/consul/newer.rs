@@ -201,11 +201,11 @@ fn kinds_localities_and_check_types_are_kept() {
     eventually("the agent's service", || keyway.get("/_consul/service/timed?health=any").status == 200);
     assert_eq!(ask(&keyway, "web.connect").ports(), [21000]);
     assert_eq!(ask(&keyway, "native.connect").ports(), [3]);
-    assert_eq!(proxy.count(&["/health/connect/"]), 0);
+    assert_eq!(keyway.json("/_consul/service/web/0")["Zone"], "zone-of-service");
     keyway.stop();
     let files = std::fs::read_dir(keyway.path("state")).unwrap();
     let saved: String = files.map(|file| std::fs::read_to_string(file.unwrap().path()).unwrap()).collect();
-    for text in ["zone-of-service", "zone-of-node", "\"ttl\""] {
+    for text in ["zone-of-service", "zone-of-node", "\"ttl\"", "connect-proxy", "connect-native"] {
         assert!(saved.contains(text), "{text} is not in {saved}");
     }
 }

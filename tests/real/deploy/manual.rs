@@ -1,6 +1,6 @@
 //! Runs the manual. In a `console` block each `$` line is run against the demo and must print the
 //! lines that follow it, in any order; `...` stands for anything. A `toml` block must be
-//! valid, unless it is confd's.
+//! valid, unless it is confd's. A guide's examples run in `guides.rs` instead.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -14,7 +14,8 @@ use crate::support::*;
 const DEMO: &str = "cargo run -- serve --demo";
 
 fn pages() -> Vec<PathBuf> {
-    let folders = ["docs", "docs/sources"].into_iter().flat_map(|folder| fs::read_dir(shipped(folder)).unwrap());
+    let folders =
+        ["docs", "docs/sources", "docs/guides"].into_iter().flat_map(|folder| fs::read_dir(shipped(folder)).unwrap());
     let others = ["README.md", "CONTRIBUTING.md", "deploy/README.md", "benches/README.md"].map(shipped);
     folders
         .map(|entry| entry.unwrap().path())
@@ -24,7 +25,7 @@ fn pages() -> Vec<PathBuf> {
 }
 
 /// Each page's fenced blocks in one language.
-fn blocks(language: &str) -> Vec<(PathBuf, String)> {
+pub fn blocks(language: &str) -> Vec<(PathBuf, String)> {
     let of_page = |page: PathBuf| {
         let text = fs::read_to_string(&page).unwrap();
         let fenced =
@@ -36,7 +37,7 @@ fn blocks(language: &str) -> Vec<(PathBuf, String)> {
     blocks
 }
 
-fn shell(line: &str, folder: &Path) -> Output {
+pub fn shell(line: &str, folder: &Path) -> Output {
     let binaries = Path::new(env!("CARGO_BIN_EXE_keyway")).parent().unwrap();
     let path = format!("{}:{}", binaries.display(), std::env::var("PATH").unwrap());
     run(program("bash").args(["-o", "pipefail", "-c", line]).env("PATH", path).current_dir(folder))
@@ -51,6 +52,27 @@ fn matches(pattern: &str, line: &str) -> bool {
     }
 }
 
+pub fn is_guide(page: &Path) -> bool {
+    page.parent().is_some_and(|folder| folder.ends_with("guides"))
+}
+
+/// Each command of a `console` block, with what it is shown to print.
+pub fn examples(block: &str) -> impl Iterator<Item = (&str, &str)> {
+    block.strip_prefix("$ ").unwrap().split("\n$ ").map(|example| example.split_once('\n').unwrap_or((example, "")))
+}
+
+/// What the command printed, if that is not what is shown.
+pub fn mismatch(command: &str, shown: &str, folder: &Path) -> Option<String> {
+    let output = shell(command, folder);
+    let text = format!("{}{}", output.stdout, output.stderr);
+    let squeezed = |line: &str| line.split_whitespace().collect::<Vec<_>>().join(" ");
+    let [printed, shown] =
+        [&*text, shown].map(|text| Vec::from_iter(text.lines().map(squeezed).filter(|line| !line.is_empty())));
+    let is_alike = shown.iter().all(|pattern| printed.iter().any(|line| matches(pattern, line)))
+        && printed.iter().all(|line| shown.iter().any(|pattern| matches(pattern, line)));
+    (!is_alike).then(|| format!("{command} printed\n{text}"))
+}
+
 #[test]
 fn console_examples_print_what_the_manual_shows() {
     in_namespace(|| {
@@ -60,17 +82,9 @@ fn console_examples_print_what_the_manual_shows() {
         let mut demo = Process::spawn(isolated(env!("CARGO_BIN_EXE_keyway")).args(arguments).current_dir(&folder));
         demo.wait_until("the demo", |_| Http::new("http://127.0.0.1:8680").is_ok("/readyz"));
 
-        let squeezed = |line: &str| line.split_whitespace().collect::<Vec<_>>().join(" ");
-        for (page, block) in blocks("console") {
-            for example in format!("\n{block}").split("\n$ ").skip(1) {
-                let (command, shown) = example.split_once('\n').unwrap_or((example, ""));
-                let output = shell(command, folder.path());
-                let text = format!("{}{}", output.stdout, output.stderr);
-                let [printed, shown] = [&*text, shown]
-                    .map(|text| Vec::from_iter(text.lines().map(squeezed).filter(|line| !line.is_empty())));
-                let context = format!("{}: {command} printed\n{text}", page.display());
-                assert!(shown.iter().all(|pattern| printed.iter().any(|line| matches(pattern, line))), "{context}");
-                assert!(printed.iter().all(|line| shown.iter().any(|pattern| matches(pattern, line))), "{context}");
+        for (page, block) in blocks("console").into_iter().filter(|(page, _)| !is_guide(page)) {
+            for (command, shown) in examples(&block) {
+                assert_eq!(mismatch(command, shown, folder.path()), None, "{}", page.display());
             }
         }
     });

@@ -1,5 +1,6 @@
 //! The files under `deploy/` that no other test uses, and the manual's examples.
 
+mod guides;
 mod host;
 mod manual;
 mod monitoring;

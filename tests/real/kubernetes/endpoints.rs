@@ -14,6 +14,7 @@ pub fn readiness_and_ports_decide_what_is_served(cluster: &Cluster, keyway: &Key
             slice("shop.store", "a", [endpoint("192.0.2.101", true), endpoint("192.0.2.102", second_is_ready)]);
         slice["ports"] = json!([{"name": "admin", "port": 9090}, {"name": "http", "port": 8080}]);
         slice["endpoints"][0]["nodeName"] = "worker-1".into();
+        slice["endpoints"][0]["zone"] = "eu-1a".into();
         slice
     };
     cluster.apply(&shop);
@@ -27,6 +28,7 @@ pub fn readiness_and_ports_decide_what_is_served(cluster: &Cluster, keyway: &Key
     cluster.apply(&endpoints(false));
     wait_for_addresses(keyway.dns(), NAME, &["192.0.2.101"]);
     assert_eq!(keyway.json("/_consul/ns/store/service/shop/0")["Node"]["Node"], "worker-1");
+    assert_eq!(keyway.json("/_consul/ns/store/service/shop/0")["Zone"], "eu-1a");
     let explained = keyway.get(&format!("/explain/{NAME}")).ok().body;
     assert!(explained.contains("the endpoint is not ready"), "{explained}");
 

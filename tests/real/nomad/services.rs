@@ -9,14 +9,29 @@ const WEB: &str = "web.service.consul";
 #[test]
 fn names_follow_jobs_and_their_checks() {
     in_namespace(|| {
-        let nomad = Nomad::start("");
+        let nomad = Nomad::start(r#"client { meta { zone = "z1", rack = "r7" } }"#);
         let keyway = Keyway::builder().args(["--nomad", URL]).start();
         assert!(keyway.ask(WEB, A).is_nxdomain());
+        meta_gives_zones_and_labels_give_named_ports(&nomad, &keyway);
         checks_fail_and_recover_and_jobs_stop(&nomad, &keyway);
         other_namespaces_and_task_services_are_served(&nomad, &keyway);
         a_service_moves_from_consul_without_a_gap(&nomad);
         a_frozen_agent_leaves_stale_answers(&nomad, &keyway);
     });
+}
+
+fn meta_gives_zones_and_labels_give_named_ports(nomad: &Nomad, keyway: &Keyway) {
+    let _backends = [listen(2011), listen(2012)];
+    let mut racked = job("racked", "zoned", 2012);
+    racked["TaskGroups"][0]["Services"][0]["Meta"] =
+        json!({"keyway-zone": "${meta.rack}", "owner": "ops", "index": "${NOMAD_ALLOC_INDEX}"});
+    [job("plain", "zoned", 2011), racked].iter().for_each(|job| nomad.run(job));
+    wait_for_ports(keyway.dns(), "zoned.service.http.port.consul", &[2011, 2012]);
+    let [plain, racked] = ["plain", "racked"].map(|tag| keyway.json(&format!("/_consul/service/zoned/{tag}/0")));
+    assert_eq!([&plain["Zone"], &racked["Zone"]], ["z1", "r7"]);
+    assert_eq!(racked["Service"]["Meta"], json!({"keyway-zone": "r7", "owner": "ops"}));
+    assert_eq!(plain["Node"]["Meta"], json!({"rack": "r7", "zone": "z1"}));
+    ["plain", "racked"].into_iter().for_each(|job| nomad.stop(job));
 }
 
 fn checks_fail_and_recover_and_jobs_stop(nomad: &Nomad, keyway: &Keyway) {

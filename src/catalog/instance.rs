@@ -106,9 +106,12 @@ pub struct TaggedAddress {
     pub port: u16,
 }
 
-/// Sorted by key, and far smaller than a map.
+/// Far smaller than a map. The pointer is a thin one, which keeps an instance within 160 bytes.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Meta(Box<[(Text, Text)]>);
+pub struct Meta(Option<Arc<Pairs>>);
+
+/// Sorted by key, and never empty.
+type Pairs = Box<[(Text, Text)]>;
 
 fn is_zero(port: &u16) -> bool {
     *port == 0
@@ -236,18 +239,19 @@ impl fmt::Display for Address {
 
 impl Meta {
     pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.0.iter().map(|(key, value)| (key.as_str(), value.as_str()))
+        let pairs = self.0.as_deref().map_or(&[][..], |pairs| pairs);
+        pairs.iter().map(|(key, value)| (key.as_str(), value.as_str()))
     }
 
     pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.0.is_none()
     }
 }
 
 impl<K: Into<Text>, V: Into<Text>> FromIterator<(K, V)> for Meta {
     fn from_iter<I: IntoIterator<Item = (K, V)>>(pairs: I) -> Self {
         let sorted: BTreeMap<Text, Text> = pairs.into_iter().map(|(key, value)| (key.into(), value.into())).collect();
-        Self(sorted.into_iter().collect())
+        Self((!sorted.is_empty()).then(|| Arc::new(sorted.into_iter().collect())))
     }
 }
 
@@ -261,6 +265,6 @@ impl Serialize for Meta {
 impl<'de> Deserialize<'de> for Meta {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let map = Option::<BTreeMap<Text, Text>>::deserialize(deserializer)?;
-        Ok(Self(map.into_iter().flatten().collect()))
+        Ok(map.into_iter().flatten().collect())
     }
 }

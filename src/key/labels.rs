@@ -51,20 +51,22 @@ impl NameBuffer {
         Some(Labels { text: str::from_utf8(text).ok()?, starts: &self.starts[..count] })
     }
 
-    /// Reads the name that these dotted pieces make, from left to right. They must be lower-cased.
-    /// `None` if DNS has no room for it.
+    /// Reads the name that these dotted pieces make, from left to right. They must be lower-cased,
+    /// and the first may be empty. `None` if a label is empty, or the name is too long.
     pub fn join(&mut self, pieces: [&str; 2]) -> Option<Labels<'_>> {
-        let labels = pieces.into_iter().filter(|piece| !piece.is_empty()).flat_map(|piece| piece.split('.'));
-        let (mut end, mut count) = (0, 0);
-        for label in labels {
-            let start = if count == 0 { 0 } else { end + 1 };
-            *self.text.get_mut(end)? = b'.';
-            end = start + label.len();
-            self.text.get_mut(start..end).filter(|_| !label.is_empty())?.copy_from_slice(label.as_bytes());
-            *self.starts.get_mut(count)? = u8::try_from(start).ok()?;
-            count += 1;
+        let [head, tail] = pieces.map(str::as_bytes);
+        let tail_start = head.len() + usize::from(!head.is_empty());
+        let text = self.text.get_mut(..tail_start + tail.len())?;
+        text.fill(b'.');
+        text[..head.len()].copy_from_slice(head);
+        text[tail_start..].copy_from_slice(tail);
+
+        let (mut start, mut count) = (0, 0);
+        for label in text.split(|byte| *byte == b'.') {
+            *self.starts.get_mut(count).filter(|_| !label.is_empty())? = u8::try_from(start).ok()?;
+            (start, count) = (start + label.len() + 1, count + 1);
         }
-        Some(Labels { text: str::from_utf8(&self.text[..end]).ok()?, starts: &self.starts[..count] })
+        Some(Labels { text: str::from_utf8(text).ok()?, starts: &self.starts[..count] })
     }
 }
 

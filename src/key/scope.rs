@@ -81,21 +81,6 @@ impl<'a> Scope<'a> {
     /// Reads labels in key order up to the keyword. `instance` is the keyword only where the labels
     /// make no sense with it as a datacenter or namespace, so a real one of that name keeps its names.
     pub(super) fn parse(label: impl Fn(usize) -> Option<&'a str>) -> Option<(Self, Rest)> {
-        Self::parse_up_to_keyword(&label).or_else(|| Self::parse_up_to_instance(&label))
-    }
-
-    #[cold]
-    fn parse_up_to_instance(label: &dyn Fn(usize) -> Option<&'a str>) -> Option<(Self, Rest)> {
-        let keyword = (0..).map_while(label).position(|one| one == Kind::INSTANCE.keyword())?;
-        let scope = match Self::parse_up_to_keyword(&|at| label(at).filter(|_| at < keyword))? {
-            (scope, Rest::Nothing) => scope,
-            (_, Rest::Qualifier(_)) if keyword == 1 => Self::new(label(0), DEFAULT_NAMESPACE),
-            _ => return None,
-        };
-        Some((scope, Rest::Kind(Kind::INSTANCE, keyword + 1)))
-    }
-
-    fn parse_up_to_keyword(label: &impl Fn(usize) -> Option<&'a str>) -> Option<(Self, Rest)> {
         let mut scope = Self::default();
         let mut at = 0;
         let rest = loop {
@@ -114,7 +99,7 @@ impl<'a> Scope<'a> {
                 _ if at == 0 => (Qualifier::Datacenter, current, 1),
                 // Consul Enterprise's `<service>.service.<namespace>.<datacenter>`.
                 (_, Some(next)) if at == 1 && Kind::parse(next).is_some() => (Qualifier::Namespace, current, 1),
-                _ => return None,
+                _ => return Self::parse_up_to_instance(&label),
             };
             if scope.0[qualifier as usize].replace(value.into()).is_some() {
                 return None;
@@ -123,6 +108,17 @@ impl<'a> Scope<'a> {
         };
         let in_two_places = scope.datacenter().is_some() && scope.get(Qualifier::Peer).is_some();
         (!in_two_places).then_some((scope, rest))
+    }
+
+    #[cold]
+    fn parse_up_to_instance(label: &dyn Fn(usize) -> Option<&'a str>) -> Option<(Self, Rest)> {
+        let keyword = (0..).map_while(label).position(|one| one == Kind::INSTANCE.keyword())?;
+        let scope = match Self::parse(|at| label(at).filter(|_| at < keyword))? {
+            (scope, Rest::Nothing) => scope,
+            (_, Rest::Qualifier(_)) if keyword == 1 => Self::new(label(0), DEFAULT_NAMESPACE),
+            _ => return None,
+        };
+        Some((scope, Rest::Kind(Kind::INSTANCE, keyword + 1)))
     }
 
     /// `<subject>.<kind>.<scope>`, to be followed by a domain. `None` if DNS cannot spell it.

@@ -1,7 +1,5 @@
 //! Looks up an alias: the first of its targets that has instances, or a split among them.
 
-use smallvec::SmallVec;
-
 use super::joining::{Manner, Side};
 use super::outcome::Worth;
 use super::policy::{Choice, Matched};
@@ -16,7 +14,7 @@ struct Consulted {
 
 impl<'a> View<'a> {
     pub(super) fn through_alias(self, matched: &Matched<'_>, asker: Asker<'_>) -> Outcome<'a> {
-        let targets = &matched.alias().targets;
+        let targets = &matched.alias.targets;
         if let [_] = targets[..] {
             return self.target(matched, 0, asker);
         }
@@ -27,7 +25,7 @@ impl<'a> View<'a> {
             consulted.note(&outcome);
             (outcome, targets[position].weight)
         });
-        let mut outcome = match matched.alias().choice {
+        let mut outcome = match matched.alias.choice {
             Choice::First => first_with_instances(outcomes.map(|(outcome, _)| outcome)),
             Choice::Split => split(outcomes),
         };
@@ -65,7 +63,7 @@ fn first_with_instances<'a>(outcomes: impl Iterator<Item = Outcome<'a>>) -> Outc
 }
 
 fn split<'a>(outcomes: impl Iterator<Item = (Outcome<'a>, u32)>) -> Outcome<'a> {
-    let mut sides = SmallVec::<[Side<'a>; 2]>::new();
+    let mut sides = Vec::new();
     let mut otherwise = Err(NOTHING);
     for (outcome, weight) in outcomes {
         match (Worth::of_hit(&outcome), outcome) {

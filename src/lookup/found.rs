@@ -31,7 +31,7 @@ pub(super) enum Makeup<'a> {
 
 impl<'a> Found<'a> {
     /// `None` without any side. One side alone stays as it is.
-    pub(super) fn joined(mut sides: SmallVec<[Side<'a>; 2]>, manner: Manner) -> Option<Self> {
+    pub(super) fn joined(mut sides: Vec<Side<'a>>, manner: Manner) -> Option<Self> {
         if sides.len() < 2 {
             return sides.pop().map(|side| side.found);
         }

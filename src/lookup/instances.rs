@@ -6,7 +6,7 @@ use super::certainty::{Area, Claim, certainty};
 use super::found::Makeup;
 use super::joining::{Manner, Side};
 use super::outcome::Worth;
-use super::selector::Selector;
+use super::selector::{Only, Selector};
 use super::tags::wanted_tags;
 use super::{
     Asker, Certainty, Datacenter, Doubt, Fetch, Found, Gap, Health, Judged, Miss, Outcome, Reach, View, Zoning,
@@ -78,7 +78,7 @@ impl<'a> View<'a> {
             None => Err(self.miss(Miss::Datacenter, Area::Everywhere, Claim::Nothing)),
         });
 
-        let (mut with_healthy, mut healthy) = (SmallVec::new(), 0);
+        let (mut with_healthy, mut healthy) = (Vec::new(), 0);
         let mut best_of_rest: Option<Outcome<'a, Found<'a>>> = None;
         // The result also rests on what each datacenter that was passed over seemed to lack.
         let mut of_all = Certainty::Sure;
@@ -137,13 +137,14 @@ impl<'a> View<'a> {
         }
         services.iter().for_each(|service| service.note_use());
 
+        let mesh = (wanted == Wanted::Connect).then_some(name);
         let selector = Selector {
             tags: wanted_tags(&services, question.tags, asker.tags),
             // Peers must find a member before it is healthy.
             health: asker.health.or(id.map(|_| Health::Any)),
-            id: id.map(Text::from),
-            port: port.map(Text::from),
-            mesh: (wanted == Wanted::Connect).then(|| name.into()),
+            only: port.or(mesh).or(id).map(|_| {
+                Box::new(Only { port: port.map(Text::from), mesh: mesh.map(Text::from), id: id.map(Text::from) })
+            }),
         };
         let selected = selector.apply(&services);
         let claim = match failed_fetch {

@@ -5,7 +5,6 @@ use std::hash::{Hash, Hasher};
 use std::sync::{Arc, OnceLock};
 
 use foldhash::HashMap;
-use smallvec::SmallVec;
 
 use super::found::Makeup;
 use super::selection::Selected;
@@ -28,7 +27,7 @@ pub(super) enum Manner {
 }
 
 pub(super) struct Joined<'a> {
-    pub sides: SmallVec<[Side<'a>; 2]>,
+    pub sides: Vec<Side<'a>>,
     pub manner: Manner,
     /// Made on first use, since an address query of a split needs only one side.
     pub selected: OnceLock<Selected<'a>>,

@@ -17,11 +17,17 @@ pub(super) struct Selector {
     pub tags: SmallVec<[Text; 2]>,
     /// Replaces the policy's `health`, and with it `grace`, `hold_down` and `fail_open`.
     pub health: Option<Health>,
-    /// Only those with a port of this name, which takes the place of their usual one.
+    /// Boxed, since few queries have any of these, and every query moves its selector several times.
+    pub only: Option<Box<Only>>,
+}
+
+#[derive(Clone, Default, PartialEq, Eq, Hash)]
+pub(super) struct Only {
+    /// Those with a port of this name, which takes the place of their usual one.
     pub port: Option<Text>,
-    /// Only those by which the mesh reaches the service with this name.
+    /// Those by which the mesh reaches the service with this name.
     pub mesh: Option<Text>,
-    /// Only those with this lower-cased ID.
+    /// Those with this lower-cased ID.
     pub id: Option<Text>,
 }
 
@@ -40,13 +46,21 @@ impl Selector {
         Self { tags: [tag.into()].into_iter().collect(), ..Self::default() }
     }
 
+    pub fn port(&self) -> Option<&Text> {
+        self.only.as_ref()?.port.as_ref()
+    }
+
+    pub fn id(&self) -> Option<&Text> {
+        self.only.as_ref()?.id.as_ref()
+    }
+
     pub fn has_unknown_tag(&self, services: &[&Judged]) -> bool {
         self.tags.iter().any(|tag| services.iter().all(|service| service.tag_index().get(tag).is_none()))
     }
 
     /// Costs by the size of the answer only when that is not at hand already.
     pub fn apply<'a>(&self, services: &[&'a Judged]) -> Selected<'a> {
-        let is_usual = self.health.is_none() && self.port.is_none() && self.mesh.is_none() && self.id.is_none();
+        let is_usual = self.health.is_none() && self.only.is_none();
         match (services, &self.tags[..]) {
             ([only], []) if is_usual => Selected::OfService(&only.plain),
             ([only], [tag]) if is_usual => {
@@ -64,7 +78,7 @@ impl Selector {
     pub fn select(&self, services: &[&Judged]) -> Selection {
         let order = services.first().map(|first| first.plain.order).unwrap_or_default();
         let mut selection = Selection::new(self.judge_candidates(services), order);
-        if let Some(name) = &self.port {
+        if let Some(name) = self.port() {
             let mut places = HashSet::default();
             let moved = selection.served.iter().filter_map(|endpoint| endpoint.at_port(name));
             selection.served = moved.filter(|one| places.insert((one.address(), one.port))).map(Arc::new).collect();
@@ -92,7 +106,7 @@ impl Selector {
         let mut all = Verdicts::new();
         for service in services {
             let taken: HashSet<_> = all.iter().map(|(endpoint, _)| place(endpoint)).collect();
-            let candidates = match &self.id {
+            let candidates = match self.id() {
                 Some(id) => {
                     service.id_index().positions(id).iter().map(|at| &service.endpoints[*at as usize]).collect()
                 }
@@ -111,7 +125,7 @@ impl Selector {
     }
 
     fn is_in_mesh(&self, endpoint: &Endpoint) -> bool {
-        let Some(name) = &self.mesh else { return true };
+        let Some(name) = self.only.as_ref().and_then(|only| only.mesh.as_ref()) else { return true };
         match &endpoint.instance.details().kind {
             ServiceKind::ConnectProxy { destination } => destination.eq_ignore_ascii_case(name),
             ServiceKind::ConnectNative => endpoint.instance.service.eq_ignore_ascii_case(name),

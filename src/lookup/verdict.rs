@@ -71,7 +71,7 @@ pub(super) fn judge<'a>(
     policy: &Policy,
 ) -> Verdicts<'a> {
     let mut verdicts: Verdicts<'a> = endpoints.map(|endpoint| (endpoint, alone(endpoint, selector, policy))).collect();
-    if selector.id.is_none() {
+    if selector.id().is_none() {
         yield_to_live(&mut verdicts);
         prefer_this_node(&mut verdicts);
     }
@@ -102,9 +102,11 @@ fn alone(endpoint: &Endpoint, selector: &Selector, policy: &Policy) -> Verdict {
     if let Some(tag) = selector.tags.iter().find(|tag| !instance.has_tag(tag)) {
         return Verdict::LacksTag(tag.clone());
     }
-    match &selector.port {
+    match selector.port() {
         Some(name) if endpoint.named_port(name).is_none() => return Verdict::LacksPort(name.clone()),
-        None if selector.tags.is_empty() && selector.id.is_none() && instance.by_tag_only => return Verdict::NeedsTag,
+        None if selector.tags.is_empty() && selector.id().is_none() && instance.by_tag_only => {
+            return Verdict::NeedsTag;
+        }
         _ => {}
     }
     match selector.health {

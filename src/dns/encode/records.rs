@@ -7,7 +7,7 @@ use std::sync::{Arc, LazyLock};
 use foldhash::HashSet;
 use smallvec::{Array, SmallVec};
 
-use crate::catalog::{Meta, Node};
+use crate::catalog::{Meta, Node, Text};
 use crate::dns::wire::Type;
 use crate::key::{Addresses, DEFAULT_NAMESPACE, Domain, Kind, Scope, is_host_name, wire_labels};
 use crate::lookup::{Location, Locations, Order, Scale, Selection, Target};
@@ -49,13 +49,10 @@ pub struct SrvRecord {
     node: Option<Box<(WireName, Arc<Node>)>>,
 }
 
+/// A whole name if it ends in the root, and else labels that the domain that was asked must follow.
+/// Every byte of a host name is ASCII, and `Text` keeps an SRV record within one cache line.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum WireName {
-    /// Labels, to be followed by the domain that was asked.
-    InZone(SmallVec<[u8; 24]>),
-    /// A whole name.
-    Host(Box<[u8]>),
-}
+pub struct WireName(Text);
 
 impl Records {
     pub fn of_selection(selection: &Selection) -> &Self {
@@ -114,7 +111,8 @@ impl Records {
             v6,
             best: srv.partition_point(|one| Some(one.priority) == best_priority),
             has_node_meta: srv.iter().any(|one| one.node.is_some()),
-            srv: srv.into(),
+            // Shrinking in place could keep the allocation of the larger locations.
+            srv: srv.drain(..).collect(),
             shares_targets,
             keeps_order: order == Order::AsGiven,
         }
@@ -216,11 +214,12 @@ impl WireName {
 
     pub fn host(name: &str) -> Option<Self> {
         let name = name.strip_suffix('.').unwrap_or(name);
-        is_host_name(name).then(|| Self::Host(wire_labels(name).chain([0]).collect()))
+        is_host_name(name).then(|| Self(wire_labels(name).chain([0]).map(char::from).collect()))
     }
 
     pub fn in_zone(name: &str) -> Option<Self> {
-        (is_host_name(name) && name.len() < Self::MAX_IN_ZONE).then(|| Self::InZone(wire_labels(name).collect()))
+        (is_host_name(name) && name.len() < Self::MAX_IN_ZONE)
+            .then(|| Self(wire_labels(name).map(char::from).collect()))
     }
 
     fn of_key(kind: Kind, subject: &str, datacenter: Option<&str>) -> Option<Self> {
@@ -228,9 +227,10 @@ impl WireName {
     }
 
     pub fn wire(&self) -> &[u8] {
-        match self {
-            Self::InZone(labels) => labels,
-            Self::Host(name) => name,
-        }
+        self.0.as_bytes()
+    }
+
+    pub fn is_in_zone(&self) -> bool {
+        self.wire().last() != Some(&0)
     }
 }

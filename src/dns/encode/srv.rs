@@ -108,7 +108,7 @@ fn a_record(owner: [u8; 2], address: Ipv4Addr, ttl: u32) -> [u8; A_RECORD_LEN] {
 }
 
 fn suffix<'a>(record: &SrvRecord, options: &SrvOptions<'a>) -> &'a [u8] {
-    if matches!(record.target, WireName::InZone(_)) { options.domain } else { &[] }
+    if record.target.is_in_zone() { options.domain } else { &[] }
 }
 
 fn record_len(record: &SrvRecord, options: &SrvOptions<'_>) -> usize {

@@ -168,7 +168,7 @@ fn names_behind(view: View<'_>, key: &Key<'static>, asker: Asker<'_>, found: &Fo
             _ => false,
         };
         names.push((target, is_chosen));
-        if is_chosen && matched.alias().choice == Choice::First {
+        if is_chosen && matched.alias.choice == Choice::First {
             break;
         }
     }

@@ -6,7 +6,7 @@ use crate::lookup::policy::{Basis, Choice, Matched};
 use crate::lookup::{Asker, Found, Gap, Hit, Outcome, Tally, Verdict, View, Zoning};
 
 pub fn of_alias(view: View<'_>, matched: &Matched<'_>, asker: Asker<'_>) -> Vec<String> {
-    let alias = matched.alias();
+    let alias = matched.alias;
     let how = match (alias.choice, alias.targets.len()) {
         (_, 1) => "another name for its target",
         (Choice::First, _) => "a list, of which the first target with instances answers",

@@ -1,7 +1,6 @@
 //! `[aliases]`, filed so that a query finds its alias, or that it has none, in a hash or two.
 
 use std::fmt;
-use std::sync::Arc;
 
 use foldhash::HashMap;
 use serde::{Serialize, Serializer};
@@ -45,24 +44,17 @@ pub struct AliasName {
 pub struct Aliases {
     domains: Vec<Domain>,
     /// These two are by stem.
-    exact: HashMap<Text, Arc<Filed>>,
-    wildcards: HashMap<Text, Arc<Filed>>,
+    exact: HashMap<Text, Alias>,
+    wildcards: HashMap<Text, Alias>,
     /// The aliases whose names are keys of instances, by the service's name in that key.
-    shadows: HashMap<Text, Vec<(Key<'static>, Arc<Filed>)>>,
+    shadows: HashMap<Text, Vec<(Key<'static>, Alias)>>,
     /// The domains in which some wildcard lies.
     wildcard_domains: Vec<Domain>,
 }
 
-#[derive(Debug, PartialEq)]
-struct Filed {
-    alias: Alias,
-    /// For each target, its key unless it is a wildcard.
-    keys: Vec<Option<Key<'static>>>,
-}
-
 /// An alias, as it applies to one name.
 pub struct Matched<'a> {
-    filed: &'a Filed,
+    pub alias: &'a Alias,
     domains: &'a [Domain],
     /// What its `*` stands for.
     labels: Text,
@@ -98,17 +90,15 @@ impl Aliases {
     pub fn new(aliases: &[Alias], domains: &[Domain]) -> Self {
         let mut all = Self { domains: domains.to_vec(), ..Self::default() };
         for alias in aliases {
-            let keys = alias.targets.iter().map(|target| target.name.own_key(domains)).collect();
-            let filed = Arc::new(Filed { alias: alias.clone(), keys });
             match alias.name.own_key(domains) {
                 Some(ref key @ Key { subject: Subject::Instances { ref name, .. }, .. }) => {
-                    all.shadows.entry(Text::from(&**name)).or_default().push((key.clone(), filed));
+                    all.shadows.entry(Text::from(&**name)).or_default().push((key.clone(), alias.clone()));
                 }
-                _ if alias.name.is_wildcard => drop(all.wildcards.insert(alias.name.stem.clone(), filed)),
-                _ => drop(all.exact.insert(alias.name.stem.clone(), filed)),
+                _ if alias.name.is_wildcard => drop(all.wildcards.insert(alias.name.stem.clone(), alias.clone())),
+                _ => drop(all.exact.insert(alias.name.stem.clone(), alias.clone())),
             }
         }
-        let has_wildcard = |domain: &&Domain| all.wildcards.values().any(|filed| filed.alias.name.lies_in(domain));
+        let has_wildcard = |domain: &&Domain| all.wildcards.values().any(|alias| alias.name.lies_in(domain));
         all.wildcard_domains = domains.iter().filter(has_wildcard).cloned().collect();
         all
     }
@@ -119,7 +109,7 @@ impl Aliases {
         if self.exact.is_empty() && self.wildcards.is_empty() {
             return None;
         }
-        let stem = &self.by_name(name.as_str())?.filed.alias.name.stem;
+        let stem = &self.by_name(name.as_str())?.alias.name.stem;
         // A wildcard above one of our domains must not swallow it, and the names within one go by key.
         let is_key = |domain: &Domain| {
             let key = name.strip(domain).and_then(Key::from_labels);
@@ -157,47 +147,44 @@ impl Aliases {
             let Subject::Instances { group: own_group, tags: own_tags, .. } = &own.subject else { return false };
             own_group == group && own_tags[..] == tags[..] && own.scope == key.scope
         };
-        if let Some((_, filed)) = self.shadows.get(&**name).and_then(|keys| keys.iter().find(is_it)) {
-            return Some(self.matched(filed, ""));
+        if let Some((_, alias)) = self.shadows.get(&**name).and_then(|keys| keys.iter().find(is_it)) {
+            return Some(self.matched(alias, ""));
         }
         self.wildcard_domains.iter().find_map(|domain| {
             let matched = self.by_name(&key.dotted(domain))?;
-            matched.filed.alias.name.lies_in(domain).then_some(matched)
+            matched.alias.name.lies_in(domain).then_some(matched)
         })
     }
 
     /// An exact name wins, then the longest wildcard.
     fn by_name(&self, name: &str) -> Option<Matched<'_>> {
-        if let Some(filed) = self.exact.get(name) {
-            return Some(self.matched(filed, ""));
+        if let Some(alias) = self.exact.get(name) {
+            return Some(self.matched(alias, ""));
         }
-        let mut dots = name.match_indices('.').map(|(dot, _)| dot).take_while(|_| !self.wildcards.is_empty());
-        dots.find_map(|dot| Some(self.matched(self.wildcards.get(&name[dot + 1..])?, &name[..dot])))
+        if self.wildcards.is_empty() {
+            return None;
+        }
+        let mut dots = name.bytes().enumerate().filter(|(_, byte)| *byte == b'.');
+        dots.find_map(|(dot, _)| Some(self.matched(self.wildcards.get(&name[dot + 1..])?, &name[..dot])))
     }
 
-    fn matched<'a>(&'a self, filed: &'a Filed, labels: &str) -> Matched<'a> {
-        Matched { filed, domains: &self.domains, labels: labels.into() }
+    fn matched<'a>(&'a self, alias: &'a Alias, labels: &str) -> Matched<'a> {
+        Matched { alias, domains: &self.domains, labels: labels.into() }
     }
 }
 
 impl<'a> Matched<'a> {
-    pub fn alias(&self) -> &'a Alias {
-        &self.filed.alias
-    }
-
     /// Calls `with` on the key of the target at this position. `None` if the labels in place of
     /// its `*` make no key.
     pub fn with_key<T>(&self, position: usize, with: impl FnOnce(&Key<'_>) -> T) -> Option<T> {
-        if let Some(key) = self.filed.keys.get(position)? {
-            return Some(with(key));
-        }
-        let target = &self.alias().targets.get(position)?.name;
+        // Parsing is quicker than fetching a stored key from memory.
+        let target = &self.alias.targets.get(position)?.name;
         target.key(&self.labels, self.domains, &mut NameBuffer::default()).as_ref().map(with)
     }
 
     /// Each target that can get traffic, with its key.
     pub fn keys(&self) -> impl Iterator<Item = (&'a Target, Key<'static>)> {
-        let targets = self.alias().targets.iter().enumerate().filter(|(_, target)| target.weight > 0);
+        let targets = self.alias.targets.iter().enumerate().filter(|(_, target)| target.weight > 0);
         targets
             .filter_map(|(position, target)| Some((target, self.with_key(position, |key| key.clone().into_owned())?)))
     }

@@ -95,7 +95,7 @@ impl Rules {
         let with_index = name.rsplit_once('/').and_then(|(name, index)| Some((name, index.parse().ok()?)));
         let (alias, index) = with_index.map_or((name, None), |(name, index)| (name, Some(index)));
         let alias = fold(alias.strip_suffix('.').unwrap_or(alias));
-        if NameBuffer::default().join([&alias, ""]).is_some_and(|labels| self.aliases.stem_for(labels).is_some()) {
+        if NameBuffer::default().join(["", &alias]).is_some_and(|labels| self.aliases.stem_for(labels).is_some()) {
             return Some(Key {
                 scope: Scope::default(),
                 subject: Subject::Alias { name: alias.to_string().into(), index },

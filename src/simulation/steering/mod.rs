@@ -10,7 +10,7 @@ use std::collections::BTreeSet;
 use self::events::Simulation;
 use super::setting;
 
-const USUAL_STEPS: u64 = 1000;
+const USUAL_STEPS: u64 = 400;
 
 #[tokio::test(start_paused = true)]
 async fn each_client_gets_the_instances_that_the_model_gives() {

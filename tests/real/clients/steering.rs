@@ -33,13 +33,14 @@ fn no_request_fails_once_probes_have_found_the_backend_that_died_in_an_outage() 
         let behind_gateway = Haproxy::start(&gateway, |shipped| shipped);
         eventually_eq("all three", || behind_gateway.running_servers().len(), 3);
 
+        cover_file("/etc/resolv.conf", "");
         consul.kill();
         gateway.wait_for_state("stale");
         backends[0].kill();
         let survivors = BTreeSet::from([backends[1].address, backends[2].address]);
         for (keyway, nameserver) in [(&gateway, "127.0.0.1"), (&follower, "127.0.0.2")] {
             eventually_eq("the probes", || keyway.addresses(WEB), ["127.0.1.2", "127.0.1.3"]);
-            cover_file("/etc/resolv.conf", &format!("nameserver {nameserver}\n"));
+            std::fs::write("/etc/resolv.conf", format!("nameserver {nameserver}\n")).unwrap();
             assert_eq!((0..40).map(|_| through_glibc()).collect::<Option<BTreeSet<_>>>().as_ref(), Some(&survivors));
         }
         let assert_balances = |haproxy: Haproxy| {

@@ -33,7 +33,8 @@ impl FromStr for MinHealthy {
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let parsed = match text.strip_suffix('%') {
             Some(share) => share.trim().parse().ok().filter(|share| (1..=100).contains(share)).map(Self::Percent),
-            None => text.parse().ok().map(Self::Count),
+            // Programs that have only floating point write 2.0.
+            None => text.strip_suffix(".0").unwrap_or(text).parse().ok().map(Self::Count),
         };
         parsed.ok_or(Self::REMEDY)
     }

@@ -138,7 +138,7 @@ fn below_min_healthy_the_failover_datacenters_are_added_in_order() {
     };
     let script = Script::serving(["dc1", "dc2", "dc3", "dc4"].map(|name| service(name, &["passing"])));
     let keyway = following(&script.url())
-        .settings("[defaults]\nmin_healthy = 3\nfailover = ['dc1', 'dc3', 'dc2', 'dc4']")
+        .settings("[defaults]\nmin_healthy = 3.0\nfailover = ['dc1', 'dc3', 'dc2', 'dc4']")
         .start();
     assert_eq!(keyway.addresses(WEB), ["10.1.0.1", "10.2.0.1", "10.3.0.1"]);
     assert_eq!(in_tree(&keyway, "/_consul/service/web"), keyway.addresses(WEB));

@@ -125,6 +125,9 @@ impl Directory {
         if let Supply::Node(node) = &*supply {
             return Fetch::Node { node: Arc::clone(node), certainty };
         }
+        if let Supply::Listing(listing) = &*supply {
+            return Fetch::Listing { listing: Arc::clone(listing), certainty };
+        }
         let service = self.judge(snapshot, demand, source, supply);
         service.map_or(Fetch::Absent, |service| Fetch::Instances { service, certainty })
     }

@@ -8,6 +8,9 @@ use bytes::Bytes;
 use crate::fault::Fault;
 use crate::secret::Secret;
 
+/// Marks a read that a follower passes to its gateway, and counts the keyways that it has been through.
+pub const HOPS_PARAMETER: &str = "keyway-hops";
+
 #[async_trait]
 pub trait Kv: Send + Sync {
     /// Reads with the caller's token and no other credential.
@@ -25,6 +28,8 @@ pub struct KvRead {
     /// Without `index`, `wait` and `token`.
     pub parameters: Vec<(String, String)>,
     pub token: Option<Secret>,
+    /// How many followers have passed it on.
+    pub hops: u8,
 }
 
 /// Consul's own reply, 403 and 404 included.
@@ -34,4 +39,19 @@ pub struct KvReply {
     /// 0 if the reply had none.
     pub index: u64,
     pub body: Bytes,
+    /// Set if a gateway answered with what it holds: how long ago it last read that.
+    pub lag: Option<Duration>,
+}
+
+impl KvRead {
+    pub fn has(&self, parameter: &str) -> bool {
+        self.parameters.iter().any(|(name, _)| name == parameter)
+    }
+}
+
+impl KvReply {
+    /// One that keyway gives in Consul's place.
+    pub fn own(status: u16, body: &'static str) -> Self {
+        Self { status, index: 0, body: Bytes::from_static(body.as_bytes()), lag: None }
+    }
 }

@@ -160,6 +160,10 @@ impl App {
         tokio::spawn(probes::run(Arc::clone(&directory), Arc::clone(&resolver) as _, probe_stats));
         sources.run(built, &settings);
         listeners.http.set_kv(sources.kv());
+        if let Some(folder) = &settings.state_dir {
+            let saving = listeners.http.restore_kv(folder.clone(), stop.clone()).await;
+            tasks.spawn(fatal::must_last("saving the held KV replies", stop.clone(), saving));
+        }
         sources.wait_for_files().await;
         listeners.open(bound).context("cannot start a listener")?;
         faces.upstreams.resolver.start_upkeep();
@@ -184,6 +188,9 @@ impl App {
         if settings.state_dir != self.settings.state_dir {
             warnings.push("state_dir has changed, which takes a restart".into());
             settings.state_dir.clone_from(&self.settings.state_dir);
+        }
+        if settings.http.save_kv && settings.state_dir.is_none() {
+            warnings.push("http.save_kv has no effect until that restart".into());
         }
         if settings.dns.threads != self.settings.dns.threads {
             warnings.push("dns.threads has changed, which takes a restart".into());

@@ -11,7 +11,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::observe::SourceMetrics;
 use super::resolver::OwnResolver;
-use crate::catalog::{Identity, Standing};
+use crate::catalog::{Identity, Standing, Text};
 use crate::config::Settings;
 use crate::directory::Directory;
 use crate::fatal;
@@ -94,8 +94,11 @@ impl Sources {
         self.directory.set_suppliers(suppliers.collect());
     }
 
-    pub fn kv(&self) -> Option<Arc<dyn Kv>> {
-        self.running.iter().find_map(|running| running.kv.clone())
+    /// By source name. Consul itself comes before any gateway.
+    pub fn kv(&self) -> Vec<(Text, Arc<dyn Kv>)> {
+        let mut running: Vec<_> = self.running.iter().collect();
+        running.sort_by_key(|running| matches!(running.settings.kind, Kind::Feed(_)));
+        running.iter().filter_map(|running| Some((running.settings.name.clone(), running.kv.clone()?))).collect()
     }
 
     /// Files are read already and only have to pass the writer, so a moment's wait spares the

@@ -1,5 +1,6 @@
 //! Names that are not mirrored: what lookup asks for, and what a source gives back.
 
+use std::hash::BuildHasher;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -29,6 +30,10 @@ pub enum Wanted {
     Connect,
     Ingress,
     Node,
+    /// Every node and instance of a datacenter. The demand's name is empty.
+    Listing,
+    /// The nodes of a datacenter that have checks of their own, with those. The demand's name is empty.
+    NodeChecks,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -48,17 +53,33 @@ pub enum Supply {
         ordered: bool,
     },
     Node(Arc<Node>),
+    Listing(Arc<Listing>),
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub struct Listing {
+    /// Of the rest, so that a reader need not go through it to see that it is the same.
+    pub digest: u64,
+    pub nodes: Vec<Arc<Node>>,
+    pub instances: Vec<Arc<Instance>>,
+}
+
+impl Listing {
+    pub fn new(nodes: Vec<Arc<Node>>, instances: Vec<Arc<Instance>>) -> Self {
+        Self { digest: foldhash::quality::FixedState::default().hash_one((&nodes, &instances)), nodes, instances }
+    }
 }
 
 impl Supply {
     /// Whether it holds something, rather than saying that there is nothing.
     pub fn is_found(&self) -> bool {
-        matches!(self, Self::Node(_)) || !self.instances().is_empty()
+        matches!(self, Self::Node(_) | Self::Listing(_)) || !self.instances().is_empty()
     }
 
     pub fn instances(&self) -> &[Arc<Instance>] {
         match self {
             Self::Instances(instances) | Self::Query { instances, .. } => instances,
+            Self::Listing(listing) => &listing.instances,
             Self::Absent | Self::Node(_) => &[],
         }
     }

@@ -1,13 +1,14 @@
 //! The facts that most instances lack. They share one allocation, so that an instance without any
 //! of them pays for a pointer only.
 
-use super::Text;
+use super::{Extras, Text};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Details {
     pub kind: ServiceKind,
     pub ports: Vec<NamedPort>,
     pub locality: Locality,
+    pub extras: Option<Box<Extras>>,
 }
 
 /// Consul's `Kind`, with `Connect.Native` as one more case.
@@ -41,7 +42,12 @@ impl Details {
         kind: ServiceKind::Typical,
         ports: Vec::new(),
         locality: Locality { region: Text::const_new(""), zone: Text::const_new("") },
+        extras: None,
     };
+
+    pub fn extras(&self) -> &Extras {
+        self.extras.as_deref().unwrap_or(Extras::NONE)
+    }
 
     /// The value for [`Instance::details`](super::Instance::details): `None` if it says nothing.
     pub fn boxed(self) -> Option<Box<Self>> {

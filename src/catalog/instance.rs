@@ -179,6 +179,25 @@ impl Check {
     }
 }
 
+impl CheckType {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Alias => "alias",
+            Self::Docker => "docker",
+            Self::Grpc => "grpc",
+            Self::H2ping => "h2ping",
+            Self::Http => "http",
+            Self::Maintenance => "maintenance",
+            Self::OsService => "os_service",
+            Self::Script => "script",
+            Self::Tcp => "tcp",
+            Self::Ttl => "ttl",
+            Self::Udp => "udp",
+            Self::Unknown => "",
+        }
+    }
+}
+
 impl Status {
     pub fn as_str(self) -> &'static str {
         match self {

@@ -7,6 +7,7 @@ mod contents;
 mod datacenter;
 mod demand;
 mod details;
+mod extras;
 mod handle;
 mod instance;
 mod local;
@@ -31,8 +32,9 @@ pub use change::{Backlog, Cause, Change, Changed, ServiceChange};
 pub use cluster::{ClusterHost, ClusterPort, ClusterService, Route};
 pub use contents::{Contents, Registration, Update};
 pub use datacenter::Datacenter;
-pub use demand::{Delivery, Demand, Supplier, Supply, Wanted};
+pub use demand::{Delivery, Demand, Listing, Supplier, Supply, Wanted};
 pub use details::{Details, Locality, NamedPort, ServiceKind};
+pub use extras::{Extras, Proxy, ProxyUpstream};
 pub use handle::{Catalog, Layout, Sink};
 pub use instance::{Address, Check, CheckType, Instance, Meta, Node, Status, TaggedAddress, Weights};
 pub use merge::carry_agent_losses;
@@ -64,7 +66,10 @@ pub fn fold(name: &str) -> Text {
     folded
 }
 
+/// Every index is a multiple of this, and so has 14 significant digits: all that Lua prints of a number.
+pub const INDEX_STEP: u64 = 100;
+
 /// Microseconds since 1970, so that indexes also grow across restarts.
 pub fn index_now() -> u64 {
-    std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_micros() as u64
+    (std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_micros() as u64).next_multiple_of(INDEX_STEP)
 }

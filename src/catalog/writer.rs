@@ -110,7 +110,7 @@ impl<S: Compiled> Writer<S> {
 
     /// Makes a snapshot of what was applied. `None` if nothing changed.
     pub fn publish(&mut self) -> Option<Change<S>> {
-        let (index, now) = ((self.next.index + 1).max(index_now()), Instant::now());
+        let (index, now) = ((self.next.index + super::INDEX_STEP).max(index_now()), Instant::now());
         self.settle_parts(now);
         let mut services = self.settle_local_datacenter();
         let dirty = std::mem::take(&mut self.dirty);

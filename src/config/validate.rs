@@ -24,6 +24,8 @@ pub fn settings(settings: &Settings) -> Verdict {
     require(!settings.host.node.is_empty(), "node", "it is empty: give this host's node name, or leave the key out")?;
     let has_state_dir = settings.state_dir.as_ref().is_none_or(|folder| !folder.as_os_str().is_empty());
     require(has_state_dir, "state_dir", "it is empty: give a folder, or leave the key out")?;
+    let can_save = !settings.http.save_kv || settings.state_dir.is_some();
+    require(can_save, "http.save_kv", "there is nowhere to save: set state_dir too")?;
     let too_many = format!("there are more than {} sources: join or remove some", SourceId::LIMIT);
     require(settings.sources.len() <= SourceId::LIMIT, "source", too_many)?;
     domains(settings)?;

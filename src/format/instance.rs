@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{is_default, or_default};
 use crate::catalog::{
-    self, Address, CheckType, ClusterService, Details, Meta, Route, ServiceKind, Status, TaggedAddress, Text, Weights,
+    self, Address, CheckType, ClusterService, Details, Extras, Listing, Meta, Proxy, Route, ServiceKind, Status,
+    TaggedAddress, Text, Weights,
 };
 
 const CONNECT_NATIVE: &str = "connect-native";
@@ -61,6 +62,10 @@ pub struct Instance {
     pub ports: Vec<NamedPort>,
     #[serde(skip_serializing_if = "is_default", deserialize_with = "or_default")]
     pub locality: Locality,
+    #[serde(skip_serializing_if = "is_default", deserialize_with = "or_default")]
+    pub proxy: Proxy,
+    #[serde(skip_serializing_if = "is_default", deserialize_with = "or_default")]
+    pub enable_tag_override: bool,
 }
 
 #[derive(Debug, Default, Deserialize, Serialize)]
@@ -120,6 +125,10 @@ pub enum Supply {
         ordered: bool,
     },
     Node(Box<Node>),
+    Listing {
+        nodes: Vec<Node>,
+        instances: Vec<Instance>,
+    },
 }
 
 impl Registration {
@@ -167,6 +176,8 @@ impl Instance {
             destination: destination.into(),
             ports: details.ports.iter().map(|named| NamedPort { name: named.name.clone(), port: named.port }).collect(),
             locality: Locality::from(&details.locality),
+            proxy: details.extras().proxy.clone(),
+            enable_tag_override: details.extras().enable_tag_override,
         }
     }
 
@@ -192,7 +203,13 @@ impl Instance {
             checks: self.checks.into_iter().map(Into::into).collect(),
             unchecked: self.unchecked,
             by_tag_only: self.by_tag_only,
-            details: Details { kind, ports: ports.collect(), locality: self.locality.into() }.boxed(),
+            details: Details {
+                kind,
+                ports: ports.collect(),
+                locality: self.locality.into(),
+                extras: Extras { proxy: self.proxy, enable_tag_override: self.enable_tag_override }.boxed(),
+            }
+            .boxed(),
         })
     }
 }
@@ -252,6 +269,9 @@ impl From<&catalog::Supply> for Supply {
                 ordered: *ordered,
             },
             catalog::Supply::Node(node) => Self::Node(Box::new(Node::from(&**node))),
+            catalog::Supply::Listing(listing) => {
+                Self::Listing { nodes: listing.nodes.iter().map(|node| Node::from(&**node)).collect(), instances }
+            }
         }
     }
 }
@@ -272,6 +292,10 @@ impl From<Supply> for catalog::Supply {
                 Self::Query { service, datacenter, instances: read(instances), ttl, ordered }
             }
             Supply::Node(node) => Self::Node(Arc::new((*node).into())),
+            Supply::Listing { nodes, instances } => {
+                let nodes = nodes.into_iter().map(|node| Arc::new(node.into())).collect();
+                Self::Listing(Arc::new(Listing::new(nodes, read(instances))))
+            }
         }
     }
 }

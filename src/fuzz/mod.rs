@@ -11,6 +11,7 @@ use tokio::runtime::Runtime;
 
 use crate::catalog::{Address, Instance, Node, Status};
 use crate::dns::fixture::{Fixture, Transport, question};
+pub use crate::http::fuzz_filter as filter;
 use crate::key::{Domain, Key, Scope};
 use crate::lookup::fixture::at;
 use crate::lookup::{Asker, View};

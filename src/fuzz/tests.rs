@@ -40,3 +40,8 @@ fn keys() {
 fn state_files() {
     run("state", 1000, super::state);
 }
+
+#[test]
+fn filters() {
+    run("filter", 5000, super::filter);
+}

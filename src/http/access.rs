@@ -12,6 +12,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use tokio::sync::Notify;
 
 use super::failure::Failure;
+use super::parameters::Parameters;
 use super::settings::Checked;
 use crate::reread;
 use crate::secret::SecretFile;
@@ -36,7 +37,7 @@ pub struct Caller {
 
 impl Caller {
     pub fn of<B>(client: Option<IpAddr>, request: &Request<B>) -> Self {
-        Self { client, tokens: needs_token(request).then(|| presented(request.headers()).collect()) }
+        Self { client, tokens: needs_token(request).then(|| presented(request).collect()) }
     }
 
     pub fn check(&self, settings: &Checked) -> Result<(), Failure> {
@@ -89,11 +90,7 @@ pub fn check_client(settings: &Checked, client: Option<IpAddr>) -> Result<(), Fa
 /// Checks the client again, since a reload may have narrowed the list under an open connection.
 pub fn check_request<B>(settings: &Checked, client: Option<IpAddr>, request: &Request<B>) -> Result<(), Failure> {
     check_client(settings, client)?;
-    if settings.token.is_some() && needs_token(request) {
-        check_tokens(settings, presented(request.headers()))
-    } else {
-        Ok(())
-    }
+    if settings.token.is_some() && needs_token(request) { check_tokens(settings, presented(request)) } else { Ok(()) }
 }
 
 fn needs_token<B>(request: &Request<B>) -> bool {
@@ -137,12 +134,18 @@ fn credentials<'a>(headers: &'a HeaderMap, scheme: &str) -> Option<&'a str> {
     given.eq_ignore_ascii_case(scheme).then(|| credentials.trim())
 }
 
-/// Consul's own client library cannot send a bearer token, hence the other two ways.
-fn presented(headers: &HeaderMap) -> impl Iterator<Item = Vec<u8>> {
+/// Consul's own client library cannot send a bearer token, hence the other ways.
+fn presented<B>(request: &Request<B>) -> impl Iterator<Item = Vec<u8>> {
+    let (headers, uri) = (request.headers(), request.uri());
+    let may_be_in_query = uri.path().starts_with("/v1/") && uri.query().is_some_and(|query| query.contains("token="));
+    let in_query = may_be_in_query.then(|| Some(Parameters::of(uri).ok()?.get("token")?.into())).flatten();
     let password = || {
         let pair = BASE64_STANDARD.decode(credentials(headers, "basic")?).ok()?;
         pair.splitn(2, |byte| *byte == b':').nth(1).map(Vec::from)
     };
     let authorization = credentials(headers, "bearer").map(Vec::from).or_else(password);
-    authorization.into_iter().chain(headers.get("x-consul-token").map(|value| value.as_bytes().to_vec()))
+    authorization
+        .into_iter()
+        .chain(headers.get("x-consul-token").map(|value| value.as_bytes().to_vec()))
+        .chain(in_query)
 }

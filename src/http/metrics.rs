@@ -19,7 +19,7 @@ use crate::net::Connections;
 
 pub const NO_ROUTE: &str = "other";
 
-const ROUTES: [&str; 16] = [
+const ROUTES: [&str; 18] = [
     "/_consul",
     "/name",
     "/explain",
@@ -27,6 +27,8 @@ const ROUTES: [&str; 16] = [
     "/v1/health",
     "/v1/catalog",
     "/v1/agent",
+    "/v1/query",
+    "/v1/status",
     "/feed",
     "/drains",
     "/status",

@@ -28,6 +28,8 @@ mod ui;
 mod unanswered;
 mod views;
 
+#[cfg(any(test, fuzzing))]
+pub use consul::fuzz::filter as fuzz_filter;
 pub use drains::DrainsChanged;
 pub use explain::{Conclusion, Explanation};
 pub use failure::ErrorBody;

@@ -114,10 +114,19 @@ impl Parameters {
         });
         let wait = wait.transpose()?.filter(|wait| !wait.is_zero()).unwrap_or(DEFAULT_WAIT).min(LONGEST_WAIT);
         let index = self.get("index").map(|value| {
-            value.parse().map_err(|_| invalid("index", value, "the number in the last reply's X-Consul-Index"))
+            parse_index(value).ok_or_else(|| invalid("index", value, "the number in the last reply's X-Consul-Index"))
         });
         Ok(index.transpose()?.filter(|index| *index != 0).map(|index| Blocking { index, wait }))
     }
+}
+
+/// Lua, in which APISIX is written, prints a large number as `1.7982774530001e+15`.
+fn parse_index(text: &str) -> Option<u64> {
+    const LARGEST_EXACT: f64 = (1_u64 << f64::MANTISSA_DIGITS) as f64;
+    // An unescaped `+` arrives as a space.
+    let as_float = || text.replace("e ", "e+").parse::<f64>().ok().filter(|_| text.contains('e'));
+    let is_whole = |number: &f64| (0.0..=LARGEST_EXACT).contains(number) && number.fract() == 0.0;
+    text.parse().ok().or_else(|| as_float().filter(is_whole).map(|number| number as u64))
 }
 
 pub fn invalid(name: &str, value: &str, remedy: &str) -> Failure {

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use axum::http::{Method, StatusCode, Uri};
+use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use axum::{Json, Router};
 use utoipa::openapi::{InfoBuilder, OpenApi};
@@ -42,14 +43,21 @@ fn finish(mut api: OpenApi) -> OpenApi {
     api
 }
 
-async fn unknown(uri: Uri) -> Failure {
+async fn unknown(method: Method, uri: Uri) -> Response {
+    if uri.path().starts_with(consul::PREFIX) {
+        return consul::refuse(&method, uri.path());
+    }
     Failure::not_found(format_args!(
         "there is no route {}; keys start with /_consul, and /openapi.json lists the routes",
         uri.path()
     ))
+    .into_response()
 }
 
-async fn read_only(method: Method) -> Failure {
+async fn read_only(method: Method, uri: Uri) -> Response {
+    if uri.path().starts_with(consul::PREFIX) {
+        return consul::refuse(&method, uri.path());
+    }
     let message = format!("keyway is read-only and does not take {method}; send writes to the registry itself");
-    Failure::new(StatusCode::METHOD_NOT_ALLOWED, message)
+    Failure::new(StatusCode::METHOD_NOT_ALLOWED, message).into_response()
 }

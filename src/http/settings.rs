@@ -40,6 +40,10 @@ pub struct Settings {
     /// For a client to take any more of a reply.
     #[serde(with = "humantime_serde")]
     pub write_timeout: Duration,
+    /// `?passing` in Consul's API gives what DNS would serve.
+    pub consul_policy: bool,
+    /// The replies held from Consul's key-value store are also written to `state_dir`.
+    pub save_kv: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tls: Option<Tls>,
 }
@@ -84,6 +88,8 @@ impl Default for Settings {
             max_watchers: const { NonZeroUsize::new(10_000).unwrap() },
             idle_timeout: Duration::from_secs(75),
             write_timeout: Duration::from_secs(30),
+            consul_policy: false,
+            save_kv: false,
             tls: None,
         }
     }

@@ -175,7 +175,7 @@ impl<'a> View<'a> {
                 // Consul knows more ways into the mesh than its catalog shows, so its own are fetched.
                 into.extend(native.into_iter().chain(proxies).filter(|service| !self.is_from_authority(service)));
             }
-            Wanted::Query | Wanted::Ingress | Wanted::Node => {}
+            Wanted::Query | Wanted::Ingress | Wanted::Node | Wanted::Listing | Wanted::NodeChecks => {}
         }
     }
 
@@ -196,7 +196,7 @@ impl<'a> View<'a> {
                 into.of_fetches = into.of_fetches.and(Certainty::STALE_FETCH);
                 into.failed_fetch = Some(cause);
             }
-            Some(Fetch::Absent | Fetch::Node { .. }) => {}
+            Some(Fetch::Absent | Fetch::Node { .. } | Fetch::Listing { .. }) => {}
         }
     }
 }

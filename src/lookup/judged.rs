@@ -86,7 +86,7 @@ impl Judged {
         let (name, datacenter, keeps_order) = match supply {
             Supply::Instances(_) => (&demand.name, asked, false),
             Supply::Query { service, datacenter, ordered, .. } => (service, Some(datacenter.as_str()), *ordered),
-            Supply::Absent | Supply::Node(_) => return None,
+            Supply::Absent | Supply::Node(_) | Supply::Listing(_) => return None,
         };
         // A query that failed over to a peer names no datacenter.
         let is_of_peer = demand.peer.is_some() || datacenter.is_some_and(str::is_empty);

@@ -12,6 +12,7 @@ mod found;
 mod hold_down;
 mod ids;
 mod instances;
+mod inventory;
 mod joining;
 mod judged;
 mod listing;
@@ -35,6 +36,7 @@ pub use endpoint::Endpoint;
 pub use external::is_public;
 pub use fetched::{Fetch, Fetched};
 pub use found::Found;
+pub use inventory::{Inventory, Placed, Stocked};
 pub use judged::Judged;
 pub use listing::{Child, Content, Role};
 pub use location::{Location, Locations, Order, Rendered, Target};
@@ -168,7 +170,7 @@ impl<'a> View<'a> {
             None => Err(Gap::NeedsFetch(vec![demand])),
             Some(Fetch::Node { node, certainty }) => found(node, *certainty),
             Some(Fetch::Failed(cause)) => Err(Doubt::Fetch(cause).into()),
-            Some(Fetch::Absent | Fetch::Instances { .. }) => miss(),
+            Some(Fetch::Absent | Fetch::Instances { .. } | Fetch::Listing { .. }) => miss(),
         }
     }
 

@@ -8,6 +8,7 @@ pub mod feed;
 pub mod file;
 #[cfg(feature = "kubernetes")]
 pub mod kubernetes;
+mod kv;
 #[cfg(feature = "nomad")]
 pub mod nomad;
 mod on_demand;

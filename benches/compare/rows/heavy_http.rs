@@ -35,6 +35,19 @@ pub fn both(lab: &Lab) -> Vec<Finding> {
     vec![explain, root.note(format!("{} MB at the peak", rounded(peak_megabytes(keyway.pid()))))]
 }
 
+/// Traefik's watch, whose every reply lists all checks.
+pub fn blocking(lab: &Lab) -> Vec<Finding> {
+    let registry = lab.tenth_of_large();
+    let keyway = keyway::mirroring(lab, &registry);
+    let (server, count) = (keyway.place.http, 1_000 / lab.options.shrink);
+    let watchers = Readers { server, count, path: "/v1/health/state/any?stale", blocks: true };
+    let mut churn = Churn::new(&registry);
+    let work = "TCP DNS beside 1,000 watchers of every check, 10,000 instances under churn";
+    let finding =
+        beside(lab, &registry, &keyway, work, || churn.during(|| watchers.during(|| delays(lab, &registry, &keyway))));
+    vec![finding.note(format!("{} MB at the peak", rounded(peak_megabytes(keyway.pid()))))]
+}
+
 /// `under_load` gives the delays, and the bytes that the HTTP clients read meanwhile.
 fn beside(
     lab: &Lab,

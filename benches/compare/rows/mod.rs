@@ -38,7 +38,7 @@ const fn row(
 
 /// In the order that they run. Those that need the large Consul come last, since even at rest it
 /// takes seconds to collect its garbage.
-pub static ROWS: [Row; 18] = [
+pub static ROWS: [Row; 19] = [
     row("standard", "The standard UDP workload", &["consul", "knotd"], dns::standard),
     row("variants", "Random case, tags, misses and a service of 2,000", &["consul"], dns::variants),
     row("steering", "Zones, aliases and splits", &["consul"], steering::rates),
@@ -47,6 +47,7 @@ pub static ROWS: [Row; 18] = [
     row("forward", "Cached forwarded answers", &["knotd", "unbound"], dns::forward),
     row("http", "A service's key under wrk", &["consul", "wrk"], http::service),
     row("heavy-http", "TCP DNS beside root watchers and /explain", &["consul"], heavy_http::both),
+    row("blocking", "TCP DNS beside 1,000 watchers of /v1/health/state/any", &["consul"], heavy_http::blocking),
     row("fresh", "From a write to a changed answer, plain HTTP", &["consul"], freshness::plain),
     row("fan-out", "One change to 5,000 watchers and 200 followers", &["consul"], fan_out::both),
     row(SOAK, "Minutes of overload and churn; not part of `all`", &["consul", "knotd"], soak::overload),

@@ -1,4 +1,4 @@
-//! The headers in which Consul says how current a reply is.
+//! The headers in which Consul says how current a reply is, and whose addresses it has.
 
 use axum::http::{HeaderMap, HeaderValue};
 use axum::response::Response;
@@ -22,4 +22,11 @@ pub fn add_contact(headers: &mut HeaderMap, lag: Lag) {
 pub fn with_contact(mut response: Response, lag: Lag) -> Response {
     add_contact(response.headers_mut(), lag);
     response
+}
+
+/// Tells a client that other datacenters' entries show their WAN addresses.
+pub fn add_translation(headers: &mut HeaderMap, owned: &OwnedView) {
+    if owned.snapshot.rules.translate_wan_addrs {
+        headers.insert("x-consul-translate-addresses", HeaderValue::from_static("true"));
+    }
 }

@@ -57,10 +57,10 @@ impl Bodies {
             let body = LargeBody { id: current.id, revision: current.revision(), document };
             return Ok(Rendering::Chunked(self.large.stream(body, client).boxed()));
         }
-        let body = match resource.key() {
-            Some(_) => self.kept_or_rendered(&**resource, current),
+        let body = match resource.is_costly() {
+            false => self.kept_or_rendered(&**resource, current),
             // Boxed, to keep the usual case's future small.
-            None => Box::pin(self.render_in_background(resource, current, client)).await,
+            true => Box::pin(self.render_in_background(resource, current, client)).await,
         };
         body.map(Rendering::Whole)
     }

@@ -29,10 +29,29 @@ pub enum Fragment {
     /// The reply's index, which follows from the fingerprint and so cannot be in it.
     Index,
     Instance(ShownInstance),
-    HealthEntry(ShownInstance),
+    Deferred(Box<dyn Deferred>),
+    /// Renders as nothing, yet a change to it ends a wait.
+    Unshown(u64),
     Base64(Box<Fragment>),
     /// Stands where on-demand names belong. The document is made again once they are fetched.
     Needs(Vec<Demand>),
+}
+
+/// A fragment of a route's own, which is rendered only if it is sent.
+pub trait Deferred: Send {
+    /// Of all that it shows, but for the index.
+    fn fingerprint(&self, state: &mut dyn Hasher);
+
+    /// Roughly, in bytes.
+    fn size(&self) -> usize;
+
+    fn write(&self, index: u64, out: &mut Vec<u8>);
+}
+
+impl Hash for dyn Deferred {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.fingerprint(state);
+    }
 }
 
 /// What one pass over a document tells.
@@ -130,9 +149,10 @@ impl Fragment {
             Self::Fixed(text) => text.len(),
             Self::Text(text) => text.len(),
             Self::Index => 16,
-            Self::Instance(_) | Self::HealthEntry(_) => INSTANCE_SIZE,
+            Self::Instance(_) => INSTANCE_SIZE,
+            Self::Deferred(deferred) => deferred.size(),
             Self::Base64(inner) => inner.size() * 4 / 3,
-            Self::Timed(_) | Self::Needs(_) => 0,
+            Self::Timed(_) | Self::Unshown(_) | Self::Needs(_) => 0,
         }
     }
 
@@ -143,14 +163,14 @@ impl Fragment {
             Self::Text(text) | Self::Timed(text) => out.extend_from_slice(text.as_bytes()),
             Self::Index => drop(write!(out, "{index}")),
             Self::Instance(entry) => drop(serde_json::to_writer(out, &entry.view())),
-            Self::HealthEntry(entry) => drop(serde_json::to_writer(out, &entry.health_entry())),
+            Self::Deferred(deferred) => deferred.write(index, out),
             Self::Base64(inner) => {
                 let mut plain = Vec::with_capacity(inner.size());
                 inner.write(index, &mut plain);
                 let mut encoder = EncoderWriter::new(out, &BASE64_STANDARD);
                 drop(encoder.write_all(&plain).and_then(|()| encoder.finish()));
             }
-            Self::Needs(_) => {}
+            Self::Unshown(_) | Self::Needs(_) => {}
         }
     }
 }

@@ -6,9 +6,10 @@
 
 use tokio::time::Instant;
 
+use crate::catalog::INDEX_STEP;
 use crate::key::Key;
-use crate::lookup::Snapshot;
 use crate::lookup::policy::Matched;
+use crate::lookup::{Snapshot, View};
 
 /// One state of a result.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -25,6 +26,8 @@ pub struct Evaluation {
     pub input_index: u64,
     /// Whether it used on-demand names, which change without the input index.
     pub has_fetches: bool,
+    /// The digest of what it fetched, if that has one.
+    pub fetched: Option<u64>,
     /// Of the body, roughly, in bytes.
     pub size: usize,
     /// Watchers do not evaluate again before this, which bounds their cost under churn.
@@ -34,6 +37,16 @@ pub struct Evaluation {
 impl Evaluation {
     pub fn holds_in(&self, snapshot: &Snapshot, key: Option<&Key<'_>>) -> bool {
         !self.has_fetches && self.input_index == input_index(snapshot, key)
+    }
+
+    /// As [`Self::holds_in`], for a view that may have fetched listings.
+    pub fn holds_for(&self, view: View<'_>, key: Option<&Key<'_>>) -> bool {
+        if view.fetched.is_empty() {
+            return self.holds_in(view.snapshot, key);
+        }
+        self.fetched.is_some()
+            && self.fetched == view.fetched.digest()
+            && self.input_index == input_index(view.snapshot, key)
     }
 
     /// Evaluations run side by side, so one of an older snapshot may finish after a newer one.
@@ -46,9 +59,9 @@ impl Evaluation {
         if self.revision.fingerprint == remembered.revision.fingerprint {
             remembered.revision.index
         } else if self.is_older_than(remembered) {
-            self.revision.index.min(remembered.revision.index - 1)
+            self.revision.index.min(remembered.revision.index.saturating_sub(INDEX_STEP))
         } else {
-            self.revision.index.max(remembered.revision.index + 1)
+            self.revision.index.max(remembered.revision.index + INDEX_STEP)
         }
     }
 }
@@ -59,7 +72,13 @@ pub fn input_index(snapshot: &Snapshot, key: Option<&Key<'_>>) -> u64 {
     let of_targets =
         |alias: Matched<'_>| alias.keys().map(|(_, key)| unaliased_input_index(snapshot, Some(&key))).max();
     let alias = key.and_then(|key| snapshot.rules.aliases.find(key));
-    alias.and_then(of_targets).unwrap_or_else(|| unaliased_input_index(snapshot, key))
+    let own = || unaliased_input_index(snapshot, key);
+    match alias.and_then(of_targets) {
+        // Consul's API still reads the service that the alias shadows.
+        Some(index) if key.and_then(Key::service_name).is_some() => index.max(own()),
+        Some(index) => index,
+        None => own(),
+    }
 }
 
 fn unaliased_input_index(snapshot: &Snapshot, key: Option<&Key<'_>>) -> u64 {
@@ -71,18 +90,18 @@ fn unaliased_input_index(snapshot: &Snapshot, key: Option<&Key<'_>>) -> u64 {
         None => snapshot.index,
     };
     // To Consul's clients, 0 means "do not wait".
-    index.max(1)
+    index.max(INDEX_STEP)
 }
 
 #[test]
 fn two_different_results_never_share_an_index_and_a_late_one_is_recognised() {
     let evaluation = |input_index, fingerprint| {
         let revision = Revision { index: input_index, fingerprint };
-        Evaluation { revision, input_index, has_fetches: false, size: 0, pause_until: Instant::now() }
+        Evaluation { revision, input_index, has_fetches: false, fetched: None, size: 0, pause_until: Instant::now() }
     };
-    let remembered = evaluation(10, 1);
+    let remembered = evaluation(1000, 1);
     for (input, fingerprint, index, is_late) in
-        [(20, 1, 10, false), (20, 2, 20, false), (10, 2, 11, false), (5, 2, 5, true)]
+        [(2000, 1, 1000, false), (2000, 2, 2000, false), (1000, 2, 1100, false), (500, 2, 500, true)]
     {
         let found = evaluation(input, fingerprint);
         assert_eq!((found.index_beside(&remembered), found.is_older_than(&remembered)), (index, is_late), "{input}");

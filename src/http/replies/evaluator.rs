@@ -16,6 +16,7 @@ use crate::catalog::{self, Demand};
 use crate::directory::{Directory, OwnedView};
 use crate::http::background::{Background, Batches, Peer};
 use crate::http::unanswered::Unanswered;
+use crate::lookup::Fetched;
 
 /// A resource that is forgotten gets a new index, which costs its watchers one needless reply.
 const MOST_REMEMBERED: u64 = 65_536;
@@ -80,7 +81,11 @@ impl Evaluator {
 
     pub async fn current<R: Resource>(self: &Arc<Self>, resource: &Arc<R>, client: Peer) -> Prepared {
         let id = self.id(&**resource);
-        let view = OwnedView::from(self.directory.catalog.snapshot());
+        let mut view = OwnedView::from(self.directory.catalog.snapshot());
+        let listings = resource.listings(&view);
+        if !listings.is_empty() {
+            Box::pin(self.directory.fetch(&mut view, listings)).await;
+        }
         match self.still_valid(id, &**resource, &view) {
             Some(evaluation) => Prepared { id, evaluation, view },
             // Boxed, to keep the usual case's future small.
@@ -123,7 +128,7 @@ impl Evaluator {
     }
 
     fn still_valid(&self, id: u64, resource: &impl Resource, view: &OwnedView) -> Option<Evaluation> {
-        self.remembered.get(&id).filter(|evaluation| evaluation.holds_in(&view.snapshot, resource.key()))
+        self.remembered.get(&id).filter(|evaluation| evaluation.holds_for(view.view(), resource.key()))
     }
 
     async fn fetch_and_evaluate<R: Resource>(
@@ -135,16 +140,16 @@ impl Evaluator {
     ) -> Prepared {
         let last_size = self.remembered.get(&id).map_or(0, |last| last.size);
         let delay = if last_size > VERY_LARGE { GATHERING } else { Duration::ZERO };
-        let mut is_costly = resource.key().is_none() || last_size > CHUNK_SIZE;
+        let mut is_costly = resource.is_costly() || last_size > CHUNK_SIZE;
         // Every round but one fetches at least one more name, so this ends.
         loop {
             let attempt;
             if !is_costly {
                 attempt = self.evaluate(id, &**resource, &view, CHUNK_SIZE);
-            } else if view.fetched.is_empty() {
-                let (evaluator, resource) = (Arc::clone(self), Arc::clone(resource));
-                let job = move || evaluator.evaluate_newest(id, &*resource);
-                (view, attempt) = self.batches.run(client, id, delay, job).await;
+            } else if let Some(digest) = view.fetched.digest() {
+                let (evaluator, resource, fetched) = (Arc::clone(self), Arc::clone(resource), view.fetched.clone());
+                let job = move || evaluator.evaluate_newest(id, &*resource, fetched);
+                (view, attempt) = self.batches.run(client, id ^ digest, delay, job).await;
             } else {
                 let (evaluator, resource, view) = (Arc::clone(self), Arc::clone(resource), view.clone());
                 let job = move || evaluator.evaluate(id, &*resource, &view, usize::MAX);
@@ -159,8 +164,8 @@ impl Evaluator {
     }
 
     /// With the snapshot of this moment, which suits every request that is waiting.
-    fn evaluate_newest(&self, id: u64, resource: &impl Resource) -> (OwnedView, Attempt) {
-        let view = OwnedView::from(self.directory.catalog.snapshot());
+    fn evaluate_newest(&self, id: u64, resource: &impl Resource, fetched: Fetched) -> (OwnedView, Attempt) {
+        let view = OwnedView { snapshot: self.directory.catalog.snapshot(), fetched };
         let attempt = match self.still_valid(id, resource, &view) {
             Some(evaluation) => Ok(evaluation),
             None => self.evaluate(id, resource, &view, usize::MAX),
@@ -189,7 +194,9 @@ impl Evaluator {
         let index = if has_fetches { input_index.max(catalog::index_now()) } else { input_index };
         let revision = Revision { index, fingerprint: hasher.finish() };
         let pause_until = Instant::now() + started.elapsed() * PAUSE_FACTOR;
-        Ok(self.remember(id, Evaluation { revision, input_index, has_fetches, size: outline.size, pause_until }))
+        let fetched = view.fetched.digest();
+        Ok(self
+            .remember(id, Evaluation { revision, input_index, has_fetches, fetched, size: outline.size, pause_until }))
     }
 
     /// Returns `found` with its final index. Of it and what was remembered, the newer one is kept.

@@ -14,7 +14,7 @@ mod evaluator;
 mod reply;
 mod resource;
 
-pub use document::{Document, Fragment, to_json};
+pub use document::{Deferred, Document, Fragment, to_json};
 pub use evaluator::Prepared;
 pub use reply::{Replies, with_index};
 pub use resource::{JSON, Resource};

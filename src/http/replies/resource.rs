@@ -5,6 +5,7 @@ use std::hash::Hash;
 use axum::http::HeaderMap;
 
 use super::document::Document;
+use crate::catalog::Demand;
 use crate::directory::OwnedView;
 use crate::http::unanswered::Unanswered;
 use crate::key::Key;
@@ -19,6 +20,16 @@ pub trait Resource: Sized + Hash + Send + Sync + 'static {
 
     /// The same view must always give the same document.
     fn document(&self, view: &OwnedView) -> Result<Document, Unanswered>;
+
+    /// Whether even a small result may take long, and so must be made in the background.
+    fn is_costly(&self) -> bool {
+        self.key().is_none()
+    }
+
+    /// The listings that it needs. Fetching them first lets all who ask share one evaluation.
+    fn listings(&self, _: &OwnedView) -> Vec<Demand> {
+        Vec::new()
+    }
 
     fn content_type(&self) -> &'static str {
         JSON

@@ -1,6 +1,7 @@
 //! What all listeners share, and the way from an admitted request to its reply.
 
 use std::net::IpAddr;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use arc_swap::{ArcSwap, Guard};
@@ -14,11 +15,12 @@ use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 use tower_service::Service;
 
+use crate::catalog::Text;
 use crate::directory::Directory;
 use crate::drains::Drains;
 use crate::http::access::{Access, Caller};
 use crate::http::background::Batches;
-use crate::http::consul::KvProxy;
+use crate::http::consul::{KvProxy, KvSaver};
 use crate::http::context::Context;
 use crate::http::metrics::Metrics;
 use crate::http::replies::Replies;
@@ -46,7 +48,7 @@ impl Server {
         mut registry: Registry,
         settings: Checked,
     ) -> Arc<Self> {
-        let (connections, kv_proxy) = (Arc::default(), Arc::default());
+        let (connections, kv_proxy) = (Arc::default(), Arc::new(KvProxy::new(Arc::clone(&directory))));
         let metrics = Metrics::register(&mut registry, &connections);
         let access = Arc::new(Access { settings: ArcSwap::from_pointee(settings), changed: Notify::new() });
         let background = Arc::default();
@@ -58,8 +60,14 @@ impl Server {
     }
 
     /// Called at start and on every reload.
-    pub fn set_kv(&self, kv: Option<Arc<dyn Kv>>) {
-        self.kv_proxy.set(kv);
+    pub fn set_kv(&self, stores: Vec<(Text, Arc<dyn Kv>)>) {
+        self.kv_proxy.set(stores);
+    }
+
+    /// Loads the KV replies that `save_kv` left in the state folder. The result keeps saving them until `stop`.
+    pub async fn restore_kv(&self, folder: PathBuf, stop: CancellationToken) -> impl Future<Output = ()> + use<> {
+        let saver = KvSaver::restore(folder, Arc::clone(&self.kv_proxy), Arc::clone(&self.context.access)).await;
+        saver.keep_saving(stop)
     }
 
     /// Called on every reload. Open connections keep their certificate and time limits.

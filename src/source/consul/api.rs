@@ -11,7 +11,7 @@ use super::budget::Budget;
 use super::datacenters::Datacenters;
 use super::waits::{Interruption, SHORTEST_WAIT, Waits};
 use crate::catalog::Instance;
-use crate::source::remote::{Remote, Reply, Request};
+use crate::source::remote::{Remote, Reply, Request, is_tidy};
 use crate::source::{Context, Fault, FaultKind};
 
 /// Short, because a blocking query keeps its slot at the agent even after it is cancelled.
@@ -224,11 +224,6 @@ pub async fn success(reply: Reply) -> Result<Reply, Fault> {
 pub fn no_leader() -> Fault {
     let message = "Consul has no leader; check that most of its servers are running and can reach each other";
     Fault::of(FaultKind::NoLeader, message)
-}
-
-/// Consul's router tidies a path before it looks at it, so no URL leads to a name that it would change.
-pub fn is_tidy(name: &str) -> bool {
-    name.strip_suffix('/').unwrap_or(name).split('/').all(|part| !matches!(part, "" | "." | ".."))
 }
 
 /// Whether a service, node or query can be asked for. Consul refuses a path with a control character.

@@ -3,6 +3,7 @@
 
 mod api;
 mod budget;
+mod bulk;
 mod datacenters;
 mod driver;
 mod inherited;
@@ -29,6 +30,7 @@ use self::datacenters::{Datacenters, Poll, Tenancy};
 use self::driver::{DatacenterReader, Driver, Publisher, SERVERS};
 use self::inherited::{Inherited, mirror_of};
 use self::waits::{LONGEST_WAIT, SHORTEST_WAIT, Waits};
+use super::kv::Store;
 use super::on_demand::OnDemand;
 use super::{Built, Context, repeat};
 use crate::catalog::{Text, fold};
@@ -58,7 +60,7 @@ impl Settings {
         });
         Ok(Built {
             supplier: Some(Arc::new(OnDemand::new(names::Names::new(Arc::clone(&api))))),
-            kv: Some(Arc::new(kv::Store::new(Arc::clone(&api)))),
+            kv: Some(Arc::new(Store::new(kv::Keys(Arc::clone(&api))))),
             task: Box::pin(run(api, mirrored, inherited)),
         })
     }

@@ -13,6 +13,7 @@ use tokio::sync::{OnceCell, OwnedSemaphorePermit};
 use tokio::time::Instant;
 
 use super::api::{self, Api, Mode, Scope, WAIT};
+use super::bulk::BulkReads;
 use super::driver::DatacenterReader;
 use super::listed::Listings;
 use super::permits::{ReadPermit, ReadPermits};
@@ -22,7 +23,8 @@ use crate::source::on_demand::{Reader, Reading};
 use crate::source::remote::segment;
 use crate::source::{Context, Fault, FaultKind};
 
-const STREAMED_WAIT: Duration = Duration::from_secs(5);
+/// For a watch that may miss a change, which the plain read after it then shows.
+const SHORT_WAIT: Duration = Duration::from_secs(5);
 /// A query's definition changes far less often than its result.
 const ORDER_KEPT: Duration = Duration::from_secs(30);
 const ORDERS: u64 = 4096;
@@ -31,6 +33,7 @@ pub struct Names {
     api: Arc<Api>,
     permits: ReadPermits,
     listings: Listings,
+    bulk: BulkReads,
     has_probed: OnceCell<bool>,
     /// Whether a prepared query sorts by nearness.
     orders: Cache<Demand, bool>,
@@ -95,6 +98,7 @@ impl Names {
         Self {
             permits: ReadPermits::new(),
             listings: Listings::new(Arc::clone(&api)),
+            bulk: BulkReads::new(Arc::clone(&api)),
             has_probed: OnceCell::new(),
             api,
             orders: Cache::builder().max_capacity(ORDERS).time_to_live(ORDER_KEPT).build(),
@@ -105,10 +109,12 @@ impl Names {
         self.permits.acquire(demand.datacenter.as_ref().filter(|name| self.api.datacenters.is_known(name))).await
     }
 
-    /// A stream that has stalled says nothing, so with streaming a plain read follows every few seconds.
-    async fn wait(&self) -> Duration {
+    /// A stream that has stalled says nothing. Nor does a watch on a mesh name when the last proxy of
+    /// one name goes, since its index then falls.
+    async fn wait(&self, demand: &Demand) -> Duration {
         self.has_probed.get_or_try_init(|| self.api.probe_streaming(Scope::default())).await.ok();
-        if self.api.is_streaming.load(Ordering::Relaxed) { STREAMED_WAIT } else { WAIT }
+        let may_miss = self.api.is_streaming.load(Ordering::Relaxed) || demand.wanted == Wanted::Connect;
+        if may_miss { SHORT_WAIT } else { WAIT }
     }
 
     /// `None` if Consul has no such query, or no such endpoint.
@@ -153,6 +159,7 @@ impl Names {
             Wanted::Node if is_node_of_peer(demand) => format!("/v1/internal/ui/node/{name}"),
             Wanted::Node => format!("/v1/catalog/node/{name}"),
             Wanted::Query => format!("/v1/query/{name}/execute"),
+            Wanted::Listing | Wanted::NodeChecks => return Err(Fault::new("a listing has no name to read")),
         };
         let Some(raw) = self.fetch(demand, &path, mode).await? else { return Ok(absent()) };
         let (asked, translator) = (demand.clone(), self.api.datacenters.local().filter(|_| raw.translates));
@@ -193,11 +200,15 @@ impl Names {
 
 impl Reader for Names {
     async fn read(&self, demand: &Demand, index: u64, held: Option<&Supply>) -> Result<Reading, Fault> {
+        if matches!(demand.wanted, Wanted::Listing | Wanted::NodeChecks) {
+            let _permit = self.permit(demand).await?;
+            return Ok(Reading { supply: self.bulk.read(demand, held).await?, index: 0, stale: false });
+        }
         let is_peer_query = demand.wanted == Wanted::Query && demand.peer.is_some();
         if !api::is_addressable(&demand.name) || is_peer_query {
             return Ok(absent());
         }
-        let mode = if index == 0 { Mode::Stale } else { Mode::Watch { index, wait: self.wait().await } };
+        let mode = if index == 0 { Mode::Stale } else { Mode::Watch { index, wait: self.wait(demand).await } };
         let asked = Instant::now();
         let reading = match self.read_as(demand, mode).await {
             Err(fault) if self.api.interruption(&fault, mode, asked).is_some() => {
@@ -270,7 +281,7 @@ fn parse(demand: &Demand, translator: Option<&str>, body: &[u8], context: &Conte
                 ordered: false,
             }
         }
-        Wanted::Service | Wanted::Connect | Wanted::Ingress => {
+        _ => {
             let entries = wire::list(body, context)?.filter(|ServiceEntry { service, .. }| {
                 // An ingress gateway may be in another namespace than the service behind it.
                 let is_in_namespace = demand.wanted == Wanted::Ingress || is(&demand.namespace, &service.namespace);

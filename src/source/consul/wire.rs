@@ -8,8 +8,8 @@ use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
 use crate::catalog::{
-    Address, Check, CheckType, Details, Instance, Locality, Meta, NamedPort, Node, ServiceKind, Status, TaggedAddress,
-    Text, Weights, fold,
+    Address, Check, CheckType, Details, Extras, Instance, Locality, Meta, NamedPort, Node, Proxy, ProxyUpstream,
+    ServiceKind, Status, TaggedAddress, Text, Weights, fold,
 };
 use crate::source::Context;
 
@@ -73,6 +73,8 @@ pub struct WireService {
     weights: Option<WireWeights>,
     #[serde(default)]
     kind: Text,
+    #[serde(default)]
+    enable_tag_override: bool,
     #[serde(default, deserialize_with = "or_default")]
     proxy: WireProxy,
     #[serde(default, deserialize_with = "or_default")]
@@ -126,6 +128,13 @@ struct WirePort {
 #[serde(default, rename_all = "PascalCase")]
 struct WireProxy {
     destination_service_name: Text,
+    #[serde(rename = "DestinationServiceID")]
+    destination_service_id: Text,
+    local_service_address: Text,
+    local_service_port: i64,
+    mode: Text,
+    #[serde(deserialize_with = "or_default")]
+    upstreams: Vec<ProxyUpstream>,
 }
 
 #[derive(Default, Deserialize)]
@@ -255,7 +264,12 @@ impl WireService {
             _ => ServiceKind::Gateway(self.kind.clone()),
         };
         let ports = self.ports.iter().map(|named| NamedPort { name: named.name.clone(), port: named.port }).collect();
-        Details { kind, ports, locality: self.locality.to_locality() }
+        Details {
+            kind,
+            ports,
+            locality: self.locality.to_locality(),
+            extras: Extras { proxy: self.proxy.to_proxy(), enable_tag_override: self.enable_tag_override }.boxed(),
+        }
     }
 
     pub fn into_instance(self, node: Arc<Node>, checks: Box<[Check]>) -> Instance {
@@ -290,6 +304,18 @@ impl WireCheck<'_> {
             _ => Status::Warning,
         };
         Check::new(&self.id, &self.name, status, &self.output).of_type(self.r#type)
+    }
+}
+
+impl WireProxy {
+    fn to_proxy(&self) -> Proxy {
+        Proxy {
+            destination_service_id: self.destination_service_id.clone(),
+            local_service_address: self.local_service_address.clone(),
+            local_service_port: self.local_service_port,
+            mode: self.mode.clone(),
+            upstreams: self.upstreams.clone(),
+        }
     }
 }
 

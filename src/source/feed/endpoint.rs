@@ -59,6 +59,11 @@ impl Endpoint {
         Ok(Lines::new(input, self.to_string(), self.heartbeat_timeout))
     }
 
+    /// Set if the address has the form of a keyway's, which serves more than its feed.
+    pub fn gateway(&self) -> Option<&Remote> {
+        self.http.as_ref().filter(|http| http.path == USUAL_PATH).map(|http| &http.remote)
+    }
+
     /// Its host name may stand for several servers, of which the next attempt should try another.
     pub fn leave(&self, fault: &Fault) {
         if let Some(http) = &self.http {

@@ -3,6 +3,7 @@
 mod demand;
 mod endpoint;
 mod follower;
+mod kv;
 mod lines;
 mod mirror;
 mod standing;
@@ -67,8 +68,9 @@ impl Settings {
         let endpoints = self.remote.addresses.iter().map(|origin| Endpoint::new(origin, self, &context.resolver));
         let endpoints: Arc<[Endpoint]> = endpoints.collect::<anyhow::Result<_>>()?;
         let (in_use, followed) = watch::channel(0);
+        let kv = kv::store(Arc::clone(&endpoints), followed.clone());
         let supplier = demand::supplier(Arc::clone(&endpoints), followed);
         let follower = Follower::new(context, self.services.clone(), endpoints, in_use);
-        Ok(Built { supplier: Some(supplier), ..Built::new(repeat(follower)) })
+        Ok(Built { supplier: Some(supplier), kv, ..Built::new(repeat(follower)) })
     }
 }

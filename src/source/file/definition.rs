@@ -108,7 +108,7 @@ impl Keys {
             meta: self.meta,
             weights: self.weights,
             tagged_addresses: tagged.collect(),
-            details: Details { kind, ports, locality: self.locality.into() }.boxed(),
+            details: Details { kind, ports, locality: self.locality.into(), ..Details::default() }.boxed(),
             ..Instance::default()
         }
     }

@@ -84,7 +84,7 @@ impl Remote {
         let link = self.link().await?;
         let headers = self.0.credentials.headers(&request.sender, &link.server.origin)?;
         let token = match &request.sender {
-            Sender::Source => self.token(),
+            Sender::Source | Sender::Relay(_) => self.token(),
             Sender::Caller(token) => token.clone(),
         };
         Ok(Reply { token, ..link.send(request, headers).await? })

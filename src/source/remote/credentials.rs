@@ -28,6 +28,8 @@ pub(super) enum Sender {
     Source,
     /// Sends this token, if there is one, and none of the source's own credentials.
     Caller(Option<Secret>),
+    /// Sends the source's own credentials, and this as `X-Consul-Token`.
+    Relay(Option<Secret>),
 }
 
 impl Token {
@@ -52,7 +54,7 @@ impl Token {
 impl Credentials {
     pub(super) fn headers(&self, sender: &Sender, origin: &Origin) -> Result<HeaderMap, Fault> {
         let (token, login) = match sender {
-            Sender::Source => (self.token.current(), origin.login().or(self.basic_auth.as_ref())),
+            Sender::Source | Sender::Relay(_) => (self.token.current(), origin.login().or(self.basic_auth.as_ref())),
             Sender::Caller(token) => (token.clone(), None),
         };
         let mut headers = HeaderMap::new();
@@ -63,6 +65,9 @@ impl Credentials {
         if let Some(token) = token {
             let kind = if self.header == AUTHORIZATION { "Bearer " } else { "" };
             headers.insert(&self.header, sensitive(format!("{kind}{}", token.expose()))?);
+        }
+        if let Sender::Relay(Some(token)) = sender {
+            headers.insert("x-consul-token", sensitive(token.expose().to_owned())?);
         }
         Ok(headers)
     }

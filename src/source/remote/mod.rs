@@ -19,7 +19,7 @@ pub use credentials::{Credentials, Token};
 pub use environment::Environment;
 pub use origin::{Origin, Scheme};
 pub use reply::Reply;
-pub use request::{Request, segment};
+pub use request::{Request, is_tidy, segment};
 pub use settings::Settings;
 pub use streams::MOST_STREAMS;
 pub use tls::Tls;

@@ -27,6 +27,11 @@ pub fn segment(name: &str) -> impl Display {
     utf8_percent_encode(name, RESERVED)
 }
 
+/// Consul's router tidies a path before it looks at it, so no URL leads to a name that it would change.
+pub fn is_tidy(name: &str) -> bool {
+    name.strip_suffix('/').unwrap_or(name).split('/').all(|part| !matches!(part, "" | "." | ".."))
+}
+
 impl Request {
     /// Any name in `path` must have gone through [`segment`].
     pub fn get(path: impl Into<String>) -> Self {
@@ -61,6 +66,11 @@ impl Request {
     /// Sends this token, or none, in place of the source's token and password.
     pub fn on_behalf_of(self, token: Option<Secret>) -> Self {
         Self { sender: Sender::Caller(token), ..self }
+    }
+
+    /// Sends a caller's Consul token as well as the source's own credentials, for a gateway to pass on.
+    pub fn relaying(self, token: Option<Secret>) -> Self {
+        Self { sender: Sender::Relay(token), ..self }
     }
 
     pub(super) fn path(&self) -> &str {

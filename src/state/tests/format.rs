@@ -87,7 +87,8 @@ fn sample_2() -> Vec<Stored> {
     let proxy = Instance {
         node: Arc::new(Node { name: "n9".into(), locality: locality.clone(), ..Node::default() }),
         checks: [Check::new("c", "tcp", Status::Passing, "").of_type(CheckType::Tcp)].into(),
-        details: Details { kind, ports: vec![NamedPort { name: "admin".into(), port: 19000 }], locality }.boxed(),
+        details: Details { extras: None, kind, ports: vec![NamedPort { name: "admin".into(), port: 19000 }], locality }
+            .boxed(),
         ..Instance::default()
     };
     let meta = [("keyway-failover", "dc2")].into_iter().collect();

@@ -3,6 +3,9 @@
 use std::io::{Read, Write};
 use std::net::TcpStream;
 
+use nix::sys::resource::Resource::RLIMIT_NOFILE;
+use nix::sys::resource::{getrlimit, setrlimit};
+
 use super::*;
 
 const CLIENTS: usize = 8;
@@ -73,4 +76,58 @@ fn a_client_that_stops_reading_holds_up_nobody() {
 
     assert_eq!(keyway.json("/_consul?recurse").as_object().unwrap().len(), 30 * 101 * 2);
     eventually("the stalled reply alone to be open", || watchers(&keyway) == 1.0);
+}
+
+#[test]
+fn a_thousand_watchers_of_every_check_cost_one_rendering_for_each_change() {
+    const PATH: &str = "/v1/health/state/any";
+    const WATCHERS: usize = 1000;
+    let (_, most_files) = getrlimit(RLIMIT_NOFILE).unwrap();
+    setrlimit(RLIMIT_NOFILE, most_files, most_files).unwrap();
+    let fleet = |failed: usize| {
+        let one = |n: usize| {
+            let status = if n < failed { "critical" } else { "passing" };
+            with(instance(&format!("s{}", n / 10), 1 + (n % 10) as u8, &[]), "status", status)
+        };
+        catalog(&(0..10_000).map(one).collect::<Vec<_>>())
+    };
+    let keyway = Keyway::builder().settings("[http]\nwrite_timeout = '1h'").catalog(fleet(0)).start();
+
+    let mut last = keyway.get(PATH).ok();
+    for failed in 1..=2 {
+        let request = format!("GET {} HTTP/1.0\r\n\r\n", blocking(PATH, index(&last), "5m"));
+        let connect = |_| {
+            let mut connection = TcpStream::connect(keyway.addr("http")).unwrap();
+            connection.write_all(request.as_bytes()).unwrap();
+            connection
+        };
+        let connections: Vec<_> = (0..WATCHERS).map(connect).collect();
+        eventually("all of them to wait", || watchers(&keyway) == WATCHERS as f64);
+        let before = rendered(&keyway);
+        keyway.write_catalog(fleet(failed));
+        let sizes = read_in_turns(connections);
+        let cost = rendered(&keyway) - before;
+
+        last = keyway.get(PATH).ok();
+        let states = last.json();
+        let states = each(&states, "/Status");
+        assert_eq!((states.len(), states.iter().filter(|state| **state == "critical").count()), (10_000, failed));
+        assert!(sizes.iter().all(|size| *size == sizes[0] && *size > last.body.len()));
+        assert_eq!(cost, last.body.len());
+        eventually("all of them to end", || watchers(&keyway) == 0.0);
+    }
+}
+
+/// Reads each connection to its end, a piece of each at a time, and gives the numbers of bytes.
+fn read_in_turns(connections: Vec<TcpStream>) -> Vec<usize> {
+    let (mut sizes, mut buffer, mut is_any_open) = (vec![0; connections.len()], vec![0; 256 << 10], true);
+    while std::mem::take(&mut is_any_open) {
+        for (mut connection, size) in connections.iter().zip(&mut sizes) {
+            connection.set_read_timeout(Some(wait::DEADLINE)).unwrap();
+            let length = connection.read(&mut buffer).unwrap();
+            *size += length;
+            is_any_open |= length > 0;
+        }
+    }
+    sizes
 }

@@ -3,6 +3,7 @@
 mod access;
 mod bounds;
 mod consul_api;
+mod consul_kv;
 mod explain;
 mod formats;
 mod keys;

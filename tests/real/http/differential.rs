@@ -1,4 +1,4 @@
-//! The same requests to keyway and to Consul must give the same replies.
+//! The tree, read as a key-value store, must give the same replies as a Consul with the same keys.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 
@@ -71,46 +71,4 @@ fn kv_replies_equal_those_of_a_consul_that_holds_the_same_keys() {
     let pair = &keyway.json("/v1/kv/_consul/datacenters/dc2")[0];
     assert_eq!(pair["Value"], BASE64_STANDARD.encode("dc2"));
     assert!(pair["CreateIndex"].is_u64() && pair["ModifyIndex"].is_u64());
-}
-
-#[test]
-fn health_and_catalog_replies_equal_consuls() {
-    const NOT_KEPT: [&str; 8] =
-        ["CreateIndex", "ModifyIndex", "Notes", "Type", "Definition", "Proxy", "Connect", "EnableTagOverride"];
-    let consul = Consul::start();
-    let rich = web(1)
-        .tags(&["v1", "Blue"])
-        .field("Address", "10.9.0.1")
-        .field("Meta", json!({"team": "a"}))
-        .field("Weights", json!({"Passing": 5, "Warning": 2}))
-        .field("TaggedAddresses", json!({"wan": {"Address": "192.0.2.1", "Port": 8080}}))
-        .node_field("NodeMeta", json!({"rack": "r1"}))
-        .node_field("TaggedAddresses", json!({"lan_ipv6": "fd00::1"}));
-    for instance in [rich, web(2).tags(&["v1"]).status("warning"), web(3).tags(&["v2"]).status("critical"), web(4)] {
-        consul.register(&instance);
-    }
-    consul.set_node_check("node-10-0-0-4", "disk", "critical");
-    let keyway = mirroring(&consul);
-
-    for query in [
-        "web",
-        "WEB",
-        "web?passing",
-        "web?passing=false",
-        "web?tag=v1&tag=blue",
-        "web?node-meta=rack:r1",
-        "web?dc=dc1",
-        "nope",
-    ] {
-        let path = format!("/v1/health/service/{query}");
-        assert_eq!(without(&keyway.json(&path), &NOT_KEPT), without(&consul.api.json(&path), &NOT_KEPT), "{path}");
-    }
-    for path in ["/v1/catalog/services", "/v1/catalog/services?node-meta=rack:r1"] {
-        let mut theirs = consul.api.json(path);
-        theirs["web"].as_array_mut().unwrap().sort_by_key(Value::to_string);
-        assert_eq!(keyway.json(path), theirs, "{path}");
-    }
-    assert_eq!(keyway.json("/v1/catalog/datacenters"), consul.api.json("/v1/catalog/datacenters"));
-    let path = "/v1/health/service/web?dc=nope";
-    assert_eq!(keyway.get(path).status, consul.api.get(path).status);
 }

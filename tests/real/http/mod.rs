@@ -3,7 +3,9 @@
 mod consul_cli;
 mod differential;
 mod read_through;
+mod readers;
 mod recipes;
+mod templates;
 
 use std::process::Command;
 

@@ -4,10 +4,10 @@ use std::thread::{self, JoinHandle};
 
 use super::*;
 
-const ROOT: &str = "/v1/kv/?recurse=";
+pub const ROOT: &str = "/v1/kv/?recurse=";
 
 /// Repeats a request with the index of its last reply, and returns once it waits.
-fn next(keyway: &Keyway, path: &str, last: &Response) -> JoinHandle<Response> {
+pub fn next(keyway: &Keyway, path: &str, last: &Response) -> JoinHandle<Response> {
     let path = format!("{path}&index={}&wait=50s", last.header("X-Consul-Index").unwrap());
     let watchers = |count: usize| keyway.get("/metrics").body.contains(&format!("\nkeyway_http_watchers {count}\n"));
     eventually("earlier requests to end", || watchers(0));
@@ -17,7 +17,7 @@ fn next(keyway: &Keyway, path: &str, last: &Response) -> JoinHandle<Response> {
     request
 }
 
-fn keys(listing: &Response) -> Vec<String> {
+pub fn keys(listing: &Response) -> Vec<String> {
     listing.json().as_array().unwrap().iter().map(|pair| pair["Key"].as_str().unwrap().to_owned()).collect()
 }
 
@@ -104,14 +104,14 @@ fn only_the_callers_own_token_reaches_consul() {
 }
 
 #[test]
-fn an_unmirrored_datacenter_answers_and_wakes_by_name_but_is_not_listed() {
+fn an_unmirrored_datacenter_answers_and_wakes_by_name_but_is_not_listed_in_the_tree() {
     let (dc1, dc2) = Consul::federation("");
     dc2.register(&web(1));
     let keyway = mirroring(&dc1);
     let path = "/v1/kv/_consul/dc2/service/web?recurse=";
     let first = eventually_some("dc2", || Some(keyway.get(path)).filter(|reply| reply.status == 200));
     assert_eq!(keys(&first), ["_consul/dc2/service/web/0"]);
-    for listing in ["/_consul/dc2/service", "/v1/kv/_consul/dc2/service?keys", "/v1/catalog/services?dc=dc2"] {
+    for listing in ["/_consul/dc2/service", "/v1/kv/_consul/dc2/service?keys"] {
         assert_eq!(keyway.get(listing).status, 501, "{listing}");
     }
 
@@ -119,4 +119,63 @@ fn an_unmirrored_datacenter_answers_and_wakes_by_name_but_is_not_listed() {
     dc2.register(&web(2));
     assert_eq!(keys(&request.join().unwrap().ok()).len(), 2);
     assert_eq!(keyway.get("/_consul/*/service/web?format=text").ok().body, "10.0.0.1:80\n10.0.0.2:80\n");
+}
+
+/// Such an agent has no usable dump of another datacenter, so its services are read one by one.
+#[test]
+fn an_unmirrored_datacenter_is_listed_through_a_translating_agent_a_follower_and_an_outage() {
+    let (dc1, mut dc2) = Consul::federation("translate_wan_addrs = true");
+    dc2.register(&web(1).tags(&["v1"]));
+    let gateway = mirroring(&dc1);
+    let follower = Keyway::builder().args(["--feed", &gateway.url()]).start();
+    let path = "/v1/catalog/services?datacenter=dc2&dc=dc1";
+    let first = eventually_some("dc2", || Some(follower.get(path)).filter(|reply| reply.status == 200));
+    assert_eq!(first.json(), json!({"consul": [], "web": ["v1"]}));
+
+    let request = next(&follower, path, &first);
+    dc2.register(&web(2).tags(&["v2"]));
+    let expected = json!({"consul": [], "web": ["v1", "v2"]});
+    assert_eq!(request.join().unwrap().ok().json(), expected);
+
+    dc2.kill();
+    eventually("the listing to be stale", || follower.get(path).header("X-Consul-KnownLeader") == Some("false"));
+    assert_eq!(follower.json(path), expected);
+    let newcomer = mirroring(&dc1);
+    assert!([500, 503].contains(&newcomer.get(path).status));
+}
+
+#[test]
+fn a_node_without_services_never_passes_for_healthy() {
+    let mut consul = Consul::start();
+    consul.api.put("/v1/catalog/register", &json!({"Node": "idle", "Address": "10.0.0.9"})).ok();
+    consul.set_node_check("idle", "disk", "critical");
+    let mut keyway = Keyway::builder().args(["--consul", &consul.url()]).settings("state_dir = 'state'").start();
+    assert_eq!(keyway.json("/v1/health/node/idle")[0]["Status"], "critical");
+
+    consul.kill();
+    keyway.stop();
+    keyway.restart();
+    assert_eq!(keyway.get("/v1/health/node/idle").status, 503);
+    let checks = keyway.get("/v1/health/state/any").ok();
+    assert_eq!(
+        (&checks.json()[0]["CheckID"], checks.header("X-Consul-KnownLeader")),
+        (&json!("serfHealth"), Some("false"))
+    );
+}
+
+/// Consul's own index falls then, so its watch says nothing until its time is up.
+#[test]
+fn the_last_proxy_of_a_name_leaves_the_mesh_name() {
+    let consul = Consul::start();
+    let [kept, removed] = ["one", "two"].map(|name| {
+        Instance::new(name, "10.0.0.1", 80)
+            .field("Kind", "connect-proxy")
+            .field("Proxy", json!({"DestinationServiceName": "web"}))
+    });
+    [&kept, &removed].into_iter().for_each(|proxy| consul.register(proxy));
+    let keyway = mirroring(&consul);
+    let proxies = || keyway.json("/v1/health/connect/web").as_array().unwrap().len();
+    assert_eq!(proxies(), 2);
+    consul.deregister(&removed);
+    eventually_eq("the proxy to go", proxies, 1);
 }

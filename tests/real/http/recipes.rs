@@ -31,22 +31,28 @@ fn curl_and_jq() {
     assert_eq!(watch.finish().success(), "3\n");
 }
 
-/// confd itself has no package. Its client library lists the recipe's keys here, and jq does what
-/// the template does with them.
+/// confd itself has no package. Its client library lists the recipe's keys here, and jq puts their
+/// values into the template's own line.
 #[test]
-fn confds_keys_hold_what_the_template_reads() {
+fn confds_recipe_gives_servers_that_haproxy_accepts() {
     let keyway = Keyway::builder().arg("--demo").start();
     let recipes = recipes("confd", &keyway);
     let resource: toml::Table = recipes[0].parse().unwrap();
     let prefix = resource["template"]["keys"][0].as_str().unwrap();
-    let pattern = recipes[1].split('"').nth(1).unwrap().replace('*', "[^/]*");
-    let servers = r#".[] | select("/" + .key | test("^" + $pattern + "$")) | .value | @base64d | fromjson
-        | "server \(.Address):\(.Port)""#;
-    let script = format!("consul kv export {prefix} | jq -r --arg pattern '{pattern}' '{servers}'");
-    assert_eq!(
-        run(shell(&script).env("CONSUL_HTTP_ADDR", keyway.url())).success(),
-        "server 10.0.0.11:8080\nserver 10.0.0.12:8080\nserver fd00::14:8080\n"
+    let (head, range) = recipes[1].split_once("{{range").unwrap();
+    let pattern = range.split('"').nth(1).unwrap().replace('*', "[^/]*");
+    let line = range.split_once("json $value}}").unwrap().1.split_once("\n{{end}}").unwrap().0;
+    let line = line.replace("{{$n}}", "\\(.key)").replace("{{$i", "\\(.value").replace("}}", ")");
+    let servers = format!(
+        r#"map(select("/" + .key | test("^" + $pattern + "$")) | .value | @base64d | fromjson) | to_entries[] | "{line}""#
     );
+    let script = format!("consul kv export {prefix} | jq -r --arg pattern '{pattern}' '{servers}'");
+    let servers = run(shell(&script).env("CONSUL_HTTP_ADDR", keyway.url())).success();
+    assert_eq!(servers, "  server web0 10.0.0.11:8080\n  server web1 10.0.0.12:8080\n  server web2 fd00::14:8080\n");
+
+    let frontend = format!("frontend main\n  bind {}\n  default_backend web\n", free_addr());
+    keyway.write("haproxy.cfg", format!("{frontend}{head}{servers}"));
+    run(program("haproxy").args(["-c", "-f", "haproxy.cfg"]).current_dir(keyway.folder())).success();
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! The same questions to Consul's DNS and to keyway. The replies must be equal, except where a
 //! named rule says what keyway gives instead. `PARITY_SEED` picks another catalog.
 
+mod api;
 mod catalog;
 mod outcome;
 mod question;

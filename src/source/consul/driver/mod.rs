@@ -1,6 +1,7 @@
 //! Does the I/O that a [`Mirror`] asks for, and tells it what happened. It decides nothing.
 
 mod dump;
+mod listing;
 mod publisher;
 mod reader;
 mod watch;

@@ -80,7 +80,7 @@ impl DatacenterReader {
     }
 
     /// Where the servers and the checks on nodes are.
-    fn default_namespace(&self) -> Scope<'_> {
+    pub(super) fn default_namespace(&self) -> Scope<'_> {
         Scope { namespace: self.api.has_namespace().then_some(DEFAULT_NAMESPACE), ..self.scope() }
     }
 
@@ -147,7 +147,7 @@ impl DatacenterReader {
         Ok(Lists { names, nodes })
     }
 
-    async fn service(&self, name: &Text, mode: Mode) -> Result<Read<Instances>, Fault> {
+    pub(super) async fn service(&self, name: &Text, mode: Mode) -> Result<Read<Instances>, Fault> {
         self.decode_service(name, self.fetch(&Topic::Service(name.clone()), mode).await?).await
     }
 

@@ -1,5 +1,12 @@
 //! `/v1/kv/`: reads of the tree, of Consul's own keys, and of prefixes that span both.
 
+mod file;
+mod held;
+mod proxy;
+mod root;
+mod saver;
+mod store;
+
 use std::sync::Arc;
 
 use axum::Extension;
@@ -11,20 +18,20 @@ use axum::routing::get;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-use super::proxy::KvProxy;
-use super::root;
-use super::store::{Shape, StoreRead, TREE};
+pub use self::proxy::KvProxy;
+pub use self::saver::KvSaver;
+use self::store::{Shape, StoreRead, TREE};
 use crate::http::access::is_own_token;
 use crate::http::context::Context;
 use crate::http::failure::{ErrorBody, Failure};
 use crate::http::parameters::{Blocking, Parameters, path_after};
 use crate::http::streams::Streams;
-use crate::kv::KvRead;
+use crate::kv::{HOPS_PARAMETER, KvRead};
 use crate::secret::Secret;
 
 const PREFIX: &str = "/v1/kv/";
-/// All that bears on a read. Nothing else is passed on to Consul.
-const PASSED_ON: [&str; 9] = ["consistent", "dc", "keys", "ns", "partition", "raw", "recurse", "separator", "stale"];
+/// All that bears on a read, with the datacenter. Nothing else is passed on to Consul.
+const PASSED_ON: [&str; 8] = ["consistent", "keys", "ns", "partition", "raw", "recurse", "separator", "stale"];
 
 pub fn router() -> OpenApiRouter<Arc<Context>> {
     OpenApiRouter::default().routes(routes!(read)).route(PREFIX, get(read))
@@ -68,20 +75,27 @@ async fn read(
         }
         return Ok(response);
     }
-    let passed_on = parameters.pairs().filter(|(name, _)| PASSED_ON.contains(name));
-    let mut read = KvRead {
-        key: path.to_owned(),
-        parameters: passed_on.map(|(name, value)| (name.to_owned(), value.to_owned())).collect(),
-        token: callers_token(&context, &request.headers, &parameters),
-    };
-    read.parameters.sort();
-    if shape.is_listing() && TREE.starts_with(path) {
+    let read = passed_on(&context, path, &request.headers, &parameters);
+    // A follower has a tree of its own, and wants only Consul's keys.
+    if shape.is_listing() && TREE.starts_with(path) && read.hops == 0 {
         root::read(&context, &proxy, &streams, StoreRead::new(path, shape), &read, blocking).await
-    } else if path.is_empty() {
+    } else if path.is_empty() && !shape.is_listing() {
         Err(Failure::bad_request("Missing key name; add one, or ?recurse or ?keys to list them"))
     } else {
         read_proxied(&proxy, &streams, &read, blocking, shape == Shape::Raw).await
     }
+}
+
+fn passed_on(context: &Context, key: &str, headers: &HeaderMap, given: &Parameters) -> KvRead {
+    let header =
+        |name, parameter| Some((parameter, headers.get(name).filter(|_| !given.has(parameter))?.to_str().ok()?));
+    let datacenter = given.get("datacenter").or_else(|| given.get("dc")).map(|name| ("dc", name));
+    let pairs = given.pairs().filter(|(name, _)| PASSED_ON.contains(name)).chain(datacenter);
+    let pairs = pairs.chain(header("x-consul-namespace", "ns")).chain(header("x-consul-partition", "partition"));
+    let mut parameters: Vec<_> = pairs.map(|(name, value)| (name.to_owned(), value.to_owned())).collect();
+    parameters.sort();
+    let hops = given.get(HOPS_PARAMETER).and_then(|hops| hops.parse().ok()).unwrap_or_default();
+    KvRead { key: key.to_owned(), parameters, token: callers_token(context, headers, given), hops }
 }
 
 /// As in Consul, these count by being there, whatever their value.
@@ -112,10 +126,10 @@ async fn read_proxied(
     blocking: Option<Blocking>,
     is_raw: bool,
 ) -> Result<Response, Failure> {
-    let mut proxied = proxy.read(read).await?;
-    if let Some(blocking) = blocking.filter(|blocking| blocking.index == proxied.reply.index) {
-        let changed = streams.permit()?.wait(blocking.wait, proxy.changed(read, &proxied.reply)).await;
-        proxied = changed.unwrap_or(proxied);
+    let mut reply = proxy.read(read).await?;
+    if let Some(blocking) = blocking.filter(|blocking| blocking.index == reply.index) {
+        let changed = streams.permit()?.wait(blocking.wait, proxy.changed(read, &reply)).await;
+        reply = changed.unwrap_or(reply);
     }
-    Ok(proxied.into_response(is_raw))
+    Ok(proxy::response(reply, is_raw))
 }

@@ -1,19 +1,21 @@
 //! A KV listing from the root, which is what confd watches: the tree amid Consul's own keys.
 
 use std::sync::Arc;
+use std::time::Duration;
 
-use axum::http::{StatusCode, header};
+use axum::http::{HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
 use futures_util::{StreamExt, stream};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::contact::{lag, with_contact};
-use super::proxy::{KvProxy, Proxied};
+use super::proxy::{KvProxy, response};
 use super::store::{StoreRead, TREE};
+use crate::catalog::INDEX_STEP;
 use crate::directory::OwnedView;
 use crate::http::background::give_way;
+use crate::http::consul::contact::{lag, with_contact};
 use crate::http::context::Context;
 use crate::http::failure::Failure;
 use crate::http::parameters::Blocking;
@@ -22,6 +24,9 @@ use crate::http::streams::Streams;
 use crate::http::unanswered::Unanswered;
 use crate::key::Key;
 use crate::kv::{KvRead, KvReply};
+
+/// The status that stands for Consul's part of a listing while it cannot be read.
+const UNREAD: u16 = StatusCode::SERVICE_UNAVAILABLE.as_u16();
 
 /// The tree's elements without brackets, which callers share whatever Consul shows each of them.
 #[derive(Hash)]
@@ -58,7 +63,7 @@ pub async fn read(
 ) -> Result<Response, Failure> {
     let (permit, client) = (streams.permit()?, streams.caller.client);
     let (mut tree, evaluator) = (Arc::new(TreeElements(tree)), &context.replies.evaluator);
-    let mut proxied = proxy.read(read).await?;
+    let mut proxied = consuls_part(proxy, read).await?;
     let mut own = evaluator.current(&tree, client).await;
     if let Some(blocking) = blocking.filter(|blocking| blocking.index == joint_index(&own, &proxied)) {
         let seen = own.revision();
@@ -66,7 +71,7 @@ pub async fn read(
         let change = async {
             tokio::select! {
                 own = evaluator.changed(&mut tree, seen, client) => (Some(own), None),
-                proxied = proxy.changed(read, &proxied.reply) => (None, Some(proxied)),
+                proxied = proxy.changed(read, &proxied) => (None, Some(proxied)),
             }
         };
         let (new_own, new_proxied) = permit.wait(blocking.wait, change).await.unwrap_or_default();
@@ -76,25 +81,41 @@ pub async fn read(
             None => evaluator.current(&tree, client).await,
         };
     }
-    if !matches!(proxied.reply.status, 200 | 404) {
-        return Ok(proxied.into_response(false));
+    if !matches!(proxied.status, 200 | 404 | UNREAD) {
+        return Ok(response(proxied, false));
     }
 
     let (index, lag) = (joint_index(&own, &proxied), proxied.lag.max(lag(&own.view, None)));
+    let is_partial = proxied.status == UNREAD;
     let listing = async {
         let is_tree_empty = own.evaluation.size == 0;
-        let [before, after] =
-            context.background.run(client, move || around_tree(&proxied.reply, is_tree_empty)).await?;
+        let [before, after] = context.background.run(client, move || around_tree(&proxied, is_tree_empty)).await?;
         let elements = context.replies.bodies.render(&tree, &own, client).await?.into_stream();
         let body = permit.body(stream::iter([before]).chain(elements).chain(stream::iter([after])));
         Ok::<_, Failure>(([(header::CONTENT_TYPE, JSON)], body))
     };
-    Ok(with_contact(with_index(listing.await.into_response(), index), lag))
+    let mut response = with_contact(with_index(listing.await.into_response(), index), lag);
+    if is_partial {
+        response.headers_mut().insert("x-keyway-partial", HeaderValue::from_static("true"));
+    }
+    Ok(response)
+}
+
+/// confd renders nothing until this listing answers, though it uses only its index and then reads
+/// each template's own keys. So when Consul is down and nothing is held, its very request gets the
+/// tree alone. Any other read of Consul's keys fails then.
+async fn consuls_part(proxy: &KvProxy, read: &KvRead) -> Result<KvReply, Failure> {
+    let is_confds_watch = read.key.is_empty() && matches!(&read.parameters[..], [(name, _)] if name == "recurse");
+    if !is_confds_watch {
+        return proxy.read(read).await;
+    }
+    let unread = KvReply { lag: Some(Duration::ZERO), ..KvReply::own(UNREAD, "") };
+    Ok(proxy.read_unless_down(read).await?.unwrap_or(unread))
 }
 
 /// The sum moves when either side does.
-fn joint_index(own: &Prepared, proxied: &Proxied) -> u64 {
-    own.revision().index.saturating_add(proxied.reply.index)
+fn joint_index(own: &Prepared, proxied: &KvReply) -> u64 {
+    own.revision().index.saturating_add(proxied.index.saturating_mul(INDEX_STEP))
 }
 
 /// The text before and after the tree's elements, which replace anything that Consul holds under their prefix.
@@ -130,7 +151,7 @@ fn the_listing_is_an_array_whichever_sides_are_empty() {
         ("null", "1", "[1]"),
         ("[]", "", "[]"),
     ] {
-        let reply = KvReply { status: 200, index: 1, body: consul.into() };
+        let reply = KvReply::own(200, consul);
         let [before, after] = around_tree(&reply, tree.is_empty()).unwrap();
         assert_eq!([&before, tree.as_bytes(), &after].concat(), format!("{joined}\n").as_bytes());
     }

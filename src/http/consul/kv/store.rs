@@ -2,9 +2,9 @@
 
 use axum::http::HeaderMap;
 
-use super::contact::{add_contact, lag};
 use crate::directory::OwnedView;
 use crate::http::asker::OwnedAsker;
+use crate::http::consul::contact::{add_contact, lag};
 use crate::http::failure::Failure;
 use crate::http::replies::{Document, Fragment, JSON, Resource, to_json};
 use crate::http::tree::value::{Value, value};

@@ -7,8 +7,8 @@ use std::time::Duration;
 use bytes::Bytes;
 
 use crate::catalog::{
-    ClusterZone, Coverage, Extent, Node, NodeId, Part, PartName, Registration, ServiceId, Source, Standing, Text,
-    Topology, Upstream,
+    ClusterZone, Coverage, Extent, Fingerprint, Node, NodeId, Part, PartName, Registration, ServiceId, Source,
+    Standing, Text, Topology, Upstream,
 };
 use crate::feed::{Account, Condition, Line, PartCondition};
 use crate::format;
@@ -117,6 +117,14 @@ pub fn part_name(source: &Source, part: &Part) -> PartName {
     part.name.behind(source.name())
 }
 
+/// That of the source which the part first came from.
+pub fn fingerprint(source: &Source, part: &Part) -> Option<Fingerprint> {
+    match part.name.upstream.is_empty() {
+        true => source.spec.identity.fingerprint(),
+        false => part.contents.topology.upstream.as_ref()?.fingerprint,
+    }
+}
+
 /// That of the merged catalog.
 pub fn topology(snapshot: &Snapshot) -> format::Topology {
     let is_stale = |name: &Text| {
@@ -168,10 +176,7 @@ pub fn condition(snapshot: &Snapshot) -> Condition {
             is_optional: !part.is_required,
             is_withheld: earlier.is_withheld || (part.has_synced && !part.standing.has_data()),
             may_be_cluster: source.cluster_zone(part) == ClusterZone::Perhaps,
-            fingerprint: match part.name.upstream.is_empty() {
-                true => source.spec.identity.fingerprint(),
-                false => earlier.fingerprint,
-            },
+            fingerprint: fingerprint(source, part),
             through: earlier.through.into_iter().chain([snapshot.keyway]).collect(),
         };
         let cluster = source.cluster_zone(part) == ClusterZone::Yes;

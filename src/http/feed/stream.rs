@@ -10,7 +10,7 @@ use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use super::encode::{self, Encoder, lines};
-use crate::catalog::{Backlog, Changed, Extent, PartName};
+use crate::catalog::{Backlog, Changed, Extent, Fingerprint, Part, PartName};
 use crate::feed::{Line, Subset, VERSION};
 use crate::format;
 use crate::lookup::{Judged, Snapshot};
@@ -149,11 +149,16 @@ impl Told {
     }
 
     /// Each part with whether it has data, apart from the stale files and services that come and go.
-    fn outline(&self) -> Vec<(PartName, bool)> {
-        let parts =
-            self.snapshot.parts().map(|(source, part)| (encode::part_name(source, part), part.standing.has_data()));
-        parts
-            .filter(|(name, has_data)| !(*has_data && matches!(name.extent, Extent::File(_) | Extent::Service(_))))
+    /// The fingerprint shows when two sources trade names: a follower that was cut off halfway
+    /// through that would hold the services of both under one name.
+    fn outline(&self) -> Vec<(PartName, Option<Fingerprint>, bool)> {
+        let comes_and_goes =
+            |part: &Part| part.standing.has_data() && matches!(part.name.extent, Extent::File(_) | Extent::Service(_));
+        let lasting = self.snapshot.parts().filter(|(_, part)| !comes_and_goes(part));
+        lasting
+            .map(|(source, part)| {
+                (encode::part_name(source, part), encode::fingerprint(source, part), part.standing.has_data())
+            })
             .collect()
     }
 }

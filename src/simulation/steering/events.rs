@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use fastrand::Rng;
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, sleep_until};
 
 use super::model::{HOLD_REMOVALS, POLICY, SLOTS, Slot, address_of, slot_of, tag_of};
 use crate::catalog::{Address, Backlog, Drained, InstanceFilter, Observation, ServiceId, SourceSpec, Status, Update};
@@ -151,7 +151,9 @@ impl Simulation {
     }
 
     async fn end_hold_if_due(&mut self) {
-        if self.hold_ends.take_if(|ends| *ends <= Instant::now()).is_some() {
+        if let Some(ends) = self.hold_ends.take_if(|ends| *ends <= Instant::now()) {
+            // A hold counts from the last change in the second of the loss.
+            sleep_until(ends + STEP).await;
             for slot in self.slots.iter_mut().filter(|slot| slot.held.is_some()) {
                 (slot.held, slot.fails_probes, slot.recovered) = (None, false, None);
             }

@@ -346,7 +346,12 @@ impl Mirror {
     /// position. `None` if its source is gone, and another that is held has taken the name.
     fn present_name(&self, name: &PartName, held: &Published) -> Option<PartName> {
         let fingerprint = |topology: &Topology| topology.upstream.as_ref()?.fingerprint;
-        let Some(own) = fingerprint(&held.contents.topology) else { return Some(name.clone()) };
+        // A part has no fingerprint of its own if the connection broke before the gateway described it.
+        let of_its_source = || {
+            let main = self.published.get(&PartName { upstream: name.upstream.clone(), extent: Extent::Main })?;
+            fingerprint(&main.contents.topology)
+        };
+        let Some(own) = fingerprint(&held.contents.topology).or_else(of_its_source) else { return Some(name.clone()) };
         let nearer = |name: &PartName| name.upstream.split_last().map(|(_, nearer)| nearer.to_vec());
         let sources = || {
             let siblings = self.connection.reports.iter().filter(|(source, _)| nearer(source) == nearer(name));

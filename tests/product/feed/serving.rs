@@ -34,6 +34,21 @@ fn it_streams_a_subset_then_its_changes_and_heartbeats() {
 }
 
 #[test]
+fn sources_that_trade_names_are_sent_in_one_step() {
+    let in_order =
+        |names: [&str; 2]| names.map(|name| format!("[[source]]\ntype = 'file'\npaths = ['{name}.json']\n")).concat();
+    let listing = |name| json!({"services": [{"name": name, "address": "10.0.0.1", "port": 80}]}).to_string();
+    let gateway = Keyway::builder().file("a.json", listing("a")).file("b.json", listing("b"));
+    let gateway = gateway.settings(in_order(["a", "b"])).start();
+    let mut types = lines(&gateway, "/feed").map(|line| line["type"].clone()).filter(|kind| kind != "heartbeat");
+    assert!(types.any(|kind| kind == "synced"));
+
+    gateway.write_settings(in_order(["b", "a"]));
+    gateway.signal(nix::sys::signal::Signal::SIGHUP);
+    assert_eq!(types.next().unwrap(), "reset");
+}
+
+#[test]
 fn a_gateway_that_knows_nothing_serves_no_feed() {
     let script = Script::down();
     let gateway = following(&script.url()).start_unready();

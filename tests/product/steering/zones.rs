@@ -62,6 +62,8 @@ fn a_clients_zone_is_asked_or_its_network_or_its_node_or_this_hosts() {
     assert_eq!(in_tree(&keyway, "/_consul/service/web?zone=D"), ["10.0.9.4"]);
     assert_eq!(in_tree(&keyway, "/name/web.service.consul?client=127.0.9.1"), ["10.0.9.3"]);
     assert_eq!(in_tree(&keyway, "/_consul/service/web?zone=nowhere").len(), 4);
+    assert_eq!(keyway.json("/v1/kv/_consul/service/web/0?raw")["Address"], "10.0.9.2");
+    assert_eq!(keyway.json("/v1/kv/_consul/service/web/?keys"), json!(["_consul/service/web/0"]));
     assert_eq!(keyway.json("/v1/health/service/web?passing").as_array().unwrap().len(), 4);
     assert_explains(&keyway, "web --client 127.0.9.1", &["zone C, as is its node app", "in SRV answers only"]);
     assert_explains(&keyway, "web --zone e", &["zone e, as was asked", "spills over"]);

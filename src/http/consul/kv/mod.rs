@@ -22,6 +22,7 @@ pub use self::proxy::KvProxy;
 pub use self::saver::KvSaver;
 use self::store::{Shape, StoreRead, TREE};
 use crate::http::access::is_own_token;
+use crate::http::asker::OwnedAsker;
 use crate::http::context::Context;
 use crate::http::failure::{ErrorBody, Failure};
 use crate::http::parameters::{Blocking, Parameters, path_after};
@@ -65,9 +66,13 @@ async fn read(
     let parameters = Parameters::of(&request.uri)?;
     let (path, shape, blocking) = (path_after(&request.uri, PREFIX), shape(&parameters), parameters.blocking()?);
     let path = path.trim_start_matches('/');
+    let client = parameters.client(streams.caller.client)?;
+    let tree = |shape| {
+        StoreRead::new(path, shape, OwnedAsker::default().for_client(client, &context.directory.catalog.load()))
+    };
 
     if path.starts_with(TREE) {
-        let mut response = context.replies.reply(StoreRead::new(path, shape), blocking, &streams).await?;
+        let mut response = context.replies.reply(tree(shape), blocking, &streams).await?;
         if response.status() == StatusCode::NOT_FOUND {
             // Scripts take any body for a value, so Consul sends none.
             *response.body_mut() = Body::empty();
@@ -78,7 +83,7 @@ async fn read(
     let read = passed_on(&context, path, &request.headers, &parameters);
     // A follower has a tree of its own, and wants only Consul's keys.
     if shape.is_listing() && TREE.starts_with(path) && read.hops == 0 {
-        root::read(&context, &proxy, &streams, StoreRead::new(path, shape), &read, blocking).await
+        root::read(&context, &proxy, &streams, tree(shape), &read, blocking).await
     } else if path.is_empty() && !shape.is_listing() {
         Err(Failure::bad_request("Missing key name; add one, or ?recurse or ?keys to list them"))
     } else {

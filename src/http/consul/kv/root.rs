@@ -24,6 +24,7 @@ use crate::http::streams::Streams;
 use crate::http::unanswered::Unanswered;
 use crate::key::Key;
 use crate::kv::{KvRead, KvReply};
+use crate::lookup::Catalog;
 
 /// The status that stands for Consul's part of a listing while it cannot be read.
 const UNREAD: u16 = StatusCode::SERVICE_UNAVAILABLE.as_u16();
@@ -46,6 +47,10 @@ enum Element {
 impl Resource for TreeElements {
     fn key(&self) -> Option<&Key<'static>> {
         None
+    }
+
+    async fn successor(&self, catalog: &Catalog) -> Self {
+        Self(self.0.successor(catalog).await)
     }
 
     fn document(&self, owned: &OwnedView) -> Result<Document, Unanswered> {

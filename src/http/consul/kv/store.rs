@@ -11,15 +11,16 @@ use crate::http::tree::value::{Value, value};
 use crate::http::tree::walk::{Forms, Leaf, Walk, rows};
 use crate::http::unanswered::Unanswered;
 use crate::key::{Key, Subject};
-use crate::lookup::{Asker, Child, Content, Gap, Hit, Outcome, Role, View};
+use crate::lookup::{Asker, Catalog, Child, Content, Gap, Hit, Outcome, Role, View};
 
 /// Every key of the tree starts with this.
 pub const TREE: &str = "_consul/";
 
-#[derive(Hash)]
+#[derive(Clone, Hash)]
 pub struct StoreRead {
     path: String,
     shape: Shape,
+    asker: OwnedAsker,
     /// Set if the read can match keys of this one service only.
     service: Option<Key<'static>>,
 }
@@ -51,6 +52,10 @@ impl Resource for StoreRead {
         add_contact(headers, lag(owned, self.service.as_ref().or(Key::from_path(&self.path).ok().as_ref())));
     }
 
+    async fn successor(&self, catalog: &Catalog) -> Self {
+        Self { asker: self.asker.moved(catalog).await, ..self.clone() }
+    }
+
     fn document(&self, owned: &OwnedView) -> Result<Document, Unanswered> {
         if self.shape.is_listing() {
             let mut rows = self.rows(owned)?.peekable();
@@ -58,7 +63,7 @@ impl Resource for StoreRead {
             return Ok(Document::array(rows));
         }
         let key = Key::from_path(&self.path).ok().filter(|_| !self.path.ends_with('/')).ok_or_else(missing)?;
-        let hit = owned.view().lookup(&key, Asker::default()).map_err(Unanswered::about(&key))?;
+        let hit = owned.view().lookup(&key, self.asker.borrowed()).map_err(Unanswered::about(&key))?;
         let value = value(owned.view(), &key, &hit)?.ok_or_else(missing)?;
         Ok(match self.shape {
             Shape::Raw => Document::new([value.into_raw()]),
@@ -69,11 +74,11 @@ impl Resource for StoreRead {
 
 impl StoreRead {
     /// `path` lies in the tree or, for a listing, is a prefix of [`TREE`].
-    pub fn new(path: &str, shape: Shape) -> Self {
+    pub fn new(path: &str, shape: Shape, asker: OwnedAsker) -> Self {
         // `service/web` also matches `service/web2`, but `service/web/` does not.
         let folder = path.rsplit_once('/').and_then(|(folder, _)| Key::from_path(folder).ok());
         let service = folder.filter(|key| matches!(key.subject, Subject::Instances { .. }));
-        Self { path: path.to_owned(), shape, service }
+        Self { path: path.to_owned(), shape, asker, service }
     }
 
     /// A listing's elements, in the order of their keys.
@@ -99,7 +104,7 @@ impl StoreRead {
 
         // What the whole path names decides whether keyway can tell. The names that merely start
         // the same way are added as far as they are known.
-        let own = existing(view, path)?;
+        let own = existing(view, path, self.asker.borrowed())?;
         let mut start = Vec::new();
         if let Some((key, hit)) = own.as_ref().filter(|(_, hit)| partial.is_empty() || matches!(hit, Hit::Folder(_))) {
             let children = view.children(key, hit).map_err(Unanswered::about(key))?;
@@ -120,16 +125,16 @@ impl StoreRead {
                 start.extend(key.ok().map(|key| Child { segment, content: Content::Key(Box::new(key), role) }));
             }
         }
-        let mut walk = Walk::new(owned, &OwnedAsker::default(), Forms::Store);
+        let mut walk = Walk::new(owned, &self.asker, Forms::Store);
         walk.add(folder, start);
         walk.begin(own.as_ref().map(|(_, hit)| hit))
     }
 }
 
 /// `None` if there is no such key.
-fn existing<'a>(view: View<'a>, path: &str) -> Result<Option<(Key<'static>, Hit<'a>)>, Unanswered> {
+fn existing<'a>(view: View<'a>, path: &str, asker: Asker<'_>) -> Result<Option<(Key<'static>, Hit<'a>)>, Unanswered> {
     let Ok(key) = Key::from_path(path) else { return Ok(None) };
-    match view.lookup(&key, Asker::default()) {
+    match view.lookup(&key, asker) {
         Ok(hit) => Ok(Some((key, hit))),
         Err(Gap::Unknown(..)) => Ok(None),
         Err(gap) => Err(Unanswered::about(&key)(gap)),

@@ -8,7 +8,7 @@ use async_trait::async_trait;
 use futures_util::future::BoxFuture;
 
 use super::Fault;
-use crate::catalog::{Contents, KeywayId, PartName, Saved, Sink, Supplier, Text, Update};
+use crate::catalog::{KeywayId, Saved, Sink, Supplier, Text, Update};
 
 #[derive(Clone)]
 pub struct Context {
@@ -50,18 +50,6 @@ pub trait Resolver: Send + Sync {
 }
 
 impl Context {
-    /// What is held of the main part, if it has ever synced.
-    pub fn held_main(&self) -> Option<&Contents> {
-        self.held.iter().find(|saved| saved.part == PartName::MAIN && saved.has_synced).map(|saved| &saved.contents)
-    }
-
-    /// The same, for a source without other parts. The context then keeps no old data alive.
-    pub fn take_held_main(&mut self) -> Option<Contents> {
-        let main = self.held_main().cloned();
-        self.held = Vec::new();
-        main
-    }
-
     /// Marks the source stale, or failed if it has no data. The state's change is what gets logged.
     pub async fn report(&self, fault: &Fault) {
         self.stats.errors.fetch_add(1, Ordering::Relaxed);

@@ -19,6 +19,7 @@ const MAX_MEBIBYTES: u64 = 16;
 pub enum Pem {
     File(PathBuf),
     /// `name` is what errors call it: "the kubeconfig's client-key-data".
+    #[cfg_attr(not(feature = "kubernetes"), expect(dead_code, reason = "only a kubeconfig holds PEM text"))]
     Inline {
         name: &'static str,
         text: Secret,

@@ -13,7 +13,7 @@ use super::datacenter::{AgentDatacenter, Local};
 use super::mirror::{Due, Mirror};
 use super::poller::{Poller, Round};
 use super::tables;
-use crate::catalog::{Contents, Topology, Update};
+use crate::catalog::{Contents, PartName, Topology, Update};
 use crate::source::service_parts::ServiceParts;
 use crate::source::{Attempt, Context, Fault};
 
@@ -45,7 +45,9 @@ struct Told {
 impl Session {
     pub fn new(api: Api, mut context: Context, check_interval: Duration) -> Self {
         let parts = ServiceParts::new(&context.held);
-        let held = context.take_held_main();
+        // Taken, so that the context keeps no old data alive.
+        let mut saved = std::mem::take(&mut context.held).into_iter();
+        let held = saved.find(|one| one.part == PartName::MAIN && one.has_synced).map(|main| main.contents);
         let mirror = Mirror::new(held.as_ref());
         let local = held.and_then(|held| held.topology.datacenter.clone()).map_or(Local::Unknown, Local::Assumed);
         Self { api, check_interval, state: State { context, mirror, parts, local, has_warned: false } }

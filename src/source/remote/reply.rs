@@ -49,6 +49,7 @@ impl Reply {
     }
 
     /// The configured address that answered.
+    #[cfg(feature = "nomad")]
     pub fn origin(&self) -> &super::Origin {
         &self.link.server.origin
     }

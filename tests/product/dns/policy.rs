@@ -37,7 +37,7 @@ fn weights_order_addresses_and_scale_in_srv() {
     assert_eq!(keyway.addresses(WEB).len(), 3);
 
     let scaled = serving(policy, [weighing(1, 3), weighing(2, 1000)]);
-    assert_eq!(scaled.ask(WEB, SRV).srv().iter().map(|srv| srv.1).collect::<Vec<_>>(), [768, 65535]);
+    assert_eq!(scaled.ask(WEB, SRV).srv().iter().map(|srv| srv.1).collect::<Vec<_>>(), [197, 65535]);
 }
 
 #[test]

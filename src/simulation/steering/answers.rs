@@ -31,10 +31,6 @@ struct Given {
 
 impl Simulation {
     pub async fn check(&self, seen: &mut Seen) -> Result<(), String> {
-        // The few moments that reading the feed takes may fall on either side of the end of a hold.
-        if self.hold_ends.is_some_and(|ends| ends <= tokio::time::Instant::now()) {
-            return Ok(());
-        }
         self.plain_readers_lose_no_name_to_a_probe()?;
         for (tier, keyway) in [&self.gateway, &self.follower.keyway].into_iter().enumerate() {
             for zone in (0..ZONES).map(Some).chain([None]) {

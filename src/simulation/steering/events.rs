@@ -30,7 +30,7 @@ pub struct Simulation {
     is_registry_up: bool,
     is_cut_off: bool,
     /// When `hold_removals` lets go.
-    pub hold_ends: Option<Instant>,
+    hold_ends: Option<Instant>,
     random: Rng,
     events: VecDeque<String>,
 }
@@ -150,9 +150,10 @@ impl Simulation {
         self.note_recoveries(&before, started);
     }
 
+    /// Waits out a hold that is about to end, so that no check or event falls near its end. That is
+    /// up to a second later than the model's, since it counts from the last change in the second of the loss.
     async fn end_hold_if_due(&mut self) {
-        if let Some(ends) = self.hold_ends.take_if(|ends| *ends <= Instant::now()) {
-            // A hold counts from the last change in the second of the loss.
+        if let Some(ends) = self.hold_ends.take_if(|ends| *ends <= Instant::now() + STEP) {
             sleep_until(ends + STEP).await;
             for slot in self.slots.iter_mut().filter(|slot| slot.held.is_some()) {
                 (slot.held, slot.fails_probes, slot.recovered) = (None, false, None);

@@ -102,7 +102,13 @@ impl Simulation {
             && has_all_data
             && question.names_instances
         {
-            let required = question.registries.iter().filter(|registry| **registry != Registry::Cluster);
+            // Nothing need be held of an optional registry, or of one that is fetched and cannot be reached.
+            let is_held = |registry: &&Registry| match registry {
+                Registry::Cluster => false,
+                Registry::Fetched => world.is_reachable(Registry::Fetched),
+                _ => true,
+            };
+            let required = question.registries.iter().filter(is_held);
             if required.map(|registry| fewest(&world, question, *registry)).any(|held| held > instances.count_ones()) {
                 return Err("stale instances have yielded to fewer");
             }

@@ -5,7 +5,6 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::str::FromStr;
-use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::ensure;
@@ -13,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use tokio_rustls::TlsAcceptor;
 
 use crate::net::AllowList;
-use crate::net::tls::{Certificate, provider};
+use crate::net::tls::ServerTls;
 use crate::secret::SecretFile;
 
 const LONGEST_TIMEOUT: Duration = Duration::from_hours(24);
@@ -44,16 +43,9 @@ pub struct Settings {
     pub consul_policy: bool,
     /// The replies held from Consul's key-value store are also written to `state_dir`.
     pub save_kv: bool,
+    /// Applies to every TCP listener.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub tls: Option<Tls>,
-}
-
-/// Applies to every TCP listener.
-#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
-#[serde(deny_unknown_fields)]
-pub struct Tls {
-    pub cert_file: PathBuf,
-    pub key_file: PathBuf,
+    pub tls: Option<ServerTls>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
@@ -105,7 +97,7 @@ impl Settings {
             plain: self.clone(),
             token: self.token_file.as_deref().map(SecretFile::open_rotating).transpose()?,
             admin_token: self.admin_token_file.as_deref().map(SecretFile::open_rotating).transpose()?,
-            tls: self.tls.as_ref().map(Tls::acceptor).transpose()?,
+            tls: self.tls.as_ref().map(|tls| tls.acceptor("http/1.1")).transpose()?,
         })
     }
 
@@ -118,17 +110,6 @@ impl Settings {
     pub(super) fn watcher_limit(&self) -> usize {
         let connections = self.max_connections.get();
         self.max_watchers.get().min(connections - connections / 8)
-    }
-}
-
-impl Tls {
-    fn acceptor(&self) -> anyhow::Result<TlsAcceptor> {
-        let mut config = rustls::ServerConfig::builder_with_provider(provider().into())
-            .with_safe_default_protocol_versions()?
-            .with_no_client_auth()
-            .with_cert_resolver(Certificate::load(&self.cert_file, &self.key_file)?);
-        config.alpn_protocols = vec![b"http/1.1".to_vec()];
-        Ok(Arc::new(config).into())
     }
 }
 

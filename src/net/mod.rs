@@ -1,4 +1,4 @@
-//! What the DNS and HTTP listeners share: who may connect, how many, and with which certificate.
+//! What the listeners share: who may connect, how many, and with which certificate.
 
 mod allow;
 mod connections;

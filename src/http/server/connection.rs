@@ -4,7 +4,7 @@ use std::convert::Infallible;
 use std::net::IpAddr;
 use std::pin::pin;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use axum::body::{Body, HttpBody};
 use axum::http::Request;
@@ -15,7 +15,6 @@ use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::io::{AsyncRead, AsyncWrite};
-use tokio::time::timeout;
 use tokio_io_timeout::TimeoutWriter;
 use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
@@ -24,8 +23,8 @@ use super::dispatch::Server;
 use crate::http::tree::Missed;
 use crate::http::{access, metrics};
 use crate::net::Ticket;
+use crate::net::tls::handshake;
 
-const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 /// Bounds a request's head, and how much of a streamed reply is made ahead of its reader.
 const BUFFER_SIZE: usize = 64 * 1024;
 
@@ -47,9 +46,7 @@ impl Connection {
         let socket = Box::pin(socket);
         let conversation = async {
             let Some(tls) = tls else { return self.converse(socket).await };
-            // Boxed, so that plain connections do not carry the room for TLS.
-            let handshake = Box::pin(timeout(HANDSHAKE_TIMEOUT, tls.accept(socket)));
-            if let Some(Ok(Ok(socket))) = self.stop.run_until_cancelled(handshake).await {
+            if let Some(socket) = handshake(tls, socket, &self.stop).await {
                 Box::pin(self.converse(socket)).await;
             }
         };

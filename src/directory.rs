@@ -1,5 +1,5 @@
-//! Lookup with the waiting added: fetches the on-demand names that a key needs, so that DNS and
-//! HTTP can then run the pure lookup on the result.
+//! Lookup with the waiting added: fetches the on-demand names that a key needs, so that a
+//! face can then run the pure lookup on the result.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -69,6 +69,16 @@ impl Directory {
     pub async fn fetch(&self, view: &mut OwnedView, demands: Vec<Demand>) {
         let fetches = join_all(demands.iter().map(|demand| self.fetch_one(&view.snapshot, demand))).await;
         view.fetched.extend(demands.into_iter().zip(fetches));
+    }
+
+    /// Fetches all that a lookup of `key` needs. Every round fetches at least one more name, so this ends.
+    #[cfg(feature = "xds")]
+    pub async fn fetch_for(&self, view: &mut OwnedView, key: &Key<'_>, asker: crate::lookup::Asker<'_>) {
+        loop {
+            let Err(crate::lookup::Gap::NeedsFetch(demands)) = view.view().lookup(key, asker) else { return };
+            // Boxed, since most names need no fetch and a task waits for each.
+            Box::pin(self.fetch(view, demands)).await;
+        }
     }
 
     /// Call it before looking, so that no change falls in between. `None` stands for every key.

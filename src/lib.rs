@@ -1,4 +1,4 @@
-//! keyway mirrors service registries and serves their healthy instances over DNS and HTTP.
+//! keyway mirrors service registries and serves their healthy instances over DNS, HTTP and xDS.
 //!
 //! This is a program, not a library: [`main`] is its only public item.
 
@@ -36,5 +36,6 @@ mod simulation;
 mod source;
 mod state;
 mod text;
+mod xds;
 
 pub use cli::main;

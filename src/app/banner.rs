@@ -22,6 +22,8 @@ pub fn print(settings: &Settings, listeners: &Listeners, forwarder: &Forwarder, 
         (Role::DnsOverHttps, at) => ("doh", at.to_string()),
         (Role::Http, Listen::Tcp(at)) => ("http", format!("{scheme}://{at}")),
         (Role::Http, at) => ("http", at.to_string()),
+        #[cfg(feature = "xds")]
+        (Role::Xds, at) => ("xds", at.to_string()),
     }));
     lines.extend(
         settings.sources.iter().map(|source| ("source", format!("{}: {}", source.name, source.kind.describe()))),

@@ -6,7 +6,7 @@ use std::num::NonZeroUsize;
 use crate::config::Settings;
 use crate::net::descriptors::{self, Pool};
 use crate::problems::{Reporter, Topic};
-use crate::{dns, forward, http};
+use crate::{dns, forward, http, xds};
 
 pub struct Lowered {
     key: &'static str,
@@ -16,7 +16,7 @@ pub struct Lowered {
 }
 
 pub fn fit(settings: &mut Settings) -> Vec<Lowered> {
-    let Settings { http, dns, forward, external, .. } = settings;
+    let Settings { http, xds, dns, forward, external, .. } = settings;
     let has_external = external.as_ref().is_some_and(|external| !external.listen.is_empty());
     let has_https = dns.tls.as_ref().is_some_and(|tls| !tls.https_listen.is_empty());
     // DNS over HTTPS is relayed to hickory, which takes two more sockets.
@@ -26,17 +26,20 @@ pub fn fit(settings: &mut Settings) -> Vec<Lowered> {
         Pool { wanted: http.max_connections.get(), descriptors_each: 1 },
         Pool { wanted: dns.max_connections.get(), descriptors_each: per_dns_connection * dns_pools },
         Pool { wanted: forward.max_in_flight, descriptors_each: forward.sockets_per_question() + dns.consul_dns.len() },
+        Pool { wanted: xds.max_streams.get(), descriptors_each: usize::from(!xds.listen.is_empty()) },
     ];
     let sizes = descriptors::divide(descriptors::limit(), pools);
-    let [http_size, dns_size, forward_size] = sizes;
+    let [http_size, dns_size, forward_size, xds_size] = sizes;
     http.max_connections = NonZeroUsize::new(http_size).unwrap_or(NonZeroUsize::MIN);
     dns.max_connections = NonZeroUsize::new(dns_size).unwrap_or(NonZeroUsize::MIN);
     forward.max_in_flight = forward_size;
+    xds.max_streams = NonZeroUsize::new(xds_size).unwrap_or(NonZeroUsize::MIN);
 
     let keys = [
         ("http.max_connections", http::Settings::default().max_connections.get()),
         ("dns.max_connections", dns::Settings::default().max_connections.get()),
         ("forward.max_in_flight", forward::Settings::default().max_in_flight),
+        ("xds.max_streams", xds::Settings::default().max_streams.get()),
     ];
     let all = keys.into_iter().zip(pools).zip(sizes);
     let all = all.map(|(((key, default), pool), to)| Lowered { key, from: pool.wanted, to, default });

@@ -24,6 +24,8 @@ pub enum Role {
     DnsOverTls,
     DnsOverHttps,
     Http,
+    #[cfg(feature = "xds")]
+    Xds,
 }
 
 #[derive(Clone)]
@@ -43,14 +45,22 @@ enum Sockets {
     DnsOverHttps(TcpListener),
     Http(TcpListener),
     HttpUnix(UnixListener),
+    #[cfg(feature = "xds")]
+    Xds(TcpListener),
 }
 
 /// Every place to listen on, with sockets for those that are not open yet.
 pub struct Bound(Vec<(Place, Option<Sockets>)>);
 
-pub struct Listeners {
+pub struct Servers {
     pub dns: Arc<dns::Server>,
     pub http: Arc<http::Server>,
+    #[cfg(feature = "xds")]
+    pub xds: Arc<crate::xds::Server>,
+}
+
+pub struct Listeners {
+    pub servers: Servers,
     pub certificate: Arc<ServerCertificate>,
     open: Vec<(Place, CancellationToken)>,
     tasks: TaskTracker,
@@ -76,7 +86,10 @@ pub fn wanted(settings: &Settings) -> Vec<(Role, Listen)> {
         .flat_map(|tls| [(Role::DnsOverTls, &tls.listen), (Role::DnsOverHttps, &tls.https_listen)]);
     let dns = [(Role::Dns(Face::Internal), &settings.dns.listen)].into_iter().chain(encrypted).chain(external);
     let dns = dns.flat_map(|(role, addresses)| addresses.iter().map(move |address| (role, Listen::Tcp(*address))));
-    dns.chain(settings.http.listen.iter().map(|listen| (Role::Http, listen.clone()))).collect()
+    let all = dns.chain(settings.http.listen.iter().map(|listen| (Role::Http, listen.clone())));
+    #[cfg(feature = "xds")]
+    let all = all.chain(settings.xds.listen.iter().map(|address| (Role::Xds, Listen::Tcp(*address))));
+    all.collect()
 }
 
 fn bind_missing(settings: &Settings, open: &[Place], inherited: &mut Inherited) -> anyhow::Result<Bound> {
@@ -118,7 +131,7 @@ fn bind(
     let port = port_for(address, settings);
     let (listener, udp) = match role {
         Role::Dns(_) => inherited.dns(port, udp_threads(settings))?,
-        Role::DnsOverTls | Role::DnsOverHttps | Role::Http => (inherited.tcp(port)?, Vec::new()),
+        _ => (inherited.tcp(port)?, Vec::new()),
     };
     let is_v6_only = address.is_ipv6() && socket2::SockRef::from(&listener).only_v6()?;
     let place = Place { is_v6_only, ..place(Listen::Tcp(listener.local_addr()?)) };
@@ -127,6 +140,8 @@ fn bind(
         Role::DnsOverTls => (place, Sockets::DnsOverTls(listener)),
         Role::DnsOverHttps => (place, Sockets::DnsOverHttps(listener)),
         Role::Http => (place, Sockets::Http(listener)),
+        #[cfg(feature = "xds")]
+        Role::Xds => (place, Sockets::Xds(listener)),
     })
 }
 
@@ -161,8 +176,8 @@ impl Place {
 }
 
 impl Listeners {
-    pub fn new(dns: Arc<dns::Server>, http: Arc<http::Server>, tasks: TaskTracker, stop: CancellationToken) -> Self {
-        Self { dns, http, certificate: Arc::default(), open: Vec::new(), tasks, stop }
+    pub fn new(servers: Servers, tasks: TaskTracker, stop: CancellationToken) -> Self {
+        Self { servers, certificate: Arc::default(), open: Vec::new(), tasks, stop }
     }
 
     pub fn places(&self) -> impl Iterator<Item = &Place> {
@@ -191,19 +206,27 @@ impl Listeners {
         let certificate = Arc::clone(&self.certificate);
         let listener = match sockets {
             Sockets::Dns(face, listener, udp) => {
-                dns::serve_tcp(&self.dns, listener.try_into()?, face, stop.clone());
-                return udp.into_iter().try_for_each(|socket| dns::serve_udp(&self.dns, socket, face, stop.clone()));
+                dns::serve_tcp(&self.servers.dns, listener.try_into()?, face, stop.clone());
+                return udp
+                    .into_iter()
+                    .try_for_each(|socket| dns::serve_udp(&self.servers.dns, socket, face, stop.clone()));
             }
             Sockets::DnsOverTls(listener) => {
-                return dns::serve_tls(&self.dns, listener.try_into()?, certificate, stop.clone());
+                return dns::serve_tls(&self.servers.dns, listener.try_into()?, certificate, stop.clone());
             }
             Sockets::DnsOverHttps(listener) => {
-                return dns::serve_https(&self.dns, listener.try_into()?, certificate, stop.clone());
+                return dns::serve_https(&self.servers.dns, listener.try_into()?, certificate, stop.clone());
+            }
+            #[cfg(feature = "xds")]
+            Sockets::Xds(listener) => {
+                let serving = Arc::clone(&self.servers.xds).serve(listener.try_into()?, stop.clone());
+                self.tasks.spawn(fatal::must_last("an xDS listener", stop.clone(), serving));
+                return Ok(());
             }
             Sockets::Http(listener) => http::Listener::Tcp(listener.try_into()?),
             Sockets::HttpUnix(listener) => http::Listener::Unix(listener.try_into()?),
         };
-        let serving = Arc::clone(&self.http).serve(listener, stop.clone());
+        let serving = Arc::clone(&self.servers.http).serve(listener, stop.clone());
         self.tasks.spawn(fatal::must_last("an HTTP listener", stop.clone(), serving));
         Ok(())
     }

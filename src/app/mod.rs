@@ -24,7 +24,7 @@ pub use self::limits::fit as fit_limits;
 pub use self::rehearsal::{check_host, dns_addresses, unused_zones};
 
 use self::bind::Inherited;
-use self::listeners::Listeners;
+use self::listeners::{Listeners, Servers};
 use self::logging::Logging;
 use self::resolver::OwnResolver;
 use self::sources::Sources;
@@ -38,7 +38,7 @@ use crate::misses::Misses;
 use crate::net::descriptors;
 use crate::net::tls::Certificate;
 use crate::problems::{ProblemMetrics, Reporter, Topic};
-use crate::{dns, fatal, forward, http, probes, state};
+use crate::{dns, fatal, forward, http, probes, state, xds};
 
 /// How long requests in flight get at shutdown.
 const DRAIN: Duration = Duration::from_secs(10);
@@ -64,6 +64,8 @@ struct Faces {
     upstreams: dns::Upstreams,
     certificate: Option<Arc<Certificate>>,
     http: http::Checked,
+    #[cfg_attr(not(feature = "xds"), expect(dead_code, reason = "it is only checked"))]
+    xds: xds::Checked,
 }
 
 /// Runs until SIGTERM or SIGINT, on a runtime of its own.
@@ -150,8 +152,27 @@ impl App {
         let probe_stats = Arc::<probes::Stats>::default();
         registry.register_collector(Box::new(Arc::clone(&probe_stats)));
         registry.register_collector(Box::new(Arc::clone(&drains)));
-        let http = http::Server::new(Arc::clone(&directory), Arc::clone(&drains), misses, registry, faces.http);
-        let mut listeners = Listeners::new(dns, http, tasks.clone(), stop.clone());
+        let xds_clients = Arc::<xds::Clients>::default();
+        registry.register_collector(Box::new(Arc::clone(&xds_clients)));
+        let servers = Servers {
+            dns,
+            #[cfg(feature = "xds")]
+            xds: xds::Server::new(
+                Arc::clone(&directory),
+                Arc::clone(&resolver) as _,
+                Arc::clone(&xds_clients),
+                faces.xds,
+            ),
+            http: http::Server::new(
+                Arc::clone(&directory),
+                Arc::clone(&drains),
+                misses,
+                xds_clients,
+                registry,
+                faces.http,
+            ),
+        };
+        let mut listeners = Listeners::new(servers, tasks.clone(), stop.clone());
         listeners.certificate.set(faces.certificate);
 
         tokio::spawn(observe::log_source_states(Arc::clone(&directory)));
@@ -159,9 +180,9 @@ impl App {
         tokio::spawn(drains.expire());
         tokio::spawn(probes::run(Arc::clone(&directory), Arc::clone(&resolver) as _, probe_stats));
         sources.run(built, &settings);
-        listeners.http.set_kv(sources.kv());
+        listeners.servers.http.set_kv(sources.kv());
         if let Some(folder) = &settings.state_dir {
-            let saving = listeners.http.restore_kv(folder.clone(), stop.clone()).await;
+            let saving = listeners.servers.http.restore_kv(folder.clone(), stop.clone()).await;
             tasks.spawn(fatal::must_last("saving the held KV replies", stop.clone(), saving));
         }
         sources.wait_for_files().await;
@@ -202,10 +223,12 @@ impl App {
         self.directory.catalog.configure(layout(&settings)).await;
         self.resolver.set_upstreams(faces.upstreams.clone());
         self.sources.run(built, &settings);
-        self.listeners.dns.configure(faces.dns);
+        self.listeners.servers.dns.configure(faces.dns);
         self.listeners.certificate.set(faces.certificate);
-        self.listeners.http.configure(faces.http);
-        self.listeners.http.set_kv(self.sources.kv());
+        self.listeners.servers.http.configure(faces.http);
+        #[cfg(feature = "xds")]
+        self.listeners.servers.xds.configure(faces.xds);
+        self.listeners.servers.http.set_kv(self.sources.kv());
         if let Err(error) = self.listeners.open(bound) {
             fatal::exit(format_args!("cannot start a new listener: {error}"));
         }
@@ -224,6 +247,7 @@ impl Faces {
             upstreams,
             certificate: encrypted.map(|tls| Certificate::load(&tls.cert_file, &tls.key_file)).transpose()?,
             http: settings.http.check()?,
+            xds: settings.xds.check()?,
         })
     }
 }

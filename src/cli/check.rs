@@ -64,13 +64,16 @@ fn switch(value: &str) -> Result<bool, std::str::ParseBoolError> {
 }
 
 fn faces(settings: &Settings, missing: Missing) -> anyhow::Result<()> {
-    let Settings { dns, http, forward, .. } = settings;
+    let Settings { dns, http, xds, forward, .. } = settings;
     let _upstreams = Upstreams::new(dns, forward, &app::dns_addresses(settings), &Arc::default())?;
     problems::current().iter().for_each(|report| output::note("warning", &report.message));
     if let Some(tls) = &dns.tls
         && is_to_be_loaded("dns.tls", tls, missing)?
     {
         Certificate::load(&tls.cert_file, &tls.key_file)?;
+    }
+    if is_to_be_loaded("xds", xds, missing)? {
+        xds.check()?;
     }
     let mut http = http.clone();
     if !is_to_be_loaded("http", &http, missing)? {

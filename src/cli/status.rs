@@ -8,8 +8,10 @@ use super::output::{self, Page};
 use crate::http::{DrainView, SourceStatus, Status};
 use crate::key::DEFAULT_NAMESPACE;
 use crate::misses::Miss;
+use crate::xds::ClientStatus;
 
 const MISSES_SHOWN: usize = 10;
+const XDS_CLIENTS_SHOWN: usize = 10;
 
 #[derive(Serialize)]
 #[serde(rename_all = "PascalCase")]
@@ -45,6 +47,7 @@ fn page(Report { status, misses }: &Report) -> Page {
     let rows = status.problems.iter().map(|one| [one.topic.clone(), one.subject.clone(), one.message.clone()]);
     page.table(["PROBLEM", "WITH", "CAUSE"], rows);
     drains(&mut page, &status.drains);
+    xds_clients(&mut page, &status.xds_clients);
     let rows = misses.iter().take(MISSES_SHOWN).map(|miss| {
         let clients: Vec<_> = miss.clients.iter().map(ToString::to_string).collect();
         [miss.name.clone(), miss.count.to_string(), clients.join(" ")]
@@ -67,6 +70,20 @@ pub fn drains(page: &mut Page, drains: &[DrainView]) {
         ]
     });
     page.table(["DRAINED SERVICE", "INSTANCE", "MATCHES", "UNTIL", "BY", "REASON"], rows);
+}
+
+/// Those that have rejected an update come first.
+fn xds_clients(page: &mut Page, clients: &[ClientStatus]) {
+    let mut shown: Vec<_> = clients.iter().collect();
+    shown.sort_by_key(|client| client.rejections == 0);
+    let rows = shown.into_iter().take(XDS_CLIENTS_SHOWN).map(|client| {
+        let (zone, rejection) = (client.zone.clone().unwrap_or_default(), client.last_rejection.clone());
+        [client.id.clone(), client.address.clone(), zone, client.names.to_string(), rejection.unwrap_or_default()]
+    });
+    page.table(["XDS CLIENT", "ADDRESS", "ZONE", "NAMES", "LAST REJECTION"], rows);
+    if clients.len() > XDS_CLIENTS_SHOWN {
+        page.line(&format!("and {} more, which --json lists", clients.len() - XDS_CLIENTS_SHOWN));
+    }
 }
 
 pub fn sources(page: &mut Page, sources: &[SourceStatus]) {

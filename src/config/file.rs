@@ -15,7 +15,7 @@ use crate::lookup::policy::Overrides;
 use crate::net::Network;
 use crate::source::Host;
 use crate::text::{self, Format, Node, Problem};
-use crate::{dns, forward, http};
+use crate::{dns, forward, http, xds};
 
 pub const MAX_MEBIBYTES: u64 = 4;
 
@@ -42,6 +42,7 @@ struct Keys {
     log: Log,
     dns: dns::Settings,
     http: http::Settings,
+    xds: xds::Settings,
     forward: forward::Settings,
     /// Read apart, since each table's keys depend on its `type`.
     #[serde(rename = "source")]
@@ -117,6 +118,7 @@ impl File {
             log: keys.log,
             dns: keys.dns,
             http: keys.http,
+            xds: keys.xds,
             forward: keys.forward,
             sources: sources::read(tables).map_err(|problem| problem.under("source"))?,
             defaults: keys.defaults,

@@ -29,6 +29,9 @@ pub struct Flags {
     /// Where to answer HTTP, also unix:///path; repeatable [default: 127.0.0.1:8680]
     #[arg(long, value_name = "ADDR")]
     http: Vec<String>,
+    /// Where to serve Envoy and gRPC through xDS, such as 127.0.0.1:8682; repeatable
+    #[arg(long, value_name = "ADDR")]
+    xds: Vec<String>,
     /// An upstream resolver for other names, or a resolv.conf that lists some; repeatable
     #[arg(long, value_name = "ADDR|RESOLV_CONF")]
     forward: Vec<String>,
@@ -82,6 +85,7 @@ pub struct Given {
     pub demo: bool,
     dns: Vec<SocketAddr>,
     http: Vec<Listen>,
+    xds: Vec<SocketAddr>,
     forward: Vec<Upstream>,
     state_dir: Option<PathBuf>,
     datacenter: Option<String>,
@@ -106,6 +110,7 @@ impl Flags {
             demo: self.demo || read.one("demo", &None)?.unwrap_or(false),
             dns: read.many("dns", &self.dns)?,
             http: read.many("http", &self.http)?,
+            xds: read.many("xds", &self.xds)?,
             forward: read.many("forward", &self.forward)?,
             state_dir: read.one("state-dir", &self.state_dir)?,
             datacenter: read.one("datacenter", &self.datacenter)?,
@@ -122,6 +127,7 @@ impl Given {
         match key {
             "dns.listen" => !self.dns.is_empty(),
             "http.listen" => !self.http.is_empty(),
+            "xds.listen" => !self.xds.is_empty(),
             "forward.upstreams" => !self.forward.is_empty(),
             "datacenter" => self.datacenter.is_some(),
             "domain" => self.domain.is_some(),
@@ -133,6 +139,7 @@ impl Given {
     pub fn apply(&self, settings: &mut Settings) {
         replace_list(&mut settings.dns.listen, &self.dns);
         replace_list(&mut settings.http.listen, &self.http);
+        replace_list(&mut settings.xds.listen, &self.xds);
         replace_list(&mut settings.forward.upstreams, &self.forward);
         settings.state_dir = self.state_dir.clone().or(settings.state_dir.take());
         settings.datacenter = self.datacenter.clone().or(settings.datacenter.take());

@@ -10,7 +10,7 @@ use crate::key::{Domain, Pattern};
 use crate::lookup::ClusterPods;
 use crate::lookup::policy::{Alias, Overrides, Policy};
 use crate::net::Network;
-use crate::{dns, forward, http, source};
+use crate::{dns, forward, http, source, xds};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Settings {
@@ -29,6 +29,7 @@ pub struct Settings {
     pub log: Log,
     pub dns: dns::Settings,
     pub http: http::Settings,
+    pub xds: xds::Settings,
     pub forward: forward::Settings,
     /// Never empty, at most `SourceId::LIMIT`, with unique names.
     pub sources: Vec<source::Settings>,
@@ -62,6 +63,7 @@ impl Settings {
             log: &'a Log,
             dns: &'a dns::Settings,
             http: &'a http::Settings,
+            xds: &'a xds::Settings,
             forward: &'a forward::Settings,
             source: &'a [source::Settings],
             defaults: Policy,
@@ -87,6 +89,7 @@ impl Settings {
             log: &self.log,
             dns: &self.dns,
             http: &self.http,
+            xds: &self.xds,
             forward: &self.forward,
             source: &self.sources,
             defaults: self.defaults.clone().resolve(),

@@ -8,6 +8,7 @@ use crate::catalog::{Address, SourceId};
 use crate::http::Listen;
 use crate::key::is_host_name;
 use crate::lookup::policy::{Overrides, SHORTEST_PROBE_INTERVAL};
+use crate::xds;
 
 /// RFC 2181, section 8.
 const MAX_TTL: Duration = Duration::from_secs(i32::MAX as u64);
@@ -28,6 +29,8 @@ pub fn settings(settings: &Settings) -> Verdict {
     require(can_save, "http.save_kv", "there is nowhere to save: set state_dir too")?;
     let too_many = format!("there are more than {} sources: join or remove some", SourceId::LIMIT);
     require(settings.sources.len() <= SourceId::LIMIT, "source", too_many)?;
+    let can_serve_xds = cfg!(feature = "xds") || settings.xds.listen.is_empty();
+    require(can_serve_xds, "xds.listen", "this keyway was built without xDS: build it with the feature \"xds\"")?;
     domains(settings)?;
     dns(settings)?;
     listeners(settings)?;
@@ -45,9 +48,14 @@ pub fn settings(settings: &Settings) -> Verdict {
 }
 
 /// Settings that work, but not as their author may expect.
-pub fn warnings(settings: &Settings) -> Option<String> {
+pub fn warnings(settings: &Settings) -> Vec<String> {
     let are_drains_unsaved = settings.http.admin_token_file.is_some() && settings.state_dir.is_none();
-    are_drains_unsaved.then(|| "drains will not outlast a restart: set state_dir".to_owned())
+    let is_xds_unused = settings.xds.listen.is_empty() && settings.xds != xds::Settings::default();
+    let all = [
+        (are_drains_unsaved, "drains will not outlast a restart: set state_dir"),
+        (is_xds_unused, "[xds] has no effect, since nothing listens: set xds.listen or --xds"),
+    ];
+    all.into_iter().filter(|(applies, _)| *applies).map(|(_, warning)| warning.to_owned()).collect()
 }
 
 fn zones(settings: &Settings) -> Verdict {
@@ -117,7 +125,8 @@ fn listeners(settings: &Settings) -> Verdict {
     let http: Vec<_> = (settings.http.listen.iter())
         .filter_map(|listen| if let Listen::Tcp(address) = listen { Some(*address) } else { None })
         .collect();
-    let mut lists: Vec<(&str, &[SocketAddr])> = vec![("dns.listen", &settings.dns.listen), ("http.listen", &http)];
+    let mut lists: Vec<(&str, &[SocketAddr])> =
+        vec![("dns.listen", &settings.dns.listen), ("http.listen", &http), ("xds.listen", &settings.xds.listen)];
     if let Some(tls) = &settings.dns.tls {
         lists.extend([("dns.tls.listen", &*tls.listen), ("dns.tls.https_listen", &*tls.https_listen)]);
     }

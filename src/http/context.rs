@@ -11,6 +11,7 @@ use super::replies::Replies;
 use crate::directory::Directory;
 use crate::drains::Drains;
 use crate::misses::Misses;
+use crate::xds;
 
 pub struct Context {
     pub directory: Arc<Directory>,
@@ -20,6 +21,7 @@ pub struct Context {
     /// Of `/status` and `/metrics`, which change by the moment and so are shared but not kept.
     pub reports: Batches<Option<Bytes>>,
     pub misses: Arc<Misses>,
+    pub xds_clients: Arc<xds::Clients>,
     pub registry: Registry,
     pub access: Arc<Access>,
 }

@@ -22,6 +22,7 @@ impl Fixture {
             Arc::clone(&directory),
             Drains::new(directory, None),
             Arc::default(),
+            Arc::default(),
             Registry::default(),
             settings,
         ))

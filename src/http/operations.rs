@@ -21,6 +21,7 @@ use super::views::DrainView;
 use crate::catalog::{Part, Source, Standing};
 use crate::misses::Miss;
 use crate::problems;
+use crate::xds::ClientStatus;
 
 #[derive(Clone, Debug, Deserialize, Serialize, ToSchema)]
 #[serde(rename_all = "PascalCase")]
@@ -39,6 +40,9 @@ pub struct Status {
     /// Those that were made on this keyway.
     #[serde(default)]
     pub drains: Vec<DrainView>,
+    /// One for each open xDS stream.
+    #[serde(default)]
+    pub xds_clients: Vec<ClientStatus>,
 }
 
 #[derive(Clone, Debug, Deserialize, Serialize, ToSchema)]
@@ -167,6 +171,7 @@ fn current_status(context: &Context) -> Status {
         sources: snapshot.sources.iter().map(SourceStatus::from).collect(),
         problems: problems::current().into_iter().map(problem).collect(),
         drains: DrainView::all(&snapshot, &context.drains.list()),
+        xds_clients: context.xds_clients.list(),
     }
 }
 

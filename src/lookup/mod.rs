@@ -1,4 +1,4 @@
-//! The one lookup behind DNS and HTTP: a pure function from a snapshot and a key to an outcome.
+//! The one lookup behind every face: a pure function from a snapshot and a key to an outcome.
 
 mod aliasing;
 mod certainty;
@@ -11,6 +11,7 @@ pub mod fixture;
 mod found;
 mod hold_down;
 mod ids;
+mod input_index;
 mod instances;
 mod inventory;
 mod joining;
@@ -23,6 +24,8 @@ pub mod policy;
 mod reverse;
 mod selection;
 mod selector;
+#[cfg(feature = "xds")]
+mod standbys;
 mod tags;
 #[cfg(test)]
 mod tests;

@@ -8,7 +8,6 @@ use tokio::time::Instant;
 
 use crate::catalog::INDEX_STEP;
 use crate::key::Key;
-use crate::lookup::policy::Matched;
 use crate::lookup::{Snapshot, View};
 
 /// One state of a result.
@@ -22,7 +21,7 @@ pub struct Revision {
 #[derive(Clone, Copy)]
 pub struct Evaluation {
     pub revision: Revision,
-    /// The [`input_index`] of the snapshot that was evaluated.
+    /// The [`Snapshot::input_index`] of the snapshot that was evaluated.
     pub input_index: u64,
     /// Whether it used on-demand names, which change without the input index.
     pub has_fetches: bool,
@@ -36,7 +35,7 @@ pub struct Evaluation {
 
 impl Evaluation {
     pub fn holds_in(&self, snapshot: &Snapshot, key: Option<&Key<'_>>) -> bool {
-        !self.has_fetches && self.input_index == input_index(snapshot, key)
+        !self.has_fetches && self.input_index == snapshot.input_index(key)
     }
 
     /// As [`Self::holds_in`], for a view that may have fetched listings.
@@ -46,7 +45,7 @@ impl Evaluation {
         }
         self.fetched.is_some()
             && self.fetched == view.fetched.digest()
-            && self.input_index == input_index(view.snapshot, key)
+            && self.input_index == view.snapshot.input_index(key)
     }
 
     /// Evaluations run side by side, so one of an older snapshot may finish after a newer one.
@@ -64,33 +63,6 @@ impl Evaluation {
             self.revision.index.max(remembered.revision.index + INDEX_STEP)
         }
     }
-}
-
-/// An index that moves whenever a mirrored result may have. A service's key depends only on the
-/// services of its name, so churn in others does not even cause a second look.
-pub fn input_index(snapshot: &Snapshot, key: Option<&Key<'_>>) -> u64 {
-    let of_targets =
-        |alias: Matched<'_>| alias.keys().map(|(_, key)| unaliased_input_index(snapshot, Some(&key))).max();
-    let alias = key.and_then(|key| snapshot.rules.aliases.find(key));
-    let own = || unaliased_input_index(snapshot, key);
-    match alias.and_then(of_targets) {
-        // Consul's API still reads the service that the alias shadows.
-        Some(index) if key.and_then(Key::service_name).is_some() => index.max(own()),
-        Some(index) => index,
-        None => own(),
-    }
-}
-
-fn unaliased_input_index(snapshot: &Snapshot, key: Option<&Key<'_>>) -> u64 {
-    let index = match key.and_then(|key| Some((&key.scope, key.service_name()?))) {
-        Some((scope, name)) => {
-            let namesakes = snapshot.datacenters().filter_map(|datacenter| datacenter.service(scope.namespace(), name));
-            namesakes.map(|service| service.index).fold(snapshot.structure_index, u64::max)
-        }
-        None => snapshot.index,
-    };
-    // To Consul's clients, 0 means "do not wait".
-    index.max(INDEX_STEP)
 }
 
 #[test]

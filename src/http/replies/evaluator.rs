@@ -10,7 +10,7 @@ use moka::sync::Cache;
 use tokio::time::{Instant, sleep_until};
 
 use super::document::{CHUNK_SIZE, Outline};
-use super::evaluation::{Evaluation, Revision, input_index};
+use super::evaluation::{Evaluation, Revision};
 use super::resource::Resource;
 use crate::catalog::{self, Demand};
 use crate::directory::{Directory, OwnedView};
@@ -190,7 +190,7 @@ impl Evaluator {
             return Err(Unfinished::NeedsFetch(outline.needs.into_iter().collect()));
         }
 
-        let (input_index, has_fetches) = (input_index(&view.snapshot, resource.key()), !view.fetched.is_empty());
+        let (input_index, has_fetches) = (view.snapshot.input_index(resource.key()), !view.fetched.is_empty());
         let index = if has_fetches { input_index.max(catalog::index_now()) } else { input_index };
         let revision = Revision { index, fingerprint: hasher.finish() };
         let pause_until = Instant::now() + started.elapsed() * PAUSE_FACTOR;

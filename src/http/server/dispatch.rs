@@ -30,6 +30,7 @@ use crate::http::{routes, tree};
 use crate::kv::Kv;
 use crate::misses::Misses;
 use crate::net::Connections;
+use crate::xds;
 
 pub struct Server {
     pub(super) context: Arc<Context>,
@@ -45,6 +46,7 @@ impl Server {
         directory: Arc<Directory>,
         drains: Arc<Drains>,
         misses: Arc<Misses>,
+        xds_clients: Arc<xds::Clients>,
         mut registry: Registry,
         settings: Checked,
     ) -> Arc<Self> {
@@ -54,7 +56,17 @@ impl Server {
         let background = Arc::default();
         let replies = Replies::new(Arc::clone(&directory), &background, metrics.rendered_bytes.clone());
         let reports = Batches::new(Arc::clone(&background));
-        let context = Arc::new(Context { directory, drains, replies, background, reports, misses, registry, access });
+        let context = Arc::new(Context {
+            directory,
+            drains,
+            replies,
+            background,
+            reports,
+            misses,
+            xds_clients,
+            registry,
+            access,
+        });
         let router = routes::router(Arc::clone(&context), Arc::clone(&kv_proxy));
         Arc::new(Self { context, connections, metrics, kv_proxy, router })
     }

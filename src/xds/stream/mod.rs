@@ -1,0 +1,10 @@
+//! One client's stream, in either variant of the protocol.
+
+mod caller;
+mod session;
+mod subscription;
+mod variants;
+
+pub use caller::Caller;
+pub use session::Session;
+pub use variants::Variant;

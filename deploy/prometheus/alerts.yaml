@@ -88,6 +88,12 @@ groups:
         annotations:
           summary: An upstream of {{ $labels.instance }} forwards back to it. The log names it.
 
+      - alert: KeywayXdsRejections
+        expr: increase(keyway_xds_rejections_total[15m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: An xDS client of {{ $labels.instance }} rejected an update. `keyway status` gives its reason.
+
       - alert: KeywaySkippingEntries
         expr: increase(keyway_source_skipped_total[15m]) > 0
         labels: {severity: info}

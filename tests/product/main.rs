@@ -15,3 +15,5 @@ mod operation;
 mod released;
 mod state;
 mod steering;
+#[cfg(feature = "xds")]
+mod xds;

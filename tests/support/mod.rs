@@ -14,6 +14,8 @@ pub mod process;
 pub mod steady;
 pub mod tls;
 pub mod wait;
+#[cfg(feature = "xds")]
+pub mod xds;
 
 pub use self::consul::{Consul, Instance};
 pub use self::dns::{Dns, Reply};

@@ -17,6 +17,8 @@ const NEW_PORT: u16 = 40_000;
 /// A delay is a few milliseconds and varies much, so a round has several.
 const SAMPLES_A_ROUND: u16 = 3;
 const POLL: Duration = Duration::from_micros(100);
+/// For an observer to be waiting before the write.
+const HEAD_START: Duration = Duration::from_millis(20);
 /// Between changes that make keyway read everything, so that each is a change by itself, not churn.
 const APART: Duration = Duration::from_secs(2);
 
@@ -31,6 +33,9 @@ enum Change {
 enum Observer<'a> {
     /// Polls its DNS, from the start of the write.
     Keyway(&'a Server),
+    /// Has a stream open at this address.
+    #[cfg(feature = "xds")]
+    Xds(std::net::SocketAddr),
     BlockingQuery,
 }
 
@@ -71,6 +76,18 @@ pub fn tls(lab: &Lab) -> Vec<Finding> {
     findings.into()
 }
 
+#[cfg(feature = "xds")]
+pub fn xds(lab: &Lab, registry: &Registry) -> Finding {
+    let mut trials = Trials { registry, made: Vec::new() };
+    let (keyway, address) = keyway::with_xds(lab, registry);
+    let observers = [Observer::Xds(address), Observer::BlockingQuery];
+    let [ours, direct] = interleave(lab.options.rounds * SAMPLES_A_ROUND, &observers, |&observer| {
+        settle(&[keyway.pid(), registry.pid()]);
+        trials.time(Change::Health, observer)
+    });
+    compare("Health change to one xDS client", "ms", &ours, ("blocking query", &direct), Target::AtMost(1.5))
+}
+
 /// Makes each change to a service that nobody has asked for.
 struct Trials<'a> {
     registry: &'a Registry,
@@ -106,6 +123,8 @@ impl Trials<'_> {
         self.made.push((service, change));
         let (name, delay) = match observer {
             Observer::Keyway(keyway) => ("keyway", self.through_keyway(service, change, keyway)),
+            #[cfg(feature = "xds")]
+            Observer::Xds(address) => ("xDS", self.through_xds(service, change, address)),
             Observer::BlockingQuery => ("blocking query", self.through_blocking_query(service, change)),
         };
         eprintln!("  {name:<16} {:>8.2} ms", millis(delay));
@@ -133,6 +152,14 @@ impl Trials<'_> {
         })
     }
 
+    #[cfg(feature = "xds")]
+    fn through_xds(&self, service: u32, change: Change, address: std::net::SocketAddr) -> Duration {
+        use crate::support::xds::{Client, wait};
+        let mut stream = Client::to(address).following(&fleet::domain_name(service));
+        let before = wait(stream.next());
+        self.write_while(service, change, HEAD_START, || assert_ne!(wait(stream.next()), before))
+    }
+
     fn through_blocking_query(&self, service: u32, change: Change) -> Duration {
         let api = &self.registry.consul.api;
         let path = format!("/v1/health/service/{}?stale", fleet::service_name(service));
@@ -141,13 +168,19 @@ impl Trials<'_> {
             Change::Health => "\"critical\"".to_owned(),
             Change::Port | Change::NewInstance => format!("\"Port\": {NEW_PORT}"),
         };
-        self.write_while(service, change, Duration::from_millis(20), || {
+        self.write_while(service, change, HEAD_START, || {
             assert!(api.get(&watch).body.contains(&sign), "the blocking query did not show the change");
         })
     }
 
     /// From the start of the write until `observe`, which is given `head_start`, returns.
-    fn write_while(&self, service: u32, change: Change, head_start: Duration, observe: impl Fn() + Sync) -> Duration {
+    fn write_while(
+        &self,
+        service: u32,
+        change: Change,
+        head_start: Duration,
+        observe: impl FnOnce() + Send,
+    ) -> Duration {
         scope(|scope| {
             let seen = scope.spawn(|| {
                 observe();

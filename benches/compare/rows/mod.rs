@@ -10,6 +10,8 @@ mod manners;
 mod scale;
 mod soak;
 mod steering;
+#[cfg(feature = "xds")]
+mod xds;
 
 use crate::lab::Lab;
 use crate::report::Finding;
@@ -38,7 +40,7 @@ const fn row(
 
 /// In the order that they run. Those that need the large Consul come last, since even at rest it
 /// takes seconds to collect its garbage.
-pub static ROWS: [Row; 19] = [
+pub static ROWS: &[Row] = &[
     row("standard", "The standard UDP workload", &["consul", "knotd"], dns::standard),
     row("variants", "Random case, tags, misses and a service of 2,000", &["consul"], dns::variants),
     row("steering", "Zones, aliases and splits", &["consul"], steering::rates),
@@ -50,6 +52,8 @@ pub static ROWS: [Row; 19] = [
     row("blocking", "TCP DNS beside 1,000 watchers of /v1/health/state/any", &["consul"], heavy_http::blocking),
     row("fresh", "From a write to a changed answer, plain HTTP", &["consul"], freshness::plain),
     row("fan-out", "One change to 5,000 watchers and 200 followers", &["consul"], fan_out::both),
+    #[cfg(feature = "xds")]
+    row("xds", "One change to 1,000 xDS streams, and to one", &["consul"], xds::both),
     row(SOAK, "Minutes of overload and churn; not part of `all`", &["consul", "knotd"], soak::overload),
     row("large", "Rate and memory at 100,000 instances", &["consul"], scale::quiet),
     row(BASELINE, "Rate and memory beside the build in --baseline", &["consul"], baseline::both_sizes),

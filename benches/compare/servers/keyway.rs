@@ -32,6 +32,13 @@ pub fn with_settings(lab: &Lab, registry: &Registry, settings: String) -> Server
     settled(&lab.options.keyway, place, registry, &["--consul", &registry.consul.url(), "--config", "keyway.toml"])
 }
 
+/// Also gives where it serves xDS.
+#[cfg(feature = "xds")]
+pub fn with_xds(lab: &Lab, registry: &Registry) -> (Server, SocketAddr) {
+    let address = crate::support::free_addr();
+    (with_settings(lab, registry, format!("xds.listen = ['{address}']")), address)
+}
+
 /// Returns once keyway serves the fleet, and both it and Consul are quiet.
 fn settled(program: &Path, place: Place, registry: &Registry, arguments: &[&str]) -> Server {
     let keyway = start(program, place, registry.fleet, |command| {

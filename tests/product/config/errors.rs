@@ -112,3 +112,9 @@ fn a_source_that_was_compiled_out_says_so() {
     assert!(with("[[source]]\ntype = 'nomad'").run("check").failure().contains("built without the nomad source"));
     assert!(Keyway::run(["check", "--nomad", "127.0.0.1:1"]).failure().contains("built without the nomad source"));
 }
+
+#[cfg(not(feature = "xds"))]
+#[test]
+fn a_build_without_xds_says_so() {
+    assert!(Keyway::run(["check", "--demo", "--xds", "127.0.0.1:0"]).failure().contains("built without xDS"));
+}

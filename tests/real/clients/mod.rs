@@ -8,6 +8,8 @@ mod libc;
 mod nginx;
 mod resolvers;
 mod steering;
+#[cfg(feature = "xds")]
+mod xds;
 
 use std::net::TcpStream;
 use std::path::{Path, PathBuf};

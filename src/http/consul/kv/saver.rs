@@ -1,8 +1,7 @@
 //! Keeps `kv.state` in step with the held replies while `save_kv` is on, and removes it while that is off.
 
-use std::fs::{self, File, OpenOptions};
+use std::fs::{self, File};
 use std::io::{self, Read, Write};
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -18,6 +17,7 @@ use super::held::{HELD_BYTES, ReadId};
 use crate::http::access::Access;
 use crate::kv::KvReply;
 use crate::problems::{Reporter, Topic};
+use crate::state;
 
 const PAUSE: Duration = Duration::from_secs(1);
 /// The whole file is written each time, so a save is followed by a pause this many times as long.
@@ -27,7 +27,7 @@ const LAST_SAVE: Duration = Duration::from_secs(5);
 const MAX_FILE: u64 = 2 * HELD_BYTES;
 
 pub struct KvSaver {
-    path: PathBuf,
+    folder: PathBuf,
     proxy: Arc<KvProxy>,
     access: Arc<Access>,
     on_disk: OnDisk,
@@ -46,7 +46,7 @@ impl KvSaver {
     pub(in crate::http) async fn restore(folder: PathBuf, proxy: Arc<KvProxy>, access: Arc<Access>) -> Self {
         let path = folder.join(FILE_NAME);
         let problem = Reporter::new(Topic::State, path.display());
-        let saver = Self { path: path.clone(), proxy, access, on_disk: OnDisk::Unknown, problem };
+        let saver = Self { folder, proxy, access, on_disk: OnDisk::Unknown, problem };
         if saver.is_on() {
             let replies = spawn_blocking(move || load_or_set_aside(&path)).await.unwrap_or_default();
             replies.into_iter().for_each(|(id, reply)| saver.proxy.held.restore(id, reply));
@@ -83,16 +83,17 @@ impl KvSaver {
         if self.on_disk == wanted && !has_news {
             return;
         }
-        let (path, proxy) = (self.path.clone(), Arc::clone(&self.proxy));
-        let job = move || if wanted == OnDisk::Saved { save(&path, &proxy.held.all()) } else { remove(&path) };
+        let (folder, proxy) = (self.folder.clone(), Arc::clone(&self.proxy));
+        let job = move || if wanted == OnDisk::Saved { save(&folder, &proxy.held.all()) } else { remove(&folder) };
         match spawn_blocking(job).await.unwrap_or_else(|error| Err(io::Error::other(error))) {
             Ok(()) => {
                 self.problem.clear();
                 self.on_disk = wanted;
             }
             Err(error) => {
+                let path = self.folder.join(FILE_NAME);
                 let message =
-                    format!("cannot update {}: {error}; check the disk and the folder's rights", self.path.display());
+                    format!("cannot update {}: {error}; check the disk and the folder's rights", path.display());
                 if self.on_disk != OnDisk::Failing {
                     tracing::warn!("{message}");
                 }
@@ -122,21 +123,16 @@ fn load(path: &Path) -> anyhow::Result<Vec<(ReadId, KvReply)>> {
     file::decode(&bytes)
 }
 
-fn save(path: &Path, replies: &[(ReadId, KvReply)]) -> io::Result<()> {
-    let temporary = path.with_added_extension("new");
-    let write = || {
-        // Made afresh, so that neither a leftover's mode nor a link in its place counts.
-        fs::remove_file(&temporary).ok();
-        let mut file = OpenOptions::new().write(true).create_new(true).mode(0o600).open(&temporary)?;
-        file.write_all(&file::encode(replies)?)?;
-        file.sync_all()?;
-        fs::rename(&temporary, path)
-    };
-    write().inspect_err(|_| drop(fs::remove_file(&temporary)))
+fn save(folder: &Path, replies: &[(ReadId, KvReply)]) -> io::Result<()> {
+    state::folder::replace(folder, FILE_NAME, |mut new| {
+        new.write_all(&file::encode(replies)?)?;
+        new.sync_all()
+    })
 }
 
 /// Values may be secrets, so none stays on the disk once the operator has turned saving off.
-fn remove(path: &Path) -> io::Result<()> {
-    let files = [path.to_owned(), path.with_added_extension("new"), path.with_added_extension("aside")];
+fn remove(folder: &Path) -> io::Result<()> {
+    let path = folder.join(FILE_NAME);
+    let files = [path.clone(), path.with_added_extension("new"), path.with_added_extension("aside")];
     files.iter().filter(|file| file.symlink_metadata().is_ok()).try_for_each(fs::remove_file)
 }

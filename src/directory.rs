@@ -14,6 +14,7 @@ use crate::catalog::{Compiled, Coverage, Delivery, Demand, SourceId, Supplier, S
 use crate::fault::Fault;
 use crate::key::Key;
 use crate::lookup::{Catalog, Certainty, Fetch, Fetched, Judged, Rules, Snapshot, View};
+use crate::usage::Usage;
 
 /// In instances, for all on-demand names together.
 const JUDGED_CAPACITY: u64 = 200_000;
@@ -21,6 +22,7 @@ const JUDGED_IDLE: Duration = Duration::from_mins(10);
 
 pub struct Directory {
     pub catalog: Catalog,
+    pub usage: Arc<Usage>,
     /// By source name.
     suppliers: ArcSwap<Vec<(Text, Arc<dyn Supplier>)>>,
     judged: moka::sync::Cache<Demand, JudgedSupply>,
@@ -58,7 +60,7 @@ impl Directory {
             .weigher(|_, kept: &JudgedSupply| u32::try_from(kept.service.endpoints.len() + 1).unwrap_or(u32::MAX))
             .time_to_idle(JUDGED_IDLE)
             .build();
-        Self { catalog, suppliers: ArcSwap::default(), judged }
+        Self { catalog, usage: Arc::default(), suppliers: ArcSwap::default(), judged }
     }
 
     pub fn set_suppliers(&self, suppliers: Vec<(Text, Arc<dyn Supplier>)>) {

@@ -24,10 +24,13 @@ mod kv;
 mod lookup;
 mod metrics;
 mod misses;
+mod moment;
 mod net;
 mod probes;
 mod problems;
+mod process;
 mod reread;
+mod roster;
 mod secret;
 #[cfg(test)]
 mod seeded;
@@ -36,6 +39,7 @@ mod simulation;
 mod source;
 mod state;
 mod text;
+mod usage;
 mod xds;
 
 pub use cli::main;

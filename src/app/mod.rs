@@ -38,7 +38,8 @@ use crate::misses::Misses;
 use crate::net::descriptors;
 use crate::net::tls::Certificate;
 use crate::problems::{ProblemMetrics, Reporter, Topic};
-use crate::{dns, fatal, forward, http, probes, state, xds};
+use crate::process::Process;
+use crate::{dns, fatal, forward, http, probes, state, usage, xds};
 
 /// How long requests in flight get at shutdown.
 const DRAIN: Duration = Duration::from_secs(10);
@@ -48,6 +49,7 @@ pub const BLANK_SETTINGS: &str = "the settings file is empty; if the defaults ar
 struct App {
     settings: Settings,
     directory: Arc<Directory>,
+    process: Arc<Process>,
     resolver: Arc<OwnResolver>,
     forward_stats: Arc<forward::Stats>,
     sources: Sources,
@@ -100,7 +102,9 @@ async fn run(flags: &Flags, settings: Settings, inherited: Inherited, logging: &
             _ = interrupt.recv() => break,
             _ = hangup.recv() => {
                 systemd::reloading();
-                match app.reload(flags, logging).await {
+                let reloaded = app.reload(flags, logging).await;
+                app.process.note_reload(reloaded.as_ref().err().map(|error| format!("{error:#}")));
+                match reloaded {
                     Ok(()) => {
                         failed_reload.clear();
                         tracing::info!("reloaded the settings");
@@ -125,7 +129,7 @@ async fn run(flags: &Flags, settings: Settings, inherited: Inherited, logging: &
 
 impl App {
     async fn start(mut settings: Settings, inherited: Inherited) -> anyhow::Result<Self> {
-        let lowered = limits::fit(&mut settings);
+        let (process, lowered) = (Arc::<Process>::default(), limits::fit(&mut settings));
         let (tasks, stop) = (TaskTracker::new(), CancellationToken::new());
         let directory = Arc::new(Directory::new(Catalog::start(layout(&settings))));
         let bound = listeners::bind_first(&settings, inherited)?;
@@ -136,6 +140,7 @@ impl App {
         }
         let drains = Drains::new(Arc::clone(&directory), settings.state_dir.clone());
         drains.restore().await;
+        let usage_upkeep = usage::Upkeep::restore(Arc::clone(&directory.usage), settings.state_dir.clone());
         let resolver = Arc::new(OwnResolver::new(Arc::clone(&directory), faces.upstreams.clone()));
         let mut sources = Sources::new(Arc::clone(&directory), Arc::clone(&resolver));
         let built = sources.build(&settings)?;
@@ -149,6 +154,7 @@ impl App {
         for collector in [dns.collector(), forward_stats.collector(), sources.collector(), Box::new(ProblemMetrics)] {
             registry.register_collector(collector);
         }
+        registry.register_collector(Box::new(Arc::clone(&process)));
         let probe_stats = Arc::<probes::Stats>::default();
         registry.register_collector(Box::new(Arc::clone(&probe_stats)));
         registry.register_collector(Box::new(Arc::clone(&drains)));
@@ -165,9 +171,7 @@ impl App {
             ),
             http: http::Server::new(
                 Arc::clone(&directory),
-                Arc::clone(&drains),
-                misses,
-                xds_clients,
+                http::Records { drains: Arc::clone(&drains), misses, xds_clients, process: Arc::clone(&process) },
                 registry,
                 faces.http,
             ),
@@ -192,8 +196,11 @@ impl App {
             let saving = state::keep_saving(folder.clone(), Arc::clone(&directory), stop.clone());
             tasks.spawn(fatal::must_last("saving the state file", stop.clone(), saving));
         }
+        let (for_usage, stop_usage) = (Arc::clone(&directory), stop.clone());
+        let upkeep = async move { usage_upkeep.run(&for_usage.catalog, stop_usage).await };
+        tasks.spawn(fatal::must_last("saving usage", stop.clone(), upkeep));
         banner::print(&settings, &listeners, &faces.upstreams.resolver, &directory.catalog.snapshot());
-        Ok(Self { settings, directory, resolver, forward_stats, sources, listeners, _lowered, tasks, stop })
+        Ok(Self { settings, directory, process, resolver, forward_stats, sources, listeners, _lowered, tasks, stop })
     }
 
     /// Changes nothing unless all of it can be done.

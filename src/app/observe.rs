@@ -192,6 +192,8 @@ impl Collector for SourceMetrics {
         counters(encoder, "source_skipped", "Malformed entries left out", skipped)?;
         let losses = sources().map(|(labels, source)| (labels, source.mass_removals));
         counters(encoder, "source_mass_removals", "Times that it lost most of its instances at once", losses)?;
+        let without_healthy = snapshot.services().filter(|service| service.has_nothing_healthy()).count();
+        gauge(encoder, "services_unhealthy", "Services that have instances, and none healthy", without_healthy as f64)?;
         gauge(encoder, "ready", "1 if every required source has data to serve", snapshot.is_ready().into())
     }
 }

@@ -19,7 +19,7 @@ pub(super) struct Dirty {
     /// The list of parts, or a part's fault or topology.
     pub parts: bool,
     /// Something that only the operator sees.
-    pub warnings: bool,
+    pub notes: bool,
 }
 
 /// Applies the updates of one source.
@@ -48,6 +48,10 @@ impl Applying<'_> {
             }
             Update::DropPart(name) => self.drop_part(&name),
             Update::Warning { about, text } => self.warn(about, text),
+            Update::Address(address) => {
+                self.dirty.notes |= self.source.address.as_deref() != Some(&address);
+                self.source.address = Some(address.into());
+            }
             update => {
                 let Some(position) = self.position(name) else { return };
                 let source_interrupted_at = self.source.main().interrupted_at;
@@ -95,7 +99,7 @@ impl Applying<'_> {
         if warnings.len() > MAX_WARNINGS {
             warnings.remove(0);
         }
-        self.dirty.warnings = true;
+        self.dirty.notes = true;
     }
 }
 
@@ -139,7 +143,7 @@ impl PartUpdate<'_> {
                     self.dirty.nodes.insert(id);
                 }
             }
-            Update::InPart(..) | Update::DropPart(_) | Update::Warning { .. } => {}
+            Update::InPart(..) | Update::DropPart(_) | Update::Address(_) | Update::Warning { .. } => {}
         }
     }
 

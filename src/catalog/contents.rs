@@ -26,6 +26,8 @@ pub enum Update {
     /// Adds the part if it is new.
     InPart(PartName, Vec<Update>),
     DropPart(PartName),
+    /// Where the source reads from now, for the operator to see.
+    Address(String),
     /// Tells the operator of something that makes no data stale. `None` takes it back.
     Warning {
         about: Text,

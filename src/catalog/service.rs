@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
 use super::{ClusterService, Instance, PartId, Registration, Route, SourceId, Text, fold};
-use crate::key::Addresses;
+use crate::key::{Addresses, Key, Scope};
 
 /// Lower-cased throughout.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Deserialize, Serialize)]
@@ -74,6 +74,11 @@ pub trait Compiled: Send + Sync + 'static {
 impl ServiceId {
     pub fn new(datacenter: Option<&str>, namespace: &str, name: &str) -> Self {
         Self { datacenter: datacenter.map(fold), namespace: fold(namespace), name: fold(name) }
+    }
+
+    /// That of its name without tags.
+    pub fn key(&self) -> Key<'_> {
+        Key::service(Scope::new(self.datacenter.as_deref(), &self.namespace), &self.name)
     }
 
     pub fn in_datacenter(&self, datacenter: Option<&Text>) -> Self {

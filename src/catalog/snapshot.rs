@@ -83,6 +83,11 @@ impl<S: Compiled> Snapshot<S> {
         datacenter.is_none() || datacenter == self.local.name.as_deref()
     }
 
+    /// The ID with `None` for the local datacenter, which stays right when that gets a name.
+    pub fn relative(&self, id: &ServiceId) -> ServiceId {
+        id.in_datacenter(id.datacenter.as_ref().filter(|name| !self.is_local(Some(name))))
+    }
+
     /// The local one first.
     pub fn datacenters(&self) -> impl Iterator<Item = &Datacenter<S>> {
         std::iter::once(&self.local).chain(&self.remote)

@@ -46,6 +46,8 @@ pub struct Source {
     pub spec: Arc<SourceSpec>,
     /// Never empty. The main part is first, and the order is their rank in a merge.
     pub(super) parts: Vec<Part>,
+    /// The server that it last reached. `None` before that, and for files.
+    pub address: Option<Arc<str>>,
     /// The latest things that it left out or noticed, each with what it is about.
     pub warnings: Arc<Vec<(Text, Arc<str>)>>,
     /// How often it has lost most of its instances at once.

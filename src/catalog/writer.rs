@@ -57,7 +57,7 @@ impl<S: Compiled> Writer<S> {
             let main = Part::new(PartId(self.next_part_id), PartName::MAIN);
             self.next.sources.push(match inherited {
                 Some(position) => Source { spec, ..old[position].clone() },
-                None => Source { spec, parts: vec![main], warnings: Arc::default(), mass_removals: 0 },
+                None => Source { spec, parts: vec![main], address: None, warnings: Arc::default(), mass_removals: 0 },
             });
         }
         self.removals.keep_only(&self.next.sources);
@@ -121,7 +121,7 @@ impl<S: Compiled> Writer<S> {
         let has_lost_datacenter = self.rebuild_datacenters();
 
         let is_wide = dirty.parts || has_new_datacenter || has_lost_datacenter;
-        if services.is_empty() && nodes.is_empty() && !is_wide && !dirty.warnings {
+        if services.is_empty() && nodes.is_empty() && !is_wide && !dirty.notes {
             return None;
         }
         if is_wide || services.iter().any(|service| service.after.is_none()) {

@@ -8,6 +8,7 @@ use clap::ValueHint::FilePath;
 use reqwest::{Method, RequestBuilder, Response, StatusCode, Url, redirect};
 use serde::de::DeserializeOwned;
 
+use super::{Exit, output};
 use crate::http::ErrorBody;
 use crate::key::{ROOT, encode_segment};
 use crate::net::tls::{self, Pem, Trust};
@@ -73,25 +74,22 @@ pub struct Unreachable {
     cause: String,
 }
 
-impl Query {
-    /// The key as a path, unless a DNS name was given.
-    fn key(&self) -> Option<String> {
-        let subject = self.subject.trim();
-        let path = subject.trim_start_matches('/');
-        match path.split_once('/').map_or(path, |(first, _)| first) {
-            ROOT => Some(format!("/{path}")),
-            _ if subject.contains('/') => Some(format!("/{ROOT}/{path}")),
-            _ if subject.contains('.') => None,
-            _ => Some(format!("/{ROOT}/service/{}", encode_segment(subject))),
-        }
+/// The path for a name or key as people type it. `for_key` or `for_name` is put before it.
+pub fn subject_path(subject: &str, for_key: &str, for_name: &str) -> String {
+    let subject = subject.trim();
+    let path = subject.trim_start_matches('/');
+    match path.split_once('/').map_or(path, |(first, _)| first) {
+        ROOT => format!("{for_key}/{path}"),
+        _ if subject.contains('/') => format!("{for_key}/{ROOT}/{path}"),
+        _ if subject.contains('.') => format!("{for_name}/{}", encode_segment(subject)),
+        _ => format!("{for_key}/{ROOT}/service/{}", encode_segment(subject)),
     }
+}
 
+impl Query {
     /// `for_key` or `for_name` is put before the subject.
     pub fn request(&self, client: &Client, for_key: &str, for_name: &str) -> RequestBuilder {
-        let path = match self.key() {
-            Some(key) => format!("{for_key}{key}"),
-            None => format!("{for_name}/{}", encode_segment(self.subject.trim())),
-        };
+        let path = subject_path(&self.subject, for_key, for_name);
         let tags = self.tag.iter().map(|tag| ("tag", tag));
         let others = [("health", &self.health), ("zone", &self.zone), ("client", &self.client)];
         let others = others.into_iter().filter_map(|(name, value)| Some((name, value.as_ref()?)));
@@ -193,6 +191,17 @@ impl Client {
         let body = self.body(response).await?;
         let value = self.parse(&body)?;
         Ok((body, value))
+    }
+
+    /// The body of a report. Where keyway says that there is none, this prints why and gives the exit code.
+    pub async fn report(&self, request: RequestBuilder) -> anyhow::Result<Result<Vec<u8>, Exit>> {
+        let response = self.send(request).await?;
+        let (status, body) = (response.status(), self.body(response).await?);
+        if status == StatusCode::OK {
+            return Ok(Ok(body));
+        }
+        output::note("error", &self.parse::<ErrorBody>(&body)?.error);
+        Ok(Err(if status == StatusCode::NOT_FOUND { Exit::Unknown } else { Exit::CannotTell }))
     }
 
     /// Another program's 404, or a proxy's 503, must not pass for keyway's word.

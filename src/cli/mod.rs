@@ -8,6 +8,7 @@ mod get;
 mod manual;
 mod output;
 mod status;
+mod usage;
 mod watch;
 
 use std::process::ExitCode;
@@ -53,6 +54,9 @@ enum Command {
     /// Print each source's state, the drains, and the names most often asked for in vain
     #[command(after_help = EXIT_CODES)]
     Status(Connection),
+    /// Print who asks for each service, or which services nobody asks for
+    #[command(after_help = EXIT_CODES)]
+    Usage(usage::Arguments),
     /// Take an instance out of every answer for a while, or list the drains
     #[command(after_help = EXIT_CODES)]
     Drain(drain::Drain),
@@ -101,6 +105,7 @@ fn run(command: Command) -> anyhow::Result<Exit> {
         Command::Watch(query) => return runtime()?.block_on(watch::run(&query)),
         Command::Explain(query) => return runtime()?.block_on(explain::run(&query)),
         Command::Status(connection) => return runtime()?.block_on(status::run(&connection)),
+        Command::Usage(arguments) => return runtime()?.block_on(usage::run(&arguments)),
         Command::Drain(arguments) => return Ok(runtime()?.block_on(drain::drain(&arguments))),
         Command::Undrain(arguments) => return Ok(runtime()?.block_on(drain::undrain(&arguments))),
         Command::Completions { shell } => drop(output::print(&manual::completions(shell))?),

@@ -1,5 +1,6 @@
 //! `keyway status`.
 
+use jiff::tz::TimeZone;
 use serde::Serialize;
 
 use super::Exit;
@@ -8,10 +9,12 @@ use super::output::{self, Page};
 use crate::http::{DrainView, SourceStatus, Status};
 use crate::key::DEFAULT_NAMESPACE;
 use crate::misses::Miss;
+use crate::process::{Follower, Reload};
 use crate::xds::ClientStatus;
 
 const MISSES_SHOWN: usize = 10;
-const XDS_CLIENTS_SHOWN: usize = 10;
+/// Of followers, and of xDS clients.
+const CLIENTS_SHOWN: usize = 10;
 
 #[derive(Serialize)]
 #[serde(rename_all = "PascalCase")]
@@ -43,10 +46,20 @@ fn page(Report { status, misses }: &Report) -> Page {
         status.datacenter.as_deref().unwrap_or("not yet known"),
         status.domains.join(", "),
     ));
+    let zone = TimeZone::system();
+    if let Some(started) = status.started_at {
+        let reload = match &status.last_reload {
+            None => "not reloaded since".to_owned(),
+            Some(Reload { time, error: None }) => format!("last reload {}", time.shown_in(&zone)),
+            Some(Reload { time, error: Some(_) }) => format!("last reload {}, which failed", time.shown_in(&zone)),
+        };
+        page.line(&format!("started {}; {reload}", started.shown_in(&zone)));
+    }
     sources(&mut page, &status.sources);
     let rows = status.problems.iter().map(|one| [one.topic.clone(), one.subject.clone(), one.message.clone()]);
     page.table(["PROBLEM", "WITH", "CAUSE"], rows);
     drains(&mut page, &status.drains);
+    followers(&mut page, &status.followers, &zone);
     xds_clients(&mut page, &status.xds_clients);
     let rows = misses.iter().take(MISSES_SHOWN).map(|miss| {
         let clients: Vec<_> = miss.clients.iter().map(ToString::to_string).collect();
@@ -76,13 +89,25 @@ pub fn drains(page: &mut Page, drains: &[DrainView]) {
 fn xds_clients(page: &mut Page, clients: &[ClientStatus]) {
     let mut shown: Vec<_> = clients.iter().collect();
     shown.sort_by_key(|client| client.rejections == 0);
-    let rows = shown.into_iter().take(XDS_CLIENTS_SHOWN).map(|client| {
+    let rows = shown.into_iter().take(CLIENTS_SHOWN).map(|client| {
         let (zone, rejection) = (client.zone.clone().unwrap_or_default(), client.last_rejection.clone());
         [client.id.clone(), client.address.clone(), zone, client.names.to_string(), rejection.unwrap_or_default()]
     });
     page.table(["XDS CLIENT", "ADDRESS", "ZONE", "NAMES", "LAST REJECTION"], rows);
-    if clients.len() > XDS_CLIENTS_SHOWN {
-        page.line(&format!("and {} more, which --json lists", clients.len() - XDS_CLIENTS_SHOWN));
+    mention_the_rest(page, clients.len());
+}
+
+fn followers(page: &mut Page, followers: &[Follower], zone: &TimeZone) {
+    let rows = followers.iter().take(CLIENTS_SHOWN).map(|Follower { address, since }| {
+        [address.map_or_else(|| "unix socket".to_owned(), |ip| ip.to_string()), since.shown_in(zone)]
+    });
+    page.table(["FOLLOWER", "SINCE"], rows);
+    mention_the_rest(page, followers.len());
+}
+
+fn mention_the_rest(page: &mut Page, count: usize) {
+    if count > CLIENTS_SHOWN {
+        page.line(&format!("and {} more, which --json lists", count - CLIENTS_SHOWN));
     }
 }
 
@@ -95,10 +120,11 @@ pub fn sources(page: &mut Page, sources: &[SourceStatus]) {
             output::age(source.age_seconds),
             source.services.to_string(),
             source.instances.to_string(),
+            source.address.clone().unwrap_or_default(),
             source.error.clone().unwrap_or_default(),
         ]
     });
-    page.table(["SOURCE", "STATE", "AGE", "SERVICES", "INSTANCES", "ERROR"], rows);
+    page.table(["SOURCE", "STATE", "AGE", "SERVICES", "INSTANCES", "ADDRESS", "ERROR"], rows);
 
     let parts = sources.iter().flat_map(|source| source.parts.iter().map(move |part| (source, part)));
     let rows = parts.map(|(source, part)| {

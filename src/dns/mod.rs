@@ -35,3 +35,4 @@ pub use settings::{External, Settings};
 pub use tcp::serve_tcp;
 pub use tls::{ServerCertificate, serve_tls};
 pub use udp::serve_udp;
+pub use wire::UNCOUNTED_OPTION;

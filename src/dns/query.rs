@@ -4,7 +4,7 @@ use std::net::IpAddr;
 
 use ipnet::IpNet;
 
-use super::wire::{CLASS_ANY, CLASS_IN, Code, HEADER_LEN, OPTION_CLIENT_SUBNET, Type, flag};
+use super::wire::{CLASS_ANY, CLASS_IN, Code, HEADER_LEN, OPTION_CLIENT_SUBNET, Type, UNCOUNTED_OPTION, flag};
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Query<'a> {
@@ -24,6 +24,7 @@ pub struct Edns<'a> {
     pub size: u16,
     pub dnssec_ok: bool,
     version: u8,
+    is_uncounted: bool,
     /// The data of a client-subnet option.
     pub subnet: Option<&'a [u8]>,
 }
@@ -58,6 +59,11 @@ impl<'a> Query<'a> {
         self.flags & flag != 0
     }
 
+    /// Whether it counts as use of a service, or as a miss.
+    pub fn is_counted(&self) -> bool {
+        self.edns.is_none_or(|edns| !edns.is_uncounted)
+    }
+
     fn read_body(&mut self, reader: &mut Reader<'a>, questions: u16, others: u32, additionals: u16) -> Option<()> {
         for _ in 0..questions {
             let start = reader.0;
@@ -80,7 +86,7 @@ impl<'a> Query<'a> {
                 }
                 let dnssec_ok = word(6) & flag::DNSSEC_OK != 0;
                 self.edns
-                    .insert(Edns { size: word(2), dnssec_ok, version: fixed[5], subnet: None })
+                    .insert(Edns { size: word(2), dnssec_ok, version: fixed[5], is_uncounted: false, subnet: None })
                     .read_options(data)?;
             }
         }
@@ -107,6 +113,7 @@ impl<'a> Edns<'a> {
             if code == OPTION_CLIENT_SUBNET && is_subnet(data) {
                 self.subnet = Some(data);
             }
+            self.is_uncounted |= code == UNCOUNTED_OPTION && data.is_empty();
         }
         Some(())
     }

@@ -13,6 +13,7 @@ use super::query::Query;
 use super::queues::Awaited;
 use super::server::Server;
 use crate::directory::OwnedView;
+use crate::moment::Moment;
 use crate::net::shares::Permit;
 
 pub struct Waiting {
@@ -48,7 +49,8 @@ impl Waiting {
         loop {
             // Every round must pick the same CNAME, or what was fetched would not belong to it.
             scratch.rng = Rng::with_seed(seed);
-            let inputs = Inputs { config: &config, view: owned.view(), forwarded: &forwarded };
+            let (usage, now) = (&*server.directory.usage, Moment::now());
+            let inputs = Inputs { config: &config, view: owned.view(), forwarded: &forwarded, usage, now };
             let pending = match Answering::answer(inputs, &client, &query, &mut scratch, &mut reply) {
                 Step::Wait(pending) => pending,
                 Step::Done(summary, missed) => {

@@ -8,6 +8,8 @@ pub const CLASS_IN: u16 = 1;
 pub const CLASS_ANY: u16 = 255;
 pub const OPTION_CLIENT_SUBNET: u16 = 8;
 pub const OPTION_EXTENDED_ERROR: u16 = 15;
+/// From the range for local use. A query with it counts neither as use of a service nor as a miss.
+pub const UNCOUNTED_OPTION: u16 = 65001;
 
 /// A compression pointer has 14 bits.
 pub const POINTER_REACH: usize = 1 << 14;

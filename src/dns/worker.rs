@@ -15,6 +15,7 @@ use super::stats::Counters;
 use super::waiting::Waiting;
 use super::wire::{Code, ExtendedError, flag};
 use crate::lookup::View;
+use crate::moment::Moment;
 
 /// A worker records this many misses a second one by one, and after that only a sample.
 const EXACT_MISSES: u32 = 200;
@@ -33,6 +34,7 @@ pub struct Batch<'a> {
     config: arc_swap::Guard<Arc<Config>>,
     snapshot: arc_swap::Guard<Arc<crate::lookup::Snapshot>>,
     started: Instant,
+    now: Moment,
     answered: u64,
 }
 
@@ -53,7 +55,7 @@ impl Worker {
             self.miss_budget = (started, EXACT_MISSES);
         }
         let (config, snapshot) = (self.server.config.load(), self.server.directory.catalog.load());
-        Batch { worker: self, config, snapshot, started, answered: 0 }
+        Batch { worker: self, config, snapshot, started, now: Moment::now(), answered: 0 }
     }
 }
 
@@ -77,7 +79,8 @@ impl Batch<'_> {
         }
 
         let is_sampled = scratch.rng.u32(..) % MISS_SAMPLE == 0;
-        let inputs = Inputs { config, view: View::new(&self.snapshot), forwarded: &[] };
+        let (view, usage) = (View::new(&self.snapshot), &*server.directory.usage);
+        let inputs = Inputs { config, view, forwarded: &[], usage, now: self.now };
         let summary = match Answering::answer(inputs, client, &query, scratch, reply) {
             Step::Done(summary, None) => summary,
             Step::Done(summary, Some(missed)) => {

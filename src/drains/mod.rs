@@ -99,7 +99,7 @@ impl Drains {
             in_force,
             changing,
             changed,
-            lost_file: Reporter::new(Topic::State, file::NAME),
+            lost_file: Reporter::new(Topic::State, file::FILE.name),
         })
     }
 

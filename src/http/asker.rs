@@ -47,7 +47,7 @@ impl Client {
         }
     }
 
-    fn zone(&self, snapshot: &Snapshot) -> Option<Text> {
+    pub fn zone(&self, snapshot: &Snapshot) -> Option<Text> {
         snapshot.zone_of(self.borrowed()).map(|(zone, _)| fold(zone))
     }
 }

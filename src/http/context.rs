@@ -11,6 +11,7 @@ use super::replies::Replies;
 use crate::directory::Directory;
 use crate::drains::Drains;
 use crate::misses::Misses;
+use crate::process::Process;
 use crate::xds;
 
 pub struct Context {
@@ -22,6 +23,7 @@ pub struct Context {
     pub reports: Batches<Option<Bytes>>,
     pub misses: Arc<Misses>,
     pub xds_clients: Arc<xds::Clients>,
+    pub process: Arc<Process>,
     pub registry: Registry,
     pub access: Arc<Access>,
 }

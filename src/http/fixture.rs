@@ -8,7 +8,7 @@ use axum::response::Response;
 use prometheus_client::registry::Registry;
 use tokio_util::sync::CancellationToken;
 
-use super::server::Server;
+use super::server::{Records, Server};
 use super::settings::Settings;
 use crate::directory::Directory;
 use crate::drains::Drains;
@@ -18,14 +18,13 @@ pub struct Fixture(Arc<Server>);
 impl Fixture {
     pub fn new(directory: Arc<Directory>) -> Self {
         let settings = Settings::default().check().expect("the default settings are valid");
-        Self(Server::new(
-            Arc::clone(&directory),
-            Drains::new(directory, None),
-            Arc::default(),
-            Arc::default(),
-            Registry::default(),
-            settings,
-        ))
+        let records = Records {
+            drains: Drains::new(Arc::clone(&directory), None),
+            misses: Arc::default(),
+            xds_clients: Arc::default(),
+            process: Arc::default(),
+        };
+        Self(Server::new(directory, records, Registry::default(), settings))
     }
 
     /// Answers as a listener does once it has let the caller in.

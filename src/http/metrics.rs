@@ -19,7 +19,7 @@ use crate::net::Connections;
 
 pub const NO_ROUTE: &str = "other";
 
-const ROUTES: [&str; 18] = [
+const ROUTES: [&str; 20] = [
     "/_consul",
     "/name",
     "/explain",
@@ -33,6 +33,8 @@ const ROUTES: [&str; 18] = [
     "/drains",
     "/status",
     "/misses",
+    "/history",
+    "/usage",
     "/healthz",
     "/readyz",
     "/metrics",

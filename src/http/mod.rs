@@ -1,7 +1,7 @@
 //! The HTTP face: the tree of keys, Consul's read API over it, and the operator's routes.
 //!
 //! Imports go one way: `server` uses `routes`, which joins the handlers (`tree`, `consul`, `explain`,
-//! `drains`, `feed`, `operations`, `ui`). They use `context`, which holds `replies`; that uses `streams` and
+//! `drains`, `feed`, `operations`, `history`, `usage`, `ui`). They use `context`, which holds `replies`; that uses `streams` and
 //! `background`.
 
 mod access;
@@ -23,9 +23,11 @@ mod routes;
 mod server;
 mod settings;
 mod streams;
+mod subject;
 mod tree;
 mod ui;
 mod unanswered;
+mod usage;
 mod views;
 
 #[cfg(any(test, fuzzing))]
@@ -34,6 +36,7 @@ pub use drains::DrainsChanged;
 pub use explain::{Conclusion, Explanation};
 pub use failure::ErrorBody;
 pub use operations::{SourceStatus, Status};
-pub use server::{Listener, Server};
+pub use server::{Listener, Records, Server};
 pub use settings::{Checked, Listen, Settings, SocketMode};
+pub use usage::{ServiceUsage, UsageOfAll, UsageOfOne, Watching};
 pub use views::{AddrView, DrainView, FolderView, InstanceView, NodeKeyView, ServiceView};

@@ -20,7 +20,9 @@ use super::streams::Streams;
 use super::views::DrainView;
 use crate::catalog::{Part, Source, Standing};
 use crate::misses::Miss;
+use crate::moment::Moment;
 use crate::problems;
+use crate::process::{Follower, Reload, VERSION};
 use crate::xds::ClientStatus;
 
 #[derive(Clone, Debug, Deserialize, Serialize, ToSchema)]
@@ -43,6 +45,14 @@ pub struct Status {
     /// One for each open xDS stream.
     #[serde(default)]
     pub xds_clients: Vec<ClientStatus>,
+    #[serde(default)]
+    pub started_at: Option<Moment>,
+    /// Null if there has been none since the start.
+    #[serde(default)]
+    pub last_reload: Option<Reload>,
+    /// One for each open `/feed`, the oldest first.
+    #[serde(default)]
+    pub followers: Vec<Follower>,
 }
 
 #[derive(Clone, Debug, Deserialize, Serialize, ToSchema)]
@@ -61,6 +71,9 @@ pub struct SourceStatus {
     #[schema(value_type = String)]
     pub state: Standing,
     pub required: bool,
+    /// The server that it last reached. Null before that, and for files.
+    #[serde(default)]
+    pub address: Option<String>,
     /// Since its data was last known to be current: 0 while it is live, null before it has any.
     pub age_seconds: Option<u64>,
     pub services: usize,
@@ -95,6 +108,7 @@ impl From<&Source> for SourceStatus {
             name: source.name().to_string(),
             state: source.standing(),
             required: source.spec.required,
+            address: source.address.as_deref().map(str::to_owned),
             age_seconds: source.age().map(|age| age.as_secs()),
             services,
             instances,
@@ -165,13 +179,16 @@ fn current_status(context: &Context) -> Status {
     };
     Status {
         ready: snapshot.is_ready(),
-        version: env!("CARGO_PKG_VERSION").to_owned(),
+        version: VERSION.to_owned(),
         datacenter: snapshot.local.name.as_deref().map(str::to_owned),
         domains: snapshot.rules.domains.iter().map(ToString::to_string).collect(),
         sources: snapshot.sources.iter().map(SourceStatus::from).collect(),
         problems: problems::current().into_iter().map(problem).collect(),
         drains: DrainView::all(&snapshot, &context.drains.list()),
-        xds_clients: context.xds_clients.list(),
+        xds_clients: context.xds_clients.streams.list(),
+        started_at: Some(context.process.started_at),
+        last_reload: context.process.last_reload(),
+        followers: context.process.followers.list(),
     }
 }
 

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::net::IpAddr;
 use std::time::Duration;
 
-use axum::http::Uri;
+use axum::http::{HeaderName, Uri};
 use percent_encoding::percent_decode_str;
 
 use super::asker::{Client, OwnedAsker};
@@ -15,6 +15,10 @@ use crate::net::Network;
 const DEFAULT_WAIT: Duration = Duration::from_mins(5);
 const LONGEST_WAIT: Duration = Duration::from_mins(10);
 const MAX_PARAMETERS: usize = 64;
+
+/// The only headers that bear on a result. Each stands for a parameter.
+pub const NAMESPACE_HEADER: HeaderName = HeaderName::from_static("x-consul-namespace");
+pub const PARTITION_HEADER: HeaderName = HeaderName::from_static("x-consul-partition");
 
 pub struct Parameters(Vec<(String, String)>);
 

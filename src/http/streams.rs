@@ -13,6 +13,8 @@ use tokio_util::sync::CancellationToken;
 
 use super::access::{Access, Caller};
 use super::failure::Failure;
+use super::replies::Occasion;
+use crate::usage::{Ask, Meters, Watch};
 
 /// On every routed request, for a handler whose request may last.
 #[derive(Clone)]
@@ -22,12 +24,21 @@ pub struct Streams {
     pub watchers: Gauge,
     pub stop: CancellationToken,
     pub caller: Caller,
+    /// `None` if the request is not to count as use of a service.
+    pub ask: Option<Ask>,
+    /// `None` if its reply must not be kept for a repeat.
+    pub occasion: Option<Occasion>,
 }
 
 /// One lasting request's place, which is given up on drop.
 pub struct Permit(Streams);
 
 impl Streams {
+    /// Marks these services as watched by the caller, for as long as the result is held.
+    pub fn watch(&self, meters: &Meters) -> Vec<Watch> {
+        self.ask.map(|ask| meters.watch(ask.client)).unwrap_or_default()
+    }
+
     /// Fails at once, with 429, when every place is taken.
     pub fn permit(&self) -> Result<Permit, Failure> {
         let limit = self.access.settings.load().plain.watcher_limit();

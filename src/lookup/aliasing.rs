@@ -1,13 +1,16 @@
 //! Looks up an alias: the first of its targets that has instances, or a split among them.
 
+use smallvec::SmallVec;
+
 use super::joining::{Manner, Side};
 use super::outcome::Worth;
 use super::policy::{Choice, Matched};
-use super::{Asker, Certainty, Doubt, Found, Gap, Hit, Miss, Outcome, View};
+use super::{Asker, Certainty, Doubt, Found, Gap, Hit, Judged, Miss, Outcome, View};
 
 /// What the result must inherit from every target that was looked at, chosen or not.
 #[derive(Default)]
-struct Consulted {
+struct Consulted<'a> {
+    services: SmallVec<[&'a Judged; 4]>,
     certainty: Certainty,
     depends_on_zone: bool,
 }
@@ -79,10 +82,11 @@ fn split<'a>(outcomes: impl Iterator<Item = (Outcome<'a>, u32)>) -> Outcome<'a> 
     Found::joined(sides, Manner::Split).map_or(otherwise, |found| Ok(Hit::Instances(found)))
 }
 
-impl Consulted {
-    fn note(&mut self, outcome: &Outcome<'_>) {
+impl<'a> Consulted<'a> {
+    fn note(&mut self, outcome: &Outcome<'a>) {
         let certainty = match outcome {
             Ok(Hit::Instances(found)) => {
+                self.services.extend(found.consulted());
                 self.depends_on_zone |= found.depends_on_zone;
                 found.certainty
             }
@@ -94,9 +98,10 @@ impl Consulted {
         self.certainty = self.certainty.and(certainty);
     }
 
-    fn pass_on(self, outcome: &mut Outcome<'_>) {
+    fn pass_on(self, outcome: &mut Outcome<'a>) {
         match outcome {
             Ok(Hit::Instances(found)) => {
+                found.note_tried(self.services);
                 (found.certainty, found.depends_on_zone) = (self.certainty, self.depends_on_zone)
             }
             Ok(Hit::Node(found)) => found.certainty = self.certainty,

@@ -57,7 +57,7 @@ impl<'a> View<'a> {
                 });
                 let (service, locations) = found.ok_or_else(|| miss(Claim::NoService { namespace, name }))?;
                 let certainty = certainty(snapshot, Area::Cluster, Claim::Served(&[service]))?;
-                Ok(Named::Locations { locations, policy: &service.policy, certainty })
+                Ok(Named::Locations { locations, service, certainty })
             }
             // keyway knows only the namespaces that have Services, and a pod may be in another.
             (Some(PODS), _, None) if has_pods => Ok(Named::Parent),

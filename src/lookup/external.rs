@@ -42,7 +42,7 @@ impl<'a> View<'a> {
         match service.and_then(|service| Some((service, &service.exposure.as_ref()?.locations))) {
             Some((service, locations)) if !locations.list.is_empty() => {
                 let certainty = certainty(snapshot, area, Claim::Served(&[service]))?;
-                Ok(Named::Locations { locations, policy: &service.policy, certainty })
+                Ok(Named::Locations { locations, service, certainty })
             }
             _ if matches!(labels.as_str(), "addr" | "_tcp") => Ok(Named::Parent),
             Some((service, _)) => Err(self.miss(Miss::Service, area, Claim::Empty(&[service]))),

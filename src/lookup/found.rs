@@ -17,6 +17,8 @@ pub struct Found<'a> {
     /// More than one for `all`, where files add to a datacenter that is fetched on demand, and
     /// where selections are joined.
     pub services: SmallVec<[&'a Judged; 1]>,
+    /// Those that a failover or an alias tried first, and that gave nothing.
+    pub(super) passed_over: Vec<&'a Judged>,
     pub certainty: Certainty,
     pub zoning: Zoning,
     /// Whether a client in another zone might get another answer.
@@ -41,7 +43,20 @@ impl<'a> Found<'a> {
         }
         let Self { service, certainty, zoning, depends_on_zone, .. } = sides[0].found;
         let makeup = Makeup::Joined(Box::new(Joined { sides, manner, selected: OnceLock::new() }));
-        Some(Self { service, services, certainty, zoning, depends_on_zone, makeup })
+        Some(Self { service, services, passed_over: Vec::new(), certainty, zoning, depends_on_zone, makeup })
+    }
+
+    /// Every service that the answer depends on, once each.
+    pub fn consulted(&self) -> impl Iterator<Item = &'a Judged> {
+        self.services.iter().chain(&self.passed_over).copied()
+    }
+
+    pub(super) fn note_tried(&mut self, tried: impl IntoIterator<Item = &'a Judged>) {
+        for service in tried {
+            if self.consulted().all(|known| !std::ptr::eq(known, service)) {
+                self.passed_over.push(service);
+            }
+        }
     }
 
     /// In index order.

@@ -82,7 +82,9 @@ impl<'a> View<'a> {
         let mut best_of_rest: Option<Outcome<'a, Found<'a>>> = None;
         // The result also rests on what each datacenter that was passed over seemed to lack.
         let mut of_all = Certainty::Sure;
+        let mut tried = SmallVec::<[&Judged; 4]>::new();
         for outcome in std::iter::once(here).chain(elsewhere) {
+            tried.extend(outcome.iter().flat_map(Found::consulted));
             of_all = of_all.and(match &outcome {
                 Ok(Found { certainty, .. }) | Err(Gap::Unknown(_, certainty)) => *certainty,
                 Err(_) => Certainty::STALE_FETCH,
@@ -105,7 +107,10 @@ impl<'a> View<'a> {
         }
         let joined = Found::joined(with_healthy, Manner::Spill).map(Ok);
         match joined.or(best_of_rest).unwrap_or(Err(Gap::Unknown(Miss::Service, of_all))) {
-            Ok(found) => Ok(Found { certainty: of_all, zoning, depends_on_zone: zoning != Zoning::Off, ..found }),
+            Ok(mut found) => {
+                found.note_tried(tried);
+                Ok(Found { certainty: of_all, zoning, depends_on_zone: zoning != Zoning::Off, ..found })
+            }
             Err(Gap::Unknown(miss, _)) => Err(Gap::Unknown(miss, of_all)),
             Err(gap) => Err(gap),
         }
@@ -155,7 +160,8 @@ impl<'a> View<'a> {
         };
         let certainty = certainty(self.snapshot, Area::In(reach), claim)?.and(of_fetches);
         let makeup = Makeup::Selected { selector, selected };
-        Ok(Found { service, services, certainty, zoning: Zoning::Off, depends_on_zone: false, makeup })
+        let passed_over = Vec::new();
+        Ok(Found { service, services, passed_over, certainty, zoning: Zoning::Off, depends_on_zone: false, makeup })
     }
 
     fn gather_mirrored(self, datacenter: &'a Datacenter, question: Question<'_>, into: &mut SmallVec<[&'a Judged; 1]>) {

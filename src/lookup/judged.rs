@@ -1,5 +1,6 @@
 //! A service with its policy resolved and each instance's health known, made once for each change.
 
+use std::any::Any;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
@@ -25,6 +26,8 @@ use crate::key::{Addresses, DEFAULT_NAMESPACE};
 #[repr(C)]
 pub struct Judged {
     pub policy: Arc<Policy>,
+    /// Where usage keeps its count of the service. Each version inherits it.
+    pub meter: OnceLock<Arc<dyn Any + Send + Sync>>,
     /// What the name without tags gives.
     pub(super) plain: Selection,
     /// Made on first use, so that a change costs nothing for tags that nobody asks about.
@@ -137,6 +140,8 @@ impl Judged {
 
         let order = Order::new(&policy, surroundings.keeps_order);
         let verdicts = judge(endpoints.iter(), &Selector::default(), &policy);
+        // A prepared query may give another service than it did before.
+        let same_service = previous.filter(|previous| previous.service.id == service.id);
         let any = |test: fn(&Instance) -> bool| service.members.iter().any(|member| test(&member.instance));
         Self {
             has_tag_only_instances: any(|instance| instance.by_tag_only),
@@ -146,6 +151,7 @@ impl Judged {
             plain: Selection::new(verdicts, order),
             tag_index: OnceLock::new(),
             id_index: OnceLock::new(),
+            meter: same_service.map(|previous| previous.meter.clone()).unwrap_or_default(),
             is_in_use: previous.is_some_and(|previous| previous.is_in_use.load(Relaxed)).into(),
             cluster: service.cluster().map(|cluster| Box::new(ClusterNames::new(&service.id, cluster))),
             expires: service.members.iter().filter_map(grace_end).chain(hold_downs.first_end(&policy)).min(),
@@ -187,7 +193,7 @@ impl Judged {
         self.is_in_use.load(Relaxed) && self.is_in_use.swap(false, Relaxed)
     }
 
-    pub(super) fn is_fetched(&self) -> bool {
+    pub fn is_fetched(&self) -> bool {
         self.service.accounts.is_empty()
     }
 
@@ -199,6 +205,11 @@ impl Judged {
     /// How many instances the name without tags gives.
     pub fn served_count(&self) -> usize {
         self.plain.served.len()
+    }
+
+    /// Whether the name without tags has instances, and gives at most those that fail.
+    pub fn has_nothing_healthy(&self) -> bool {
+        self.plain.tally.healthy == 0 && self.plain.tally.registered > 0
     }
 
     /// Whether stale instances yield to live ones under the name without tags.

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::endpoint::node_place;
-use super::{Certainty, Datacenter, Doubt, Found, Locations, Policy, Reach, Snapshot};
+use super::{Certainty, Datacenter, Doubt, Found, Judged, Locations, Reach, Snapshot};
 use crate::catalog::{Demand, Node};
 use crate::key::Addresses;
 
@@ -23,7 +23,7 @@ pub enum Hit<'a> {
 pub enum Named<'a> {
     Locations {
         locations: &'a Locations,
-        policy: &'a Policy,
+        service: &'a Judged,
         certainty: Certainty,
     },
     Addr(Addresses),

@@ -3,6 +3,7 @@
 pub mod folder;
 mod format;
 mod journal;
+mod json_file;
 mod read;
 #[cfg(test)]
 mod tests;
@@ -16,6 +17,7 @@ use tokio::task::spawn_blocking;
 use tokio_util::sync::CancellationToken;
 
 use self::journal::Journal;
+pub use self::json_file::JsonFile;
 #[cfg(any(test, fuzzing))]
 pub use self::read::read;
 #[cfg(test)]

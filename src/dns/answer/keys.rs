@@ -4,7 +4,7 @@ use super::{Answering, End, Owner, Upstream};
 use crate::dns::encode::{Records, Section, WireName};
 use crate::dns::wire::{Code, ExtendedError, Type, flag, seconds};
 use crate::key::{Domain, Key, Labels, NameForm};
-use crate::lookup::{Asker, Found, FoundNode, Gap, Hit, Whereabouts, is_parent};
+use crate::lookup::{Asker, Certainty, Found, FoundNode, Gap, Hit, Whereabouts, is_parent};
 
 impl<'a> Answering<'a, '_> {
     pub(super) fn key(&mut self, owner: Owner<'_>, domain: &Domain, labels: Labels<'_>) -> End<'a> {
@@ -32,16 +32,25 @@ impl<'a> Answering<'a, '_> {
         let subnet = self.query.edns.and_then(|edns| edns.client_subnet());
         let client = subnet.map_or_else(|| Whereabouts::at(self.client.ip), Whereabouts::In);
         match view.lookup(key, Asker { client, ..Asker::default() }) {
-            Ok(Hit::Instances(found)) if !found.is_empty() => self.instances(owner, domain, &found, form),
-            Ok(Hit::Instances(Found { certainty, .. })) | Err(Gap::Unknown(_, certainty)) => {
-                self.reply.note_stale(certainty.is_stale());
-                if is_parent(view, key) { self.no_data(owner, domain) } else { self.no_such_name(owner, domain) }
+            Ok(Hit::Instances(found)) => {
+                let end = match found.is_empty() {
+                    false => self.instances(owner, domain, &found, form),
+                    true => self.no_instances(owner, domain, key, found.certainty),
+                };
+                self.count_use(found.consulted(), &end);
+                end
             }
+            Err(Gap::Unknown(_, certainty)) => self.no_instances(owner, domain, key, certainty),
             Ok(Hit::Node(found)) => self.node(owner, domain, &found),
             Ok(Hit::Addr(addresses)) => self.fixed_addresses(owner, domain, addresses, self.node_ttl()),
             Ok(Hit::Folder(_)) => self.no_data(owner, domain),
             Err(gap) => self.gap(owner, domain, gap),
         }
+    }
+
+    fn no_instances(&mut self, owner: Owner<'_>, domain: &Domain, key: &Key<'_>, certainty: Certainty) -> End<'a> {
+        self.reply.note_stale(certainty.is_stale());
+        if is_parent(self.inputs.view, key) { self.no_data(owner, domain) } else { self.no_such_name(owner, domain) }
     }
 
     fn instances(&mut self, owner: Owner<'_>, domain: &Domain, found: &Found<'_>, form: NameForm) -> End<'a> {

@@ -21,7 +21,9 @@ use super::wire::{Code, ExtendedError, HEADER_LEN, MIN_UDP_SIZE, Type, flag, poi
 use crate::catalog::Demand;
 use crate::forward;
 use crate::key::{Domain, Labels, NameBuffer};
-use crate::lookup::{Doubt, View};
+use crate::lookup::{Doubt, Judged, View};
+use crate::moment::Moment;
+use crate::usage::{self, Ask, Usage};
 
 /// The external listener's cap, which avoids fragments and limits amplification.
 const EXTERNAL_UDP_SIZE: u16 = 1232;
@@ -35,6 +37,8 @@ pub struct Inputs<'a> {
     pub view: View<'a>,
     /// What upstreams said, once it has been waited for. A chain of CNAMEs can need several questions.
     pub forwarded: &'a [Forwarded],
+    pub usage: &'a Usage,
+    pub now: Moment,
 }
 
 /// Working memory that is reused from one query to the next.
@@ -121,7 +125,9 @@ impl<'a, 'r> Answering<'a, 'r> {
         let summary = match end {
             End::Code(code) => reply.finish(code),
             End::Explained(code, explanation) => reply.finish_explained(code, &explanation),
-            End::Missed => return Step::Done(reply.finish(Code::NX_DOMAIN), Some(labels.as_str())),
+            End::Missed => {
+                return Step::Done(reply.finish(Code::NX_DOMAIN), query.is_counted().then(|| labels.as_str()));
+            }
             // The cause names sources and their addresses.
             End::CannotTell(_) if client.face == Face::External => {
                 reply.fail(Code::SERV_FAIL, ExtendedError::NotReady, &"")
@@ -180,6 +186,15 @@ impl<'a, 'r> Answering<'a, 'r> {
             (0, Face::Internal) => {
                 End::Failed(Code::REFUSED, ExtendedError::NotAuthoritative, &"no upstream is set for this name")
             }
+        }
+    }
+
+    /// A query that must wait is answered again, and counts then.
+    fn count_use<'j>(&self, services: impl Iterator<Item = &'j Judged>, end: &End<'_>) {
+        if self.query.is_counted() && !matches!(end, End::Wait(_)) {
+            let Inputs { usage, view, now, .. } = self.inputs;
+            let ask = Ask { face: usage::Face::Dns, client: Some(self.client.ip), at: now };
+            services.for_each(|service| usage.count(view.snapshot, service, ask));
         }
     }
 

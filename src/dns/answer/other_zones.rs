@@ -49,15 +49,18 @@ impl<'a> Answering<'a, '_> {
         address_ttl: u32,
     ) -> End<'a> {
         match named {
-            Ok(Named::Locations { locations, policy, certainty }) => {
+            Ok(Named::Locations { locations, service, certainty }) => {
+                let policy = &service.policy;
                 self.reply.note_stale(certainty.is_stale());
                 let records = Records::of_locations(locations);
                 let ttl = if policy.has_ttl { seconds(policy.ttl) } else { service_ttl };
-                if self.asked() == Type::SRV && !records.is_cname() {
+                let end = if self.asked() == Type::SRV && !records.is_cname() {
                     self.srv(owner, domain, records, ttl)
                 } else {
                     self.addresses(owner, domain, records, policy, ttl)
-                }
+                };
+                self.count_use(std::iter::once(service), &end);
+                end
             }
             Ok(Named::Addr(addresses)) => self.fixed_addresses(owner, domain, addresses, address_ttl),
             Ok(Named::Parent) => self.no_data(owner, domain),

@@ -20,7 +20,7 @@ use crate::http::parameters::invalid;
 use crate::http::replies::{Document, Fragment, Resource, to_json};
 use crate::http::unanswered::Unanswered;
 use crate::key::{Group, Key, Subject};
-use crate::lookup::{Asker, Gap, Hit, Miss};
+use crate::lookup::{Asker, Gap, Hit, Miss, Outcome, View};
 
 #[derive(Hash)]
 struct Execution {
@@ -64,6 +64,10 @@ async fn execute(request: ApiRequest) -> Result<Response, Failure> {
 impl Resource for Execution {
     fn key(&self) -> Option<&Key<'static>> {
         Some(&self.key)
+    }
+
+    fn uses<'a>(&self, view: View<'a>) -> Option<Outcome<'a>> {
+        Some(view.lookup_unaliased(&self.key, Asker::default()))
     }
 
     fn add_headers(&self, owned: &OwnedView, headers: &mut HeaderMap) {

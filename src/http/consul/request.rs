@@ -10,7 +10,7 @@ use axum::response::Response;
 use crate::http::asker::Client;
 use crate::http::context::Context;
 use crate::http::failure::Failure;
-use crate::http::parameters::{Parameters, path_after};
+use crate::http::parameters::{NAMESPACE_HEADER, PARTITION_HEADER, Parameters, path_after};
 use crate::http::replies::Resource;
 use crate::http::streams::Streams;
 use crate::http::unanswered::Unanswered;
@@ -57,10 +57,10 @@ impl ApiRequest {
 
 fn scope(parameters: &Parameters, headers: &HeaderMap) -> Scope<'static> {
     let header = |name| headers.get(name)?.to_str().ok().filter(|value| !value.is_empty());
-    let partition = parameters.get("partition").or_else(|| header("x-consul-partition"));
+    let partition = parameters.get("partition").or_else(|| header(PARTITION_HEADER));
     let qualifiers = [
         (Qualifier::Datacenter, parameters.get("datacenter").or_else(|| parameters.get("dc"))),
-        (Qualifier::Namespace, parameters.get("ns").or_else(|| header("x-consul-namespace"))),
+        (Qualifier::Namespace, parameters.get("ns").or_else(|| header(NAMESPACE_HEADER))),
         (Qualifier::Partition, partition.filter(|name| *name != "default")),
         (Qualifier::Peer, parameters.get("peer")),
         (Qualifier::SamenessGroup, parameters.get("sameness-group")),

@@ -92,6 +92,10 @@ impl Resource for ServiceRead {
         Some(&self.key)
     }
 
+    fn uses<'a>(&self, view: View<'a>) -> Option<Outcome<'a>> {
+        Some(self.look_up(view))
+    }
+
     fn is_costly(&self) -> bool {
         self.narrowing.has_filter()
     }

@@ -10,6 +10,7 @@ use axum::Extension;
 use axum::extract::State;
 use axum::http::{Uri, header};
 use axum::response::IntoResponse;
+use futures_util::StreamExt;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
@@ -20,6 +21,8 @@ use super::parameters::Parameters;
 use super::streams::Streams;
 use crate::feed::Subset;
 use crate::lookup::Doubt;
+use crate::moment::Moment;
+use crate::process::Follower;
 
 pub fn router() -> OpenApiRouter<Arc<Context>> {
     OpenApiRouter::default().routes(routes!(feed)).layer(Extension(Encoder::new())).routes(routes!(demand::demand))
@@ -48,7 +51,9 @@ async fn feed(
     if snapshot.sources.iter().all(|source| !source.main().has_synced) {
         return Err(Failure::cannot_tell(Doubt::Sources(&snapshot)));
     }
-    let body = streams.permit()?.endless_body(stream::start(context.directory.catalog.backlog(), encoder, subset));
+    let (permit, lines) = (streams.permit()?, stream::start(context.directory.catalog.backlog(), encoder, subset));
+    let entry = context.process.followers.enter(Follower { address: streams.caller.client, since: Moment::now() });
+    let body = permit.endless_body(lines.inspect(move |_| _ = &entry));
     // The last keeps nginx from holding lines back.
     let headers = [
         (header::CONTENT_TYPE.as_str(), "application/x-ndjson"),

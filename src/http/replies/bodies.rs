@@ -41,10 +41,6 @@ impl Bodies {
         Arc::new(Self { small: small.build_with_hasher(Default::default()), large, background, rendered_bytes })
     }
 
-    pub fn last_rendered(&self, id: u64) -> Option<(Evaluation, Bytes)> {
-        self.small.get(&id)
-    }
-
     pub async fn render<R: Resource>(
         self: &Arc<Self>,
         resource: &Arc<R>,

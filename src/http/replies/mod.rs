@@ -5,16 +5,19 @@
 //!    the fingerprint does.
 //! 3. `bodies` renders the document, or finds what it kept for that revision; `chunks` does so for a large one.
 //! 4. `reply` sends that at once, after a change, or on each change.
+//! 5. `repeats` gives the same request the same reply without any of these steps, while it holds.
 
 mod bodies;
 mod chunks;
 mod document;
 mod evaluation;
 mod evaluator;
+mod repeats;
 mod reply;
 mod resource;
 
 pub use document::{Deferred, Document, Fragment, to_json};
 pub use evaluator::Prepared;
+pub use repeats::{Occasion, Recall};
 pub use reply::{Replies, with_index};
 pub use resource::{JSON, Resource};

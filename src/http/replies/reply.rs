@@ -13,31 +13,37 @@ use super::bodies::{Bodies, Rendering};
 use super::document::to_json;
 use super::evaluation::Revision;
 use super::evaluator::{Evaluator, Prepared, VERY_LARGE};
+use super::repeats::Repeats;
 use super::resource::Resource;
 use crate::directory::Directory;
 use crate::http::background::Background;
 use crate::http::failure::{ErrorBody, Failure};
 use crate::http::parameters::Blocking;
 use crate::http::streams::{Permit, Streams};
+use crate::usage::{Meters, Watch};
 
 const INDEX_HEADER: HeaderName = HeaderName::from_static("x-consul-index");
 
 pub struct Replies {
     pub evaluator: Arc<Evaluator>,
     pub bodies: Arc<Bodies>,
+    pub repeats: Repeats,
+}
+
+/// Where a `?watch` stands between two lines.
+struct Watching<R> {
+    replies: Arc<Replies>,
+    streams: Streams,
+    resource: Arc<R>,
+    seen: Option<Revision>,
+    watches: Vec<Watch>,
 }
 
 impl Replies {
     pub fn new(directory: Arc<Directory>, background: &Arc<Background>, rendered_bytes: Counter) -> Arc<Self> {
+        let repeats = Repeats::new(Arc::clone(&directory));
         let evaluator = Evaluator::new(directory, Arc::clone(background));
-        Arc::new(Self { evaluator, bodies: Bodies::new(Arc::clone(background), rendered_bytes) })
-    }
-
-    /// The reply that was last rendered for this resource, if it is small and still right.
-    pub fn kept(&self, resource: &impl Resource) -> Option<Response> {
-        let (evaluation, body) = self.bodies.last_rendered(self.evaluator.id(resource))?;
-        let is_right = evaluation.holds_in(&self.evaluator.directory.catalog.load(), resource.key());
-        is_right.then(|| found(resource, body.into(), evaluation.revision.index))
+        Arc::new(Self { evaluator, bodies: Bodies::new(Arc::clone(background), rendered_bytes), repeats })
     }
 
     pub async fn reply<R: Resource>(
@@ -48,11 +54,14 @@ impl Replies {
     ) -> Result<Response, Failure> {
         let (mut resource, client) = (Arc::new(resource), streams.caller.client);
         let mut current = self.evaluator.current(&resource, client).await;
+        let meters = self.meters(&*resource, &current);
+        self.count(&meters, streams);
         let mut permit = None;
         if let Some(blocking) = blocking.filter(|blocking| blocking.index == current.revision().index) {
             let (permit, seen) = (permit.insert(streams.permit()?), current.revision());
             // Holding a snapshot for the whole wait would keep it from being freed.
             drop(current);
+            let _watches = streams.watch(&meters);
             let change = self.evaluator.changed(&mut resource, seen, client);
             let changed = Box::pin(permit.wait(blocking.wait, change)).await;
             current = match changed {
@@ -61,6 +70,9 @@ impl Replies {
             };
         }
         let rendering = self.bodies.render(&resource, &current, client).await;
+        if let (Ok(Rendering::Whole(body)), Some(occasion), None) = (&rendering, &streams.occasion, blocking) {
+            self.repeats.keep(occasion, &resource, &current, body, meters);
+        }
         let mut response = respond(&*resource, &current, rendering, || permit.map_or_else(|| streams.permit(), Ok));
         resource.add_headers(&current.view, response.headers_mut());
         Ok(response)
@@ -68,19 +80,43 @@ impl Replies {
 
     /// One line now, and one on each change. A slow reader skips to the latest result.
     pub fn watch<R: Resource>(self: &Arc<Self>, resource: R, streams: &Streams) -> Result<Response, Failure> {
-        let (permit, client) = (streams.permit()?, streams.caller.client);
-        let start = (Arc::clone(self), Arc::new(resource), None::<Revision>);
-        let results = stream::unfold(start, move |(replies, mut resource, seen)| async move {
-            let current = match seen {
-                Some(seen) => replies.evaluator.changed(&mut resource, seen, client).await,
-                None => replies.evaluator.current(&resource, client).await,
-            };
-            let line = replies.bodies.render(&resource, &current, client).await.unwrap_or_else(error_line);
-            Some((line.into_stream(), (replies, resource, Some(current.revision()))))
-        });
+        let permit = streams.permit()?;
+        let (replies, streams, resource) = (Arc::clone(self), streams.clone(), Arc::new(resource));
+        let start = Watching { replies, streams, resource, seen: None, watches: Vec::new() };
+        let results =
+            stream::unfold(
+                start,
+                |mut watching| async move { Some((watching.next_line().await.into_stream(), watching)) },
+            );
         // A shutdown ends the stream between lines, never inside one.
         let lines = results.take_until(permit.stopping()).flatten();
         Ok(([(header::CONTENT_TYPE, "application/x-ndjson")], permit.body(lines)).into_response())
+    }
+
+    fn meters(&self, resource: &impl Resource, current: &Prepared) -> Meters {
+        let (usage, view) = (&self.evaluator.directory.usage, current.view.view());
+        resource.uses(view).map(|outcome| usage.meters(view.snapshot, &outcome)).unwrap_or_default()
+    }
+
+    fn count(&self, meters: &Meters, streams: &Streams) {
+        streams.ask.inspect(|ask| self.evaluator.directory.usage.count_all(meters, *ask));
+    }
+}
+
+impl<R: Resource> Watching<R> {
+    async fn next_line(&mut self) -> Rendering {
+        let Self { replies, streams, resource, seen, watches } = self;
+        let client = streams.caller.client;
+        let current = match *seen {
+            Some(seen) => replies.evaluator.changed(resource, seen, client).await,
+            None => replies.evaluator.current(resource, client).await,
+        };
+        let meters = replies.meters(&**resource, &current);
+        if seen.is_none() {
+            replies.count(&meters, streams);
+        }
+        (*seen, *watches) = (Some(current.revision()), streams.watch(&meters));
+        replies.bodies.render(resource, &current, client).await.unwrap_or_else(error_line)
     }
 }
 
@@ -109,7 +145,7 @@ fn respond(
     found(resource, body, index)
 }
 
-fn found(resource: &impl Resource, body: Body, index: u64) -> Response {
+pub(super) fn found(resource: &impl Resource, body: Body, index: u64) -> Response {
     let mut response = Response::new(body);
     response.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static(resource.content_type()));
     with_index(response, index)

@@ -9,7 +9,7 @@ use crate::catalog::Demand;
 use crate::directory::OwnedView;
 use crate::http::unanswered::Unanswered;
 use crate::key::Key;
-use crate::lookup::Catalog;
+use crate::lookup::{Catalog, Outcome, View};
 
 pub const JSON: &str = "application/json";
 
@@ -20,6 +20,11 @@ pub trait Resource: Sized + Hash + Send + Sync + 'static {
 
     /// The same view must always give the same document.
     fn document(&self, view: &OwnedView) -> Result<Document, Unanswered>;
+
+    /// The lookup whose services count as used by this request. `None` for a listing or a report.
+    fn uses<'a>(&self, _: View<'a>) -> Option<Outcome<'a>> {
+        None
+    }
 
     /// Whether even a small result may take long, and so must be made in the background.
     fn is_costly(&self) -> bool {

@@ -21,6 +21,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::dispatch::Server;
 use crate::http::tree::Missed;
+use crate::http::usage::is_counted;
 use crate::http::{access, metrics};
 use crate::net::Ticket;
 use crate::net::tls::handshake;
@@ -84,6 +85,7 @@ impl Connection {
         let (busy, started) = (self.ticket.busy(), Instant::now());
         let route = metrics::route(request.uri().path());
         let may_block = request.uri().query().is_some_and(|query| query.contains("index="));
+        let counted_client = self.client.filter(|_| is_counted(&request));
 
         let access = access::check_request(&self.server.settings(), self.client, &request);
         let response = match access {
@@ -95,7 +97,7 @@ impl Connection {
         if !may_block {
             self.server.metrics.time(started.elapsed());
         }
-        if let (Some(Missed(key)), Some(client)) = (response.extensions().get(), self.client) {
+        if let (Some(Missed(key)), Some(client)) = (response.extensions().get(), counted_client) {
             self.server.context.misses.record(key, client, 1);
         }
         if response.body().size_hint().exact().is_some() {

@@ -23,13 +23,16 @@ use crate::http::background::Batches;
 use crate::http::consul::{KvProxy, KvSaver};
 use crate::http::context::Context;
 use crate::http::metrics::Metrics;
-use crate::http::replies::Replies;
+use crate::http::replies::{Recall, Replies};
+use crate::http::routes;
 use crate::http::settings::Checked;
 use crate::http::streams::Streams;
-use crate::http::{routes, tree};
+use crate::http::usage::is_counted;
 use crate::kv::Kv;
 use crate::misses::Misses;
 use crate::net::Connections;
+use crate::process::Process;
+use crate::usage::{Ask, Face};
 use crate::xds;
 
 pub struct Server {
@@ -40,13 +43,19 @@ pub struct Server {
     router: Router,
 }
 
+/// What the operator's routes show beside the catalog.
+pub struct Records {
+    pub drains: Arc<Drains>,
+    pub misses: Arc<Misses>,
+    pub xds_clients: Arc<xds::Clients>,
+    pub process: Arc<Process>,
+}
+
 impl Server {
     /// `/metrics` encodes the registry, after the server has added its own metrics to it.
     pub fn new(
         directory: Arc<Directory>,
-        drains: Arc<Drains>,
-        misses: Arc<Misses>,
-        xds_clients: Arc<xds::Clients>,
+        Records { drains, misses, xds_clients, process }: Records,
         mut registry: Registry,
         settings: Checked,
     ) -> Arc<Self> {
@@ -64,6 +73,7 @@ impl Server {
             reports,
             misses,
             xds_clients,
+            process,
             registry,
             access,
         });
@@ -99,15 +109,19 @@ impl Server {
         client: Option<IpAddr>,
         stop: &CancellationToken,
     ) -> Response {
-        if let Some(response) = tree::kept(&self.context, request.method(), request.uri(), client) {
-            return response;
-        }
+        let ask = is_counted(&request).then(|| Ask::now(Face::Http, client));
+        let occasion = match self.context.replies.repeats.recall(&request, client, &self.settings(), ask) {
+            Recall::Repeated(response) => return response,
+            Recall::New(occasion) => occasion,
+        };
         let caller = Caller::of(client, &request);
         request.extensions_mut().insert(Streams {
             access: Arc::clone(&self.context.access),
             watchers: self.metrics.watchers.clone(),
             stop: stop.clone(),
             caller: caller.clone(),
+            ask,
+            occasion,
         });
         // Boxed, since hyper moves this future for every request.
         let Ok(response) = Box::pin(self.router.clone().call(request)).await;

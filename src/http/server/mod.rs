@@ -4,5 +4,5 @@ mod connection;
 mod dispatch;
 mod listener;
 
-pub use dispatch::Server;
+pub use dispatch::{Records, Server};
 pub use listener::Listener;

@@ -5,12 +5,11 @@ mod resource;
 pub(super) mod value;
 pub(super) mod walk;
 
-use std::net::IpAddr;
 use std::sync::Arc;
 
 use axum::Extension;
 use axum::extract::State;
-use axum::http::{Method, StatusCode, Uri};
+use axum::http::{StatusCode, Uri};
 use axum::response::Response;
 use axum::routing::get;
 use utoipa::{IntoParams, IntoResponses};
@@ -145,19 +144,6 @@ pub fn parse_name(name: &str, rules: &Rules) -> Result<Key<'static>, Failure> {
             "{name:?} is not a name in the tree: names look like [<tag>.]<service>.service[.<datacenter>].{domain}"
         ))
     })
-}
-
-/// The reply to a repeated read of a key. It is tried before the router, which costs more than this does.
-pub fn kept(context: &Context, method: &Method, uri: &Uri, caller: Option<IpAddr>) -> Option<Response> {
-    if method != Method::GET || !uri.path().starts_with("/_consul/") {
-        return None;
-    }
-    let parameters = Parameters::of(uri).ok()?;
-    if ["index", "wait", "watch"].iter().any(|name| parameters.has(name)) {
-        return None;
-    }
-    let asker = parameters.asker(&context.directory.catalog.load(), caller).ok()?;
-    context.replies.kept(&resource(Key::from_path(uri.path()).ok()?, Some(uri.path()), asker, &parameters).ok()?)
 }
 
 async fn answer(

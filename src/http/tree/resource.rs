@@ -10,7 +10,7 @@ use crate::http::replies::{Document, Fragment, JSON, Resource, to_json};
 use crate::http::unanswered::Unanswered;
 use crate::http::views::{FolderView, ServiceHead, ShownInstance};
 use crate::key::{Key, Subject};
-use crate::lookup::{Catalog, Child, Content, Found, Hit, View};
+use crate::lookup::{Catalog, Child, Content, Found, Hit, Outcome, View};
 
 #[derive(Hash)]
 pub struct KeyResource {
@@ -32,6 +32,10 @@ impl Resource for KeyResource {
     fn key(&self) -> Option<&Key<'static>> {
         matches!(self.key.subject, Subject::Instances { .. } | Subject::Node(_) | Subject::Alias { .. })
             .then_some(&self.key)
+    }
+
+    fn uses<'a>(&self, view: View<'a>) -> Option<Outcome<'a>> {
+        Some(view.lookup(self.key()?, self.asker.borrowed()))
     }
 
     fn content_type(&self) -> &'static str {

@@ -104,6 +104,11 @@ impl Rules {
         Key::from_name(name, &self.domains)
     }
 
+    /// A key's name in the primary domain, or its path if DNS cannot spell it.
+    pub fn name_of(&self, key: &Key<'_>) -> String {
+        self.domains.first().and_then(|domain| key.name(domain)).unwrap_or_else(|| key.to_string())
+    }
+
     /// Whether any service may be probed. Only these tables can turn that on.
     pub fn has_probes(&self) -> bool {
         let Tables { defaults, exact, prefixes } = &self.tables;

@@ -43,7 +43,7 @@ impl Settings {
             mirrored.len() <= MAX_MIRRORED_DATACENTERS,
             "mirror_datacenters has more than {MAX_MIRRORED_DATACENTERS} names; leave the rest to be fetched on demand"
         );
-        let remote = self.remote(Arc::clone(&context.resolver))?;
+        let remote = self.remote(Arc::clone(&context.resolver))?.reporting_to(&context.sink);
         let max_wait = self.max_wait.unwrap_or(LONGEST_WAIT);
         ensure!((SHORTEST_WAIT..=LONGEST_WAIT).contains(&max_wait), "max_wait must be between \"1s\" and \"10m\"");
         let given = |name: &Option<String>| name.as_deref().filter(|name| !name.is_empty()).map(Text::from);

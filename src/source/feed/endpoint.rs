@@ -20,7 +20,7 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 const RESOLVE_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub struct Endpoint {
-    origin: Origin,
+    pub origin: Origin,
     /// `None` for a bare stream.
     pub http: Option<Http>,
     resolver: Arc<dyn Resolver>,

@@ -12,6 +12,7 @@ use tokio::sync::watch;
 use super::endpoint::Endpoint;
 use super::lines::Lines;
 use super::mirror::Mirror;
+use crate::catalog::Update;
 use crate::feed::{Message, SharedNodes, Subset, parse};
 use crate::source::{Attempt, Context, Fault};
 
@@ -51,6 +52,7 @@ impl Follower {
         let endpoint = &self.endpoints[position];
         self.in_use.send_if_modified(|in_use| std::mem::replace(in_use, position) != position);
         self.mirror.connect(endpoint.to_string(), endpoint.http.is_some());
+        self.context.sink.send([Update::Address(endpoint.origin.to_string())]).await;
         let mut last_synced = Instant::now();
         loop {
             let parsed = parse(&line, &mut self.mirror.nodes);

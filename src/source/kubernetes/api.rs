@@ -32,7 +32,7 @@ pub struct Api {
     connection: Connection,
     token: Option<SecretFile>,
     /// `host:port`.
-    server: String,
+    pub server: String,
 }
 
 /// Logging in may run a credential plugin, which cannot be interrupted. One that hangs is waited for

@@ -45,6 +45,7 @@ impl Attempt for Session {
     async fn attempt(&mut self) -> Result<ControlFlow<()>, Fault> {
         let api = self.login.finish(self.settings.clone(), PATIENCE).await?;
         let (scopes, context) = (self.scopes(), &self.context);
+        context.sink.send([Update::Address(api.server.clone())]).await;
         let (events, queue) = mpsc::channel(QUEUE);
         let follow = |scope: &Scope| repeat(Reflector::new(&api, context, scope.clone(), events.clone()));
         let mut reflectors: FuturesUnordered<_> = scopes.iter().map(follow).collect();

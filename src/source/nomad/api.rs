@@ -48,8 +48,10 @@ pub struct Indexed<T> {
 
 impl Api {
     pub fn new(settings: &Settings, context: Context) -> anyhow::Result<Self> {
-        let (remote, first_address) =
-            (settings.remote(context.resolver.clone())?, settings.origins().into_iter().next());
+        let (remote, first_address) = (
+            settings.remote(context.resolver.clone())?.reporting_to(&context.sink),
+            settings.origins().into_iter().next(),
+        );
         Ok(Self { remote, first_address, region: settings.region.clone(), context })
     }
 

@@ -1,8 +1,8 @@
 //! Chooses a server among a source's alternatives, and sends requests to it.
 
 use std::net::{IpAddr, SocketAddr};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use anyhow::{bail, ensure};
@@ -16,6 +16,7 @@ use tokio::time::{Instant, sleep, timeout};
 use super::credentials::Sender;
 use super::link::{Dialler, Link, Server};
 use super::{Credentials, Origin, Reply, Request, Scheme, Tls};
+use crate::catalog::{Sink, Update};
 use crate::source::{Fault, Resolver};
 
 /// How long one alternative has to itself before the next is tried beside it.
@@ -47,6 +48,8 @@ struct Shared {
     resolver: Arc<dyn Resolver>,
     link: ArcSwapOption<Link>,
     generation: AtomicU64,
+    /// Is told of each server that is chosen.
+    sink: OnceLock<Sink>,
     /// Held during a search for a server, so that all who wait share its result.
     search: Mutex<Search>,
 }
@@ -75,8 +78,15 @@ impl Remote {
             resolver,
             link: ArcSwapOption::empty(),
             generation: AtomicU64::new(0),
+            sink: OnceLock::new(),
             search: Mutex::default(),
         })))
+    }
+
+    /// Has `/status` show the server in use as this source's address.
+    pub fn reporting_to(self, sink: &Sink) -> Self {
+        self.0.sink.get_or_init(|| sink.clone());
+        self
     }
 
     /// Any status is a reply; see [`Reply::success`]. Nothing is retried.
@@ -156,6 +166,9 @@ impl Remote {
                 tracing::debug!("connected to {link}");
                 self.0.generation.fetch_add(1, Ordering::Relaxed);
                 self.0.link.store(Some(Arc::clone(link)));
+                if let Some(sink) = self.0.sink.get() {
+                    sink.send([Update::Address(link.server.to_string())]).await;
+                }
             }
             Err(fault) => search.failure = Some((Instant::now(), fault.clone())),
         }

@@ -233,8 +233,14 @@ async fn monitor(link: Weak<Link>) {
 
 impl fmt::Display for Link {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Server { origin, address } = &self.server;
-        write!(f, "{} at {origin}", self.dialler.product)?;
+        write!(f, "{} at {}", self.dialler.product, self.server)
+    }
+}
+
+impl fmt::Display for Server {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { origin, address } = self;
+        origin.fmt(f)?;
         address.filter(|_| origin.ip().is_none()).map_or(Ok(()), |address| write!(f, " ({})", address.ip()))
     }
 }

@@ -17,7 +17,8 @@ use super::subscription::{Subscription, Update};
 use super::variants::{Request, Variant};
 use crate::catalog::{Text, fold};
 use crate::lookup::Whereabouts;
-use crate::xds::clients::{ClientStatus, Entry};
+use crate::roster::Entry;
+use crate::xds::clients::ClientStatus;
 use crate::xds::resources::{Kind, WILDCARD, key_of};
 use crate::xds::topics::{Inbox, Subject, Topics};
 
@@ -31,7 +32,7 @@ const LONGEST_TEXT: usize = 500;
 pub struct Session {
     caller: Caller,
     topics: Arc<Topics>,
-    entry: Entry,
+    entry: Entry<ClientStatus>,
     inbox: Arc<Inbox>,
     is_incremental: bool,
     /// `None` until the client has described itself.
@@ -49,7 +50,8 @@ struct Identity {
 impl Session {
     pub fn new(caller: Caller, topics: Arc<Topics>, is_incremental: bool) -> Self {
         let address = caller.address.to_string();
-        let entry = topics.clients.enter(ClientStatus { address, incremental: is_incremental, ..Default::default() });
+        let entry =
+            topics.clients.streams.enter(ClientStatus { address, incremental: is_incremental, ..Default::default() });
         let (inbox, subscriptions) = (Arc::default(), BTreeMap::new());
         Self { caller, topics, entry, inbox, is_incremental, identity: None, zone: None, subscriptions, warnings: 0 }
     }

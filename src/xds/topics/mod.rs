@@ -20,6 +20,7 @@ use crate::catalog::Text;
 use crate::directory::Directory;
 use crate::net::shares::{Permit, Shares};
 use crate::source::Resolver;
+use crate::usage::{Ask, Face, Meters, Usage, Watch};
 
 const MOST_TOPICS: usize = 200_000;
 
@@ -51,8 +52,21 @@ struct Board {
     subject: Subject,
     /// `None` while keyway cannot tell.
     latest: Mutex<Option<Arc<Resources>>>,
+    audience: Mutex<Audience>,
+}
+
+#[derive(Default)]
+struct Audience {
     /// By reader number.
-    inboxes: Mutex<HashMap<u64, Arc<Inbox>>>,
+    seats: HashMap<u64, Seat>,
+    /// Of the services that the readers use.
+    meters: Meters,
+}
+
+struct Seat {
+    inbox: Arc<Inbox>,
+    client: IpAddr,
+    _watches: Vec<Watch>,
 }
 
 /// One stream's hold on a topic.
@@ -97,14 +111,17 @@ impl Topics {
             }
         };
         let number = self.next_reader.fetch_add(1, Relaxed);
-        lock(&board.inboxes).insert(number, Arc::clone(inbox));
+        let mut audience = lock(&board.audience);
+        let seat = Seat::take(Arc::clone(inbox), client, &audience.meters, &self.directory.usage);
+        audience.seats.insert(number, seat);
+        drop(audience);
         Ok(Reader { topics: Arc::clone(self), board, number })
     }
 
     fn start(self: &Arc<Self>, subject: Subject, client: IpAddr) -> Result<Topic, Status> {
         let no_room = || Status::resource_exhausted("this address follows too many names; ask for fewer");
         let _place = self.places.take(client).ok_or_else(no_room)?;
-        let board = Arc::new(Board { subject, latest: Mutex::default(), inboxes: Mutex::default() });
+        let board = Arc::new(Board { subject, latest: Mutex::default(), audience: Mutex::default() });
         let following = tokio::spawn(follow::run(Arc::clone(self), Arc::clone(&board)));
         Ok(Topic { board, _following: AbortOnDropHandle::new(following), _place })
     }
@@ -120,11 +137,30 @@ impl Board {
         let is_known = resources.is_some();
         *latest = resources.map(Arc::new);
         drop(latest);
-        for inbox in lock(&self.inboxes).values().filter(|_| is_known) {
+        for Seat { inbox, .. } in lock(&self.audience).seats.values().filter(|_| is_known) {
             lock(&inbox.changed).insert((self.subject.kind, self.subject.name.clone()));
             inbox.filled.notify_one();
         }
         is_known
+    }
+
+    /// Makes every reader a user of these services, unless it is one already.
+    fn set_meters(&self, meters: Meters, usage: &Usage) {
+        let mut audience = lock(&self.audience);
+        if audience.meters != meters {
+            for seat in audience.seats.values_mut() {
+                *seat = Seat::take(Arc::clone(&seat.inbox), seat.client, &meters, usage);
+            }
+            audience.meters = meters;
+        }
+    }
+}
+
+impl Seat {
+    /// A subscription counts as one ask, and then as a watcher.
+    fn take(inbox: Arc<Inbox>, client: IpAddr, meters: &Meters, usage: &Usage) -> Self {
+        usage.count_all(meters, Ask::now(Face::Xds, Some(client)));
+        Self { inbox, client, _watches: meters.watch(Some(client)) }
     }
 }
 
@@ -138,9 +174,9 @@ impl Reader {
 impl Drop for Reader {
     fn drop(&mut self) {
         let mut open = lock(&self.topics.open);
-        let mut inboxes = lock(&self.board.inboxes);
-        inboxes.remove(&self.number);
-        if inboxes.is_empty() {
+        let mut audience = lock(&self.board.audience);
+        audience.seats.remove(&self.number);
+        if audience.seats.is_empty() {
             open.remove(&self.board.subject);
         }
     }

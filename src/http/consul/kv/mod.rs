@@ -25,7 +25,7 @@ use crate::http::access::is_own_token;
 use crate::http::asker::OwnedAsker;
 use crate::http::context::Context;
 use crate::http::failure::{ErrorBody, Failure};
-use crate::http::parameters::{Blocking, Parameters, path_after};
+use crate::http::parameters::{Blocking, NAMESPACE_HEADER, PARTITION_HEADER, Parameters, path_after};
 use crate::http::streams::Streams;
 use crate::kv::{HOPS_PARAMETER, KvRead};
 use crate::secret::Secret;
@@ -96,7 +96,7 @@ fn passed_on(context: &Context, key: &str, headers: &HeaderMap, given: &Paramete
         |name, parameter| Some((parameter, headers.get(name).filter(|_| !given.has(parameter))?.to_str().ok()?));
     let datacenter = given.get("datacenter").or_else(|| given.get("dc")).map(|name| ("dc", name));
     let pairs = given.pairs().filter(|(name, _)| PASSED_ON.contains(name)).chain(datacenter);
-    let pairs = pairs.chain(header("x-consul-namespace", "ns")).chain(header("x-consul-partition", "partition"));
+    let pairs = pairs.chain(header(NAMESPACE_HEADER, "ns")).chain(header(PARTITION_HEADER, "partition"));
     let mut parameters: Vec<_> = pairs.map(|(name, value)| (name.to_owned(), value.to_owned())).collect();
     parameters.sort();
     let hops = given.get(HOPS_PARAMETER).and_then(|hops| hops.parse().ok()).unwrap_or_default();

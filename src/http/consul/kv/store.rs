@@ -44,6 +44,11 @@ impl Resource for StoreRead {
         self.service.as_ref()
     }
 
+    fn uses<'a>(&self, view: View<'a>) -> Option<Outcome<'a>> {
+        let key = self.service.clone().or_else(|| Key::from_path(&self.path).ok())?;
+        Some(view.lookup(&key, self.asker.borrowed()))
+    }
+
     fn content_type(&self) -> &'static str {
         if self.shape == Shape::Raw { "text/plain; charset=utf-8" } else { JSON }
     }

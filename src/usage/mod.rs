@@ -1,0 +1,196 @@
+//! Who asks for each service, and when they last did. The faces count; `/usage` and the sources read.
+
+mod file;
+mod meter;
+#[cfg(test)]
+mod tests;
+mod upkeep;
+
+use std::any::Any;
+use std::net::IpAddr;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use foldhash::HashMap;
+use smallvec::SmallVec;
+use tokio::sync::broadcast;
+use tokio::time::Instant;
+
+use self::meter::Meter;
+pub use self::meter::{Ask, Face, Reading, Watch};
+pub use self::upkeep::Upkeep;
+use crate::catalog::ServiceId;
+use crate::lookup::{Hit, Judged, Outcome, Snapshot};
+use crate::moment::Moment;
+
+/// A service is in use for this long after an ask.
+const IN_USE: Duration = Duration::from_mins(10);
+/// Of the services that are not in the catalog, those that were asked for last are kept.
+const MOST_ABSENT: usize = 10_000;
+/// Clients can make up names that are fetched on demand. Those get no meter while there are this many.
+const FULL: usize = 200_000;
+const AWAKENINGS_KEPT: usize = 1024;
+
+pub struct Usage {
+    /// The local datacenter is `None` in these IDs.
+    meters: Mutex<HashMap<Arc<ServiceId>, Arc<Meter>>>,
+    /// What earlier runs watched, and when this one began to.
+    watched: Mutex<(Watched, Instant)>,
+    awakenings: broadcast::Sender<Arc<ServiceId>>,
+}
+
+/// How long keyway has been counting.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Watched {
+    pub since: Moment,
+    /// Less than the time since then, if keyway has not run throughout.
+    pub total: Duration,
+}
+
+pub struct InUse {
+    /// Its datacenter is `None` for the local one.
+    pub id: Arc<ServiceId>,
+    /// Of all asks ever.
+    pub count: u64,
+    pub watchers: usize,
+    pub idle: Duration,
+}
+
+/// The meters of the services behind one answer, for a face that gives the answer again without a lookup.
+#[derive(Clone, Default)]
+pub struct Meters(SmallVec<[Arc<Meter>; 1]>);
+
+impl Default for Usage {
+    fn default() -> Self {
+        Self {
+            meters: Mutex::default(),
+            watched: Mutex::new((Watched { since: Moment::now(), total: Duration::ZERO }, Instant::now())),
+            awakenings: broadcast::Sender::new(AWAKENINGS_KEPT),
+        }
+    }
+}
+
+impl Usage {
+    /// Takes no lock, once the service has been asked for by this client in this second.
+    #[inline]
+    pub fn count(&self, snapshot: &Snapshot, service: &Judged, ask: Ask) {
+        if let Some(meter) = self.slot(snapshot, service).and_then(|slot| slot.downcast_ref()) {
+            self.count_on(meter, ask);
+        }
+    }
+
+    pub fn meters(&self, snapshot: &Snapshot, outcome: &Outcome<'_>) -> Meters {
+        let Ok(Hit::Instances(found)) = outcome else { return Meters::default() };
+        let meter = |service| Arc::clone(self.slot(snapshot, service)?).downcast().ok();
+        Meters(found.consulted().filter_map(meter).collect())
+    }
+
+    pub fn count_all(&self, meters: &Meters, ask: Ask) {
+        meters.0.iter().for_each(|meter| self.count_on(meter, ask));
+    }
+
+    /// `None` if it has never been asked for.
+    pub fn read(&self, id: &ServiceId) -> Option<Reading> {
+        let meter = Arc::clone(self.lock().get(id)?);
+        Some(meter.read(Moment::now()))
+    }
+
+    /// Every service that has been asked for, in no order.
+    pub fn read_all(&self) -> Vec<(Arc<ServiceId>, Reading)> {
+        let now = Moment::now();
+        self.all().iter().map(|meter| (Arc::clone(&meter.id), meter.read(now))).collect()
+    }
+
+    /// The services that are watched, or were asked for in the last ten minutes.
+    pub fn in_use(&self) -> Vec<InUse> {
+        let now = Moment::now();
+        let in_use = |meter: &Arc<Meter>| {
+            let idle = Some(now.since(meter.last_asked(now)?)).filter(|idle| *idle <= IN_USE)?;
+            Some(InUse { id: Arc::clone(&meter.id), count: meter.total(), watchers: meter.watchers(), idle })
+        };
+        self.all().iter().filter_map(in_use).collect()
+    }
+
+    /// Each service as it is asked for after ten seconds or more of silence. A slow reader loses some.
+    pub fn awakenings(&self) -> broadcast::Receiver<Arc<ServiceId>> {
+        self.awakenings.subscribe()
+    }
+
+    pub fn watched(&self) -> Watched {
+        let (earlier, started) = *self.watched.lock().unwrap_or_else(PoisonError::into_inner);
+        Watched { total: earlier.total.saturating_add(started.elapsed()), ..earlier }
+    }
+
+    #[inline]
+    fn count_on(&self, meter: &Meter, ask: Ask) {
+        if meter.count(ask) {
+            // Fails only when nobody subscribes.
+            self.awakenings.send(Arc::clone(&meter.id)).ok();
+        }
+    }
+
+    #[inline]
+    fn slot<'j>(&self, snapshot: &Snapshot, service: &'j Judged) -> Option<&'j Arc<dyn Any + Send + Sync>> {
+        service.meter.get().or_else(|| {
+            let meter = self.meter_for(snapshot, service)?;
+            Some(service.meter.get_or_init(|| meter))
+        })
+    }
+
+    #[cold]
+    fn meter_for(&self, snapshot: &Snapshot, service: &Judged) -> Option<Arc<Meter>> {
+        let id = &service.service.id;
+        let is_of_peer = id.datacenter.is_none() && snapshot.local.name.is_some();
+        if is_of_peer {
+            return None;
+        }
+        let (id, mut meters) = (Arc::new(snapshot.relative(id)), self.lock());
+        if service.is_fetched() && meters.len() >= FULL {
+            return meters.get(&id).cloned();
+        }
+        let new = || Arc::new(Meter::new(Arc::clone(&id), Reading::default()));
+        Some(Arc::clone(meters.entry(Arc::clone(&id)).or_insert_with(new)))
+    }
+
+    /// Takes over what an earlier run counted. It must come before any counting.
+    fn restore(&self, watched: Watched, readings: Vec<(Arc<ServiceId>, Reading)>) {
+        self.watched.lock().unwrap_or_else(PoisonError::into_inner).0 = watched;
+        let entry = |(id, reading): (Arc<ServiceId>, _)| (Arc::clone(&id), Arc::new(Meter::new(id, reading)));
+        *self.lock() = readings.into_iter().map(entry).collect();
+    }
+
+    /// A service that has gone keeps its counts, since it may come back, but not for ever.
+    fn forget_some_absent(&self, snapshot: &Snapshot) {
+        let now = Moment::now();
+        let absent = self.all().into_iter().filter(|meter| snapshot.service(&meter.id).is_none());
+        let mut absent: Vec<_> = absent.map(|meter| (meter.last_asked(now), Arc::clone(&meter.id))).collect();
+        absent.sort_unstable_by(|a, b| b.cmp(a));
+        let mut meters = self.lock();
+        for (_, id) in absent.iter().skip(MOST_ABSENT) {
+            if meters.get(id).is_some_and(|meter| Arc::strong_count(meter) == 1) {
+                meters.remove(id);
+            }
+        }
+    }
+
+    /// Copied, so that the lock is not held for long against a thread that answers.
+    fn all(&self) -> Vec<Arc<Meter>> {
+        self.lock().values().cloned().collect()
+    }
+
+    fn lock(&self) -> MutexGuard<'_, HashMap<Arc<ServiceId>, Arc<Meter>>> {
+        self.meters.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Meters {
+    pub fn watch(&self, client: Option<IpAddr>) -> Vec<Watch> {
+        self.0.iter().map(|meter| meter.watch(client)).collect()
+    }
+}
+
+impl PartialEq for Meters {
+    fn eq(&self, other: &Self) -> bool {
+        self.0.iter().map(Arc::as_ptr).eq(other.0.iter().map(Arc::as_ptr))
+    }
+}

@@ -18,6 +18,7 @@ mod forward;
 pub mod fuzz;
 #[cfg(all(test, not(fuzzing)))]
 mod fuzz;
+mod history;
 mod http;
 mod key;
 mod kv;

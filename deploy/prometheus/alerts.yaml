@@ -43,6 +43,27 @@ groups:
           summary: "{{ $labels.instance }} has no data for a part of {{ $labels.source }}, so some names may get SERVFAIL."
           description: "`keyway status` names the part and the cause."
 
+      - alert: KeywayServicesUnhealthy
+        expr: keyway_services_unhealthy > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} services have no healthy instance, as {{ $labels.instance }} sees it."
+          description: The page at /ui lists them, and `keyway history NAME` says since when and why.
+
+      - alert: KeywayRestarting
+        expr: changes(keyway_start_time_seconds[30m]) > 2
+        labels: {severity: warning}
+        annotations:
+          summary: keyway on {{ $labels.instance }} keeps restarting. Its log says why.
+
+      - alert: KeywayMixedVersions
+        expr: count by (job) (count by (job, version) (keyway_build_info)) > 1
+        for: 1d
+        labels: {severity: info}
+        annotations:
+          summary: The keyways have had different versions for a day, so an upgrade may be unfinished.
+
       - alert: KeywayMassRemoval
         expr: increase(keyway_source_mass_removals_total[10m]) > 0
         labels: {severity: warning}

@@ -32,6 +32,7 @@ use crate::catalog::Layout;
 use crate::config::{self, Flags, Settings};
 use crate::directory::Directory;
 use crate::drains::Drains;
+use crate::history::History;
 use crate::lookup::policy::{Aliases, Tables, Zones};
 use crate::lookup::{Catalog, Judged, Rules};
 use crate::misses::Misses;
@@ -50,6 +51,7 @@ struct App {
     settings: Settings,
     directory: Arc<Directory>,
     process: Arc<Process>,
+    history: Arc<History>,
     resolver: Arc<OwnResolver>,
     forward_stats: Arc<forward::Stats>,
     sources: Sources,
@@ -141,6 +143,7 @@ impl App {
         let drains = Drains::new(Arc::clone(&directory), settings.state_dir.clone());
         drains.restore().await;
         let usage_upkeep = usage::Upkeep::restore(Arc::clone(&directory.usage), settings.state_dir.clone());
+        let history = History::new(&directory.catalog, settings.state_dir.as_deref(), settings.history);
         let resolver = Arc::new(OwnResolver::new(Arc::clone(&directory), faces.upstreams.clone()));
         let mut sources = Sources::new(Arc::clone(&directory), Arc::clone(&resolver));
         let built = sources.build(&settings)?;
@@ -155,6 +158,7 @@ impl App {
             registry.register_collector(collector);
         }
         registry.register_collector(Box::new(Arc::clone(&process)));
+        registry.register_collector(Box::new(Arc::clone(&history)));
         let probe_stats = Arc::<probes::Stats>::default();
         registry.register_collector(Box::new(Arc::clone(&probe_stats)));
         registry.register_collector(Box::new(Arc::clone(&drains)));
@@ -171,7 +175,13 @@ impl App {
             ),
             http: http::Server::new(
                 Arc::clone(&directory),
-                http::Records { drains: Arc::clone(&drains), misses, xds_clients, process: Arc::clone(&process) },
+                http::Records {
+                    drains: Arc::clone(&drains),
+                    history: Arc::clone(&history),
+                    misses,
+                    xds_clients,
+                    process: Arc::clone(&process),
+                },
                 registry,
                 faces.http,
             ),
@@ -180,9 +190,11 @@ impl App {
         listeners.certificate.set(faces.certificate);
 
         tokio::spawn(observe::log_source_states(Arc::clone(&directory)));
-        tokio::spawn(observe::log_changes(Arc::clone(&directory)));
+        tokio::spawn(observe::log_yields(Arc::clone(&directory)));
         tokio::spawn(drains.expire());
         tokio::spawn(probes::run(Arc::clone(&directory), Arc::clone(&resolver) as _, probe_stats));
+        let recording = Arc::clone(&history).run(directory.catalog.wake_ups(None), stop.clone());
+        tasks.spawn(fatal::must_last("recording history", stop.clone(), recording));
         sources.run(built, &settings);
         listeners.servers.http.set_kv(sources.kv());
         if let Some(folder) = &settings.state_dir {
@@ -200,7 +212,19 @@ impl App {
         let upkeep = async move { usage_upkeep.run(&for_usage.catalog, stop_usage).await };
         tasks.spawn(fatal::must_last("saving usage", stop.clone(), upkeep));
         banner::print(&settings, &listeners, &faces.upstreams.resolver, &directory.catalog.snapshot());
-        Ok(Self { settings, directory, process, resolver, forward_stats, sources, listeners, _lowered, tasks, stop })
+        Ok(Self {
+            settings,
+            directory,
+            process,
+            history,
+            resolver,
+            forward_stats,
+            sources,
+            listeners,
+            _lowered,
+            tasks,
+            stop,
+        })
     }
 
     /// Changes nothing unless all of it can be done.
@@ -224,6 +248,7 @@ impl App {
             warnings.push("dns.threads has changed, which takes a restart".into());
         }
         logging.configure(&settings.log);
+        self.history.configure(settings.history);
         warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
         self._lowered = limits::report(&lowered);
         self.sources.stop_outdated(&settings).await;

@@ -116,11 +116,10 @@ fn warn_of_other_datacenter(source: &Source, local: Option<&str>) {
     }
 }
 
-/// Logs the services whose stale instances start to yield, and at the debug level every change with its cause.
-pub async fn log_changes(directory: Arc<Directory>) {
+/// Logs the services whose stale instances start to yield.
+pub async fn log_yields(directory: Arc<Directory>) {
     let mut changes = directory.catalog.changes();
     let yields = |version: &Option<Arc<Judged>>| version.as_ref().is_some_and(|judged| judged.has_yielded());
-    let served = |version: &Option<Arc<Judged>>| version.as_ref().map(|judged| judged.served_count());
     loop {
         let change = match changes.recv().await {
             Ok(change) => change,
@@ -130,11 +129,6 @@ pub async fn log_changes(directory: Arc<Directory>) {
         let yielding = change.services.iter().filter(|service| yields(&service.after) && !yields(&service.before));
         for ServiceChange { id, cause, .. } in yielding.take(MOST_NAMED) {
             tracing::warn!(service = ?id.name, %cause, "stale instances yield to live ones");
-        }
-        if tracing::enabled!(tracing::Level::DEBUG) {
-            for ServiceChange { id, before, after, cause } in &change.services {
-                tracing::debug!(service = ?id.name, served_before = served(before), served = served(after), %cause, "service changed");
-            }
         }
     }
 }

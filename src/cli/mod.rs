@@ -5,6 +5,7 @@ mod client;
 mod drain;
 mod explain;
 mod get;
+mod history;
 mod manual;
 mod output;
 mod status;
@@ -54,6 +55,9 @@ enum Command {
     /// Print each source's state, the drains, and the names most often asked for in vain
     #[command(after_help = EXIT_CODES)]
     Status(Connection),
+    /// Print what a name has served and why that changed, or what it served at one time
+    #[command(after_help = EXIT_CODES)]
+    History(history::Arguments),
     /// Print who asks for each service, or which services nobody asks for
     #[command(after_help = EXIT_CODES)]
     Usage(usage::Arguments),
@@ -105,6 +109,7 @@ fn run(command: Command) -> anyhow::Result<Exit> {
         Command::Watch(query) => return runtime()?.block_on(watch::run(&query)),
         Command::Explain(query) => return runtime()?.block_on(explain::run(&query)),
         Command::Status(connection) => return runtime()?.block_on(status::run(&connection)),
+        Command::History(arguments) => return runtime()?.block_on(history::run(&arguments)),
         Command::Usage(arguments) => return runtime()?.block_on(usage::run(&arguments)),
         Command::Drain(arguments) => return Ok(runtime()?.block_on(drain::drain(&arguments))),
         Command::Undrain(arguments) => return Ok(runtime()?.block_on(drain::undrain(&arguments))),

@@ -15,7 +15,7 @@ use crate::lookup::policy::Overrides;
 use crate::net::Network;
 use crate::source::Host;
 use crate::text::{self, Format, Node, Problem};
-use crate::{dns, forward, http, xds};
+use crate::{dns, forward, history, http, xds};
 
 pub const MAX_MEBIBYTES: u64 = 4;
 
@@ -40,6 +40,7 @@ struct Keys {
     zone_meta: Option<Text>,
     state_dir: Option<PathBuf>,
     log: Log,
+    history: history::Settings,
     dns: dns::Settings,
     http: http::Settings,
     xds: xds::Settings,
@@ -116,6 +117,7 @@ impl File {
             zone_meta: keys.zone_meta.unwrap_or_else(|| "zone".into()),
             state_dir: keys.state_dir,
             log: keys.log,
+            history: keys.history,
             dns: keys.dns,
             http: keys.http,
             xds: keys.xds,

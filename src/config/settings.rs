@@ -10,7 +10,7 @@ use crate::key::{Domain, Pattern};
 use crate::lookup::ClusterPods;
 use crate::lookup::policy::{Alias, Overrides, Policy};
 use crate::net::Network;
-use crate::{dns, forward, http, source, xds};
+use crate::{dns, forward, history, http, source, xds};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Settings {
@@ -27,6 +27,7 @@ pub struct Settings {
     pub zone_meta: Text,
     pub state_dir: Option<PathBuf>,
     pub log: Log,
+    pub history: history::Settings,
     pub dns: dns::Settings,
     pub http: http::Settings,
     pub xds: xds::Settings,
@@ -61,6 +62,7 @@ impl Settings {
             zone_meta: &'a str,
             state_dir: &'a Option<PathBuf>,
             log: &'a Log,
+            history: history::Settings,
             dns: &'a dns::Settings,
             http: &'a http::Settings,
             xds: &'a xds::Settings,
@@ -87,6 +89,7 @@ impl Settings {
             zone_meta: &self.zone_meta,
             state_dir: &self.state_dir,
             log: &self.log,
+            history: self.history,
             dns: &self.dns,
             http: &self.http,
             xds: &self.xds,

@@ -10,6 +10,7 @@ use super::background::{Background, Batches};
 use super::replies::Replies;
 use crate::directory::Directory;
 use crate::drains::Drains;
+use crate::history::History;
 use crate::misses::Misses;
 use crate::process::Process;
 use crate::xds;
@@ -21,6 +22,9 @@ pub struct Context {
     pub background: Arc<Background>,
     /// Of `/status` and `/metrics`, which change by the moment and so are shared but not kept.
     pub reports: Batches<Option<Bytes>>,
+    pub history: Arc<History>,
+    /// A queue of their own, so that a slow disk holds up no listing of the catalog.
+    pub history_reads: Arc<Background>,
     pub misses: Arc<Misses>,
     pub xds_clients: Arc<xds::Clients>,
     pub process: Arc<Process>,

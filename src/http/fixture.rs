@@ -12,6 +12,7 @@ use super::server::{Records, Server};
 use super::settings::Settings;
 use crate::directory::Directory;
 use crate::drains::Drains;
+use crate::history::History;
 
 pub struct Fixture(Arc<Server>);
 
@@ -20,6 +21,7 @@ impl Fixture {
         let settings = Settings::default().check().expect("the default settings are valid");
         let records = Records {
             drains: Drains::new(Arc::clone(&directory), None),
+            history: History::new(&directory.catalog, None, Default::default()),
             misses: Arc::default(),
             xds_clients: Arc::default(),
             process: Arc::default(),

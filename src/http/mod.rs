@@ -15,6 +15,7 @@ mod failure;
 mod feed;
 #[cfg(test)]
 pub mod fixture;
+mod history;
 mod metrics;
 mod operations;
 mod parameters;

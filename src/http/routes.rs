@@ -11,7 +11,7 @@ use utoipa_axum::router::OpenApiRouter;
 
 use super::context::Context;
 use super::failure::Failure;
-use super::{consul, drains, explain, feed, operations, tree, ui, usage};
+use super::{consul, drains, explain, feed, history, operations, tree, ui, usage};
 
 pub fn router(context: Arc<Context>, kv_proxy: Arc<consul::KvProxy>) -> Router {
     let (router, api) = OpenApiRouter::default()
@@ -21,6 +21,7 @@ pub fn router(context: Arc<Context>, kv_proxy: Arc<consul::KvProxy>) -> Router {
         .merge(drains::router())
         .merge(feed::router())
         .merge(operations::router())
+        .merge(history::router())
         .merge(usage::router())
         .merge(ui::router())
         .split_for_parts();

@@ -202,11 +202,6 @@ impl Judged {
         Selector::default().explain(&[self])
     }
 
-    /// How many instances the name without tags gives.
-    pub fn served_count(&self) -> usize {
-        self.plain.served.len()
-    }
-
     /// Whether the name without tags has instances, and gives at most those that fail.
     pub fn has_nothing_healthy(&self) -> bool {
         self.plain.tally.healthy == 0 && self.plain.tally.registered > 0

@@ -21,6 +21,7 @@ mod location;
 mod outcome;
 mod parents;
 pub mod policy;
+pub mod reasons;
 mod reverse;
 mod selection;
 mod selector;

@@ -5,8 +5,9 @@ use std::collections::BTreeMap;
 use super::events::Simulation;
 use super::follower::Follower;
 use super::keyway::Keyway;
+use super::past::Past;
 use super::question::{Answer, QUESTIONS, Question};
-use super::world::{Registry, Set, World};
+use super::world::{Registry, Set, World, addresses_in};
 use crate::catalog;
 
 /// A run that lacks one of these has proved little.
@@ -44,6 +45,32 @@ impl Simulation {
             }
         }
         Ok(())
+    }
+
+    /// The gateway's answers, which `check` has held against the model.
+    pub fn note_answers(&self, past: &mut Past) {
+        const RECORDED: [&str; 6] = [
+            "web.service.consul",
+            "primary.db.service.consul",
+            "v1.primary.db.service.consul",
+            "web.service.dc1.consul",
+            "primary.db.service.dc2.consul",
+            "api.service.consul",
+        ];
+        let keyway = &self.gateway.keyway;
+        // Until the local datacenter has a name, a name that spells it out is another datacenter's.
+        let is_named = keyway.directory.catalog.load().local.name.is_some();
+        for (question, (answer, was_fetched)) in QUESTIONS.iter().zip(&self.asked[0].answers) {
+            let Some(name) = RECORDED.into_iter().find(|name| *name == question.label()) else { continue };
+            let served = match *answer {
+                Answer::Given { instances, .. } => Some(addresses_in(instances)),
+                Answer::CannotTell => None,
+            };
+            if !was_fetched && is_named {
+                past.note(keyway, name, served);
+            }
+        }
+        keyway.history.catch_up();
     }
 
     async fn ask(&mut self, tier: usize) -> Result<(), Violation> {

@@ -1,9 +1,12 @@
-//! One keyway: the real catalog, faces and state file, with no sockets and no disk.
+//! One keyway: the real catalog, faces, history and state file, with no sockets.
 
 use std::sync::Arc;
 
+use tempfile::TempDir;
+
 use crate::catalog::{Backlog, Layout, SourceSpec};
 use crate::directory::Directory;
+use crate::history::History;
 use crate::lookup::{Catalog, Judged, fixture};
 use crate::state::{self, Encoder};
 use crate::{dns, http};
@@ -12,7 +15,9 @@ pub struct Keyway {
     pub directory: Arc<Directory>,
     pub dns: dns::fixture::Fixture,
     pub http: Arc<http::fixture::Fixture>,
+    pub history: Arc<History>,
     pub settings: Settings,
+    history_folder: Arc<TempDir>,
     state: Encoder<Vec<u8>>,
     unsaved: Backlog<Judged>,
 }
@@ -35,20 +40,28 @@ impl Settings {
 
 impl Keyway {
     pub async fn start(settings: Settings, state_file: Option<&[u8]>) -> Self {
+        Self::start_in(Arc::new(TempDir::new().unwrap()), settings, state_file).await
+    }
+
+    async fn start_in(history_folder: Arc<TempDir>, settings: Settings, state_file: Option<&[u8]>) -> Self {
         let catalog = Catalog::start(settings.layout());
         if let Some(file) = state_file {
             state::give_back(state::read(file).sources.unwrap_or_default(), &catalog).await;
         }
+        let history = History::new(&catalog, Some(history_folder.path()), Default::default());
         let (unsaved, dns) = (catalog.backlog(), dns::fixture::Fixture::new(catalog));
         let directory = Arc::clone(dns.directory());
         let http = Arc::new(http::fixture::Fixture::new(Arc::clone(&directory)));
-        let mut keyway = Self { directory, dns, http, settings, state: Encoder::new(Vec::new()).unwrap(), unsaved };
+        let state = Encoder::new(Vec::new()).unwrap();
+        let mut keyway = Self { directory, dns, http, history, settings, history_folder, state, unsaved };
         keyway.save();
         keyway
     }
 
     pub async fn restart(&mut self, keeps_state: bool) {
-        *self = Self::start(self.settings.clone(), keeps_state.then_some(&self.state.output)).await;
+        self.history.save();
+        let state_file = keeps_state.then_some(&self.state.output[..]);
+        *self = Self::start_in(Arc::clone(&self.history_folder), self.settings.clone(), state_file).await;
     }
 
     pub async fn reload(&mut self, settings: Settings) {

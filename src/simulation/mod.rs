@@ -10,6 +10,7 @@ mod events;
 mod follower;
 mod gateway;
 mod keyway;
+mod past;
 mod question;
 mod steering;
 mod world;
@@ -17,6 +18,7 @@ mod world;
 use std::collections::BTreeMap;
 
 use self::events::Simulation;
+use self::past::Past;
 
 const USUAL_STEPS: u64 = 3000;
 
@@ -29,12 +31,15 @@ async fn no_failure_looks_empty_and_no_answer_passes_for_current() {
     let (steps, seed) = (setting("KEYWAY_SIMULATION_STEPS", USUAL_STEPS), setting("KEYWAY_SIMULATION_SEED", 53));
     let mut simulation = Simulation::start(seed).await;
     let mut seen: BTreeMap<&str, u64> = BTreeMap::new();
+    let mut past = Past::default();
     for step in 0..steps {
         simulation.step().await;
         if let Err(violation) = simulation.check(&mut seen).await {
             panic!("seed {seed}, step {step}: {violation}\n{}", simulation.describe());
         }
+        simulation.note_answers(&mut past);
     }
+    past.assert_is_history_of(&simulation.gateway.keyway);
     println!("{steps} steps: {seen:?}");
     for kind in checks::KINDS_OF_ANSWER {
         assert!(seen.contains_key(kind), "the run never gave an answer that is {kind}");

@@ -114,6 +114,12 @@ pub fn bit(address: Ipv4Addr) -> Set {
     1 << ((registry * SERVICES.len() + service) * SLOTS + slot)
 }
 
+pub fn addresses_in(set: Set) -> std::collections::BTreeSet<Ipv4Addr> {
+    let slots = || (0..SERVICES.len()).flat_map(|service| (0..SLOTS).map(move |slot| (service, slot)));
+    let all = Registry::ALL.into_iter().flat_map(|one| slots().map(move |(service, slot)| one.address(service, slot)));
+    all.filter(|address| set & bit(*address) != 0).collect()
+}
+
 impl World {
     pub fn new() -> Self {
         Self { versions: Registry::ALL.map(|_| vec![Version::default()]), is_up: Registry::ALL.map(|_| true), epoch: 0 }

@@ -15,7 +15,7 @@ use super::read::{Flaw, Reading, read};
 pub const FILE_NAME: &str = "catalog.state";
 pub const BUFFER: usize = 64 * 1024;
 
-fn create(folder: &Path) -> io::Result<()> {
+pub fn create(folder: &Path) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(folder)
 }
 

@@ -354,3 +354,9 @@ fn second_words(text: &str, kind: &str) -> Vec<String> {
     };
     text.lines().filter_map(second).collect()
 }
+
+/// Runs a command against this keyway. `line` is split at spaces.
+pub fn command(keyway: &Keyway, line: &str) -> Output {
+    let mut command = process::isolated(env!("CARGO_BIN_EXE_keyway"));
+    process::run(command.current_dir(keyway.folder()).args(line.split(' ')).args(["--http", &keyway.url()]))
+}

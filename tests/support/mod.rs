@@ -9,6 +9,7 @@ pub mod dns;
 pub mod http;
 pub mod keyway;
 pub mod namespace;
+pub mod past;
 pub mod ports;
 pub mod process;
 pub mod steady;

@@ -5,14 +5,14 @@ use std::sync::Arc;
 use foldhash::HashSet;
 
 use super::report::{Conclusion, ExplainedInstance, Explanation, PolicyKey};
-use super::{near, reasons, steps};
+use super::{near, steps};
 use crate::catalog::{Part, Source, SourceId};
 use crate::http::background::give_way;
 use crate::http::operations::SourceStatus;
 use crate::http::views::{ShownInstance, dns_name};
 use crate::key::{Key, Qualifier, Subject, is_host_name};
 use crate::lookup::policy::Choice;
-use crate::lookup::{Asker, Found, Gap, Hit, Miss, Snapshot, Verdict, View};
+use crate::lookup::{Asker, Found, Gap, Hit, Miss, Snapshot, Verdict, View, reasons};
 
 /// An explanation with its instances apart, so that they can be rendered one by one.
 pub struct Findings {

@@ -2,7 +2,6 @@
 
 mod findings;
 mod near;
-mod reasons;
 mod report;
 mod steps;
 

@@ -18,6 +18,7 @@ use tower_service::Service;
 use crate::catalog::Text;
 use crate::directory::Directory;
 use crate::drains::Drains;
+use crate::history::History;
 use crate::http::access::{Access, Caller};
 use crate::http::background::Batches;
 use crate::http::consul::{KvProxy, KvSaver};
@@ -46,6 +47,7 @@ pub struct Server {
 /// What the operator's routes show beside the catalog.
 pub struct Records {
     pub drains: Arc<Drains>,
+    pub history: Arc<History>,
     pub misses: Arc<Misses>,
     pub xds_clients: Arc<xds::Clients>,
     pub process: Arc<Process>,
@@ -55,7 +57,7 @@ impl Server {
     /// `/metrics` encodes the registry, after the server has added its own metrics to it.
     pub fn new(
         directory: Arc<Directory>,
-        Records { drains, misses, xds_clients, process }: Records,
+        Records { drains, history, misses, xds_clients, process }: Records,
         mut registry: Registry,
         settings: Checked,
     ) -> Arc<Self> {
@@ -71,6 +73,8 @@ impl Server {
             replies,
             background,
             reports,
+            history,
+            history_reads: Arc::default(),
             misses,
             xds_clients,
             process,

@@ -137,6 +137,12 @@ impl Aliases {
         self.shadows.get(service).into_iter().flatten().map(|(key, _)| key)
     }
 
+    /// The key of each alias that has no wildcard.
+    pub fn exact_keys(&self) -> impl Iterator<Item = Key<'static>> {
+        let shadows = self.shadows.values().flatten().map(|(key, _)| key.clone());
+        self.exact.keys().map(|name| Key::alias(name).into_owned()).chain(shadows)
+    }
+
     pub fn shadowed_services(&self) -> impl Iterator<Item = &str> {
         self.shadows.keys().map(Text::as_str)
     }

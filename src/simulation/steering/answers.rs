@@ -14,6 +14,7 @@ use super::model::{
 use crate::catalog::Status;
 use crate::dns::fixture::{Transport, question};
 use crate::simulation::keyway::Keyway;
+use crate::simulation::past::Past;
 
 const NAMES: [(&str, Option<&str>); 3] = [
     ("web.service.consul", None),
@@ -47,6 +48,23 @@ impl Simulation {
             }
         }
         Ok(())
+    }
+
+    /// What the model gives a client in no zone, where it is sure of that.
+    pub fn note_model(&self, past: &mut Past) {
+        self.gateway.history.catch_up();
+        if self.slots.iter().any(|slot| slot.is_held_down().is_none()) {
+            return;
+        }
+        let seen = &mut Seen::new();
+        let mut expected = |tag| of_name(&self.slots, tag, None, seen);
+        let mut names = Vec::from_iter(NAMES.map(|(name, tag)| (name, vec![expected(tag)])));
+        let [[canary, stable], sides] = [(); 2].map(|()| [expected(Some("canary")), expected(Some("stable"))]);
+        names.extend([("list.corp", vec![of_list(canary, stable, seen)]), ("split.corp", of_split(sides, seen))]);
+        for (name, sides) in names {
+            let slots = sides.iter().flat_map(|side| &side.all);
+            past.note(&self.gateway, name, Some(slots.copied().map(address_of).collect()));
+        }
     }
 
     async fn check_client(&self, keyway: &Keyway, zone: Option<u8>, seen: &mut Seen) -> Result<(), String> {

@@ -8,6 +8,7 @@ mod model;
 use std::collections::BTreeSet;
 
 use self::events::Simulation;
+use super::past::Past;
 use super::setting;
 
 const USUAL_STEPS: u64 = 400;
@@ -16,12 +17,14 @@ const USUAL_STEPS: u64 = 400;
 async fn each_client_gets_the_instances_that_the_model_gives() {
     let (steps, seed) = (setting("KEYWAY_SIMULATION_STEPS", USUAL_STEPS), setting("KEYWAY_SIMULATION_SEED", 13));
     let mut simulation = Simulation::start(seed).await;
-    let mut seen = BTreeSet::new();
+    let (mut seen, mut past) = (BTreeSet::new(), Past::default());
     for step in 0..steps {
         simulation.step().await;
         if let Err(violation) = simulation.check(&mut seen).await {
             panic!("seed {seed}, step {step}: {violation}\n{}", simulation.describe());
         }
+        simulation.note_model(&mut past);
     }
+    past.assert_is_history_of(&simulation.gateway);
     assert_eq!(seen, BTreeSet::from(model::SITUATIONS), "the run never met some situation");
 }

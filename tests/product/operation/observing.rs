@@ -84,3 +84,32 @@ fn the_query_log_keeps_each_query_on_one_line() {
         }
     }
 }
+
+#[test]
+fn status_shows_the_address_in_use_the_followers_and_the_last_reload() {
+    use crate::dns::{catalog, instance};
+    use crate::feed::{feed_of, source};
+
+    let failing = instance("db", "10.0.0.2", 1, json!({"status": "critical"}));
+    let gateway =
+        Keyway::builder().catalog(catalog([instance("web", "10.0.0.1", 1, json!({})), failing])).settings("#").start();
+    let unreachable = format!("unix://{}", gateway.path("nobody.sock").display());
+    let follower = Keyway::builder().settings(source("up", &[&unreachable, &feed_of(&gateway)], "")).start();
+    assert!(follower.json("/status")["Sources"][0]["Address"].as_str().unwrap().starts_with(&gateway.url()));
+    assert!(keyway::command(&follower, "status").success().contains(&gateway.url()));
+    assert_eq!(gateway.json("/status")["Followers"][0]["Address"], "127.0.0.1");
+    assert_eq!(gateway.json("/status")["LastReload"], Value::Null);
+
+    let metrics = gateway.get("/metrics").body;
+    let version = format!("keyway_build_info{{version=\"{}\"}} 1", env!("CARGO_PKG_VERSION"));
+    for line in [&version, "keyway_start_time_seconds 1", "keyway_followers 1", "keyway_services_unhealthy 1"] {
+        assert!(metrics.contains(line), "{line} is not in:\n{metrics}");
+    }
+    gateway.write_settings("nonsense = 1");
+    gateway.signal(Signal::SIGHUP);
+    eventually("the failed reload", || gateway.json("/status")["LastReload"]["Error"].is_string());
+    let shown = keyway::command(&gateway, "status").success();
+    assert!(shown.contains("which failed") && shown.contains("FOLLOWER"), "{shown}");
+    drop(follower);
+    eventually_eq("the follower to go", || gateway.json("/status")["Followers"].take(), json!([]));
+}

@@ -11,6 +11,7 @@ use std::io::{BufRead, BufReader};
 
 use reqwest::Method;
 
+use crate::support::keyway::command;
 use crate::support::*;
 
 /// The addresses that the tree gives, which must be there.
@@ -30,12 +31,6 @@ fn addresses_in(service: &Value) -> Vec<String> {
 fn watch(keyway: &Keyway, path: &str) -> impl Iterator<Item = Vec<String>> + use<> {
     let response = keyway.http().request(Method::GET, &format!("{path}?watch")).send().unwrap();
     BufReader::new(response).lines().map(|line| addresses_in(&serde_json::from_str(&line.unwrap()).unwrap()))
-}
-
-/// Runs a command against this keyway. `line` is split at spaces.
-fn command(keyway: &Keyway, line: &str) -> Output {
-    let mut command = process::isolated(env!("CARGO_BIN_EXE_keyway"));
-    run(command.current_dir(keyway.folder()).args(line.split(' ')).args(["--http", &keyway.url()]))
 }
 
 #[track_caller]

@@ -5,6 +5,7 @@ mod documented;
 mod fake;
 mod faults;
 mod federation;
+mod history;
 mod interruptions;
 mod isolation;
 mod kv;

@@ -5,9 +5,10 @@ use std::fs;
 use super::shipped;
 use crate::support::*;
 
-/// Some series exist only while something is wrong. Here a file has broken and a reload has failed.
+/// Some series exist only while something is wrong. Here a service is down, a file has broken and a reload has failed.
 fn troubled_keyway() -> Keyway {
-    let catalog = json!({"services": [{"name": "web", "address": "10.0.0.1", "port": 80}]}).to_string();
+    let db = json!({"name": "db", "address": "10.0.0.2", "status": "critical"});
+    let catalog = json!({"services": [{"name": "web", "address": "10.0.0.1", "port": 80}, db]}).to_string();
     let builder = Keyway::builder().file("catalog/old.json", catalog);
     let keyway = builder.settings("[[source]]\ntype = 'file'\npaths = ['catalog']").start();
     keyway.ask("web.service.consul", A);
@@ -26,7 +27,7 @@ fn alerts_fire_for_parts_and_problems() {
     let metrics = keyway.get("/metrics").ok().body;
     let samples = metrics.lines().filter(|line| line.starts_with("keyway_")).filter_map(|line| line.rsplit_once(' '));
     let for_ten_minutes = samples.map(|(series, value)| json!({"series": series, "values": format!("{value}+0x10")}));
-    let firing = ["KeywayPartStale", "KeywayProblem"]
+    let firing = ["KeywayPartStale", "KeywayProblem", "KeywayServicesUnhealthy"]
         .map(|name| json!({"labels": format!("{{alertname={name:?}}}"), "value": 1}));
     let query = json!({
         "expr": "group by (alertname) (ALERTS{alertstate='firing'})", "eval_time": "10m", "exp_samples": firing,

@@ -1,8 +1,8 @@
 //! A verdict in words.
 
+use super::{Endpoint, Health, Verdict};
 use crate::catalog::{Address, Check, DRAIN_CHECK, Instance, PROBE_CHECK, Status};
 use crate::key::is_host_name;
-use crate::lookup::{Endpoint, Health, Verdict};
 
 /// `line` is the worst state that is served.
 pub fn reason(endpoint: &Endpoint, verdict: &Verdict, line: Health) -> String {

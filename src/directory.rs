@@ -1,24 +1,25 @@
 //! Lookup with the waiting added: fetches the on-demand names that a key needs, so that a
 //! face can then run the pure lookup on the result.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-use arc_swap::ArcSwap;
+use arc_swap::{ArcSwap, Guard};
 use foldhash::HashSet;
 use futures_util::future::{join_all, select_all};
 use tokio::sync::watch;
 use tokio::time::Instant;
 
-use crate::catalog::{Compiled, Coverage, Delivery, Demand, SourceId, Supplier, Supplies, Supply, Text};
+use crate::catalog::{Compiled, Coverage, Delivery, Demand, Lease, SourceId, Supplier, Supplies, Supply, Text};
 use crate::fault::Fault;
 use crate::key::Key;
-use crate::lookup::{Catalog, Certainty, Fetch, Fetched, Judged, Rules, Snapshot, View};
+use crate::lookup::{Catalog, Certainty, Fetch, Fetched, Judged, Leased, Rules, Snapshot, View};
 use crate::usage::Usage;
 
 /// In instances, for all on-demand names together.
 const JUDGED_CAPACITY: u64 = 200_000;
 const JUDGED_IDLE: Duration = Duration::from_mins(10);
+const LEASE_SWEEP: Duration = Duration::from_secs(1);
 
 pub struct Directory {
     pub catalog: Catalog,
@@ -26,6 +27,9 @@ pub struct Directory {
     /// By source name.
     suppliers: ArcSwap<Vec<(Text, Arc<dyn Supplier>)>>,
     judged: moka::sync::Cache<Demand, JudgedSupply>,
+    leased: ArcSwap<Leased>,
+    /// When expired leases were last dropped. It is held while `leased` is replaced.
+    swept_at: Mutex<Instant>,
 }
 
 /// A [`View`] that can be held across a wait: a snapshot, with all that one key needs beyond it.
@@ -60,11 +64,23 @@ impl Directory {
             .weigher(|_, kept: &JudgedSupply| u32::try_from(kept.service.endpoints.len() + 1).unwrap_or(u32::MAX))
             .time_to_idle(JUDGED_IDLE)
             .build();
-        Self { catalog, usage: Arc::default(), suppliers: ArcSwap::default(), judged }
+        Self {
+            catalog,
+            usage: Arc::default(),
+            suppliers: ArcSwap::default(),
+            judged,
+            leased: ArcSwap::default(),
+            swept_at: Mutex::new(Instant::now()),
+        }
     }
 
     pub fn set_suppliers(&self, suppliers: Vec<(Text, Arc<dyn Supplier>)>) {
         self.suppliers.store(Arc::new(suppliers));
+    }
+
+    /// Lock-free. Hold the guard for one batch of work, never across a wait.
+    pub fn leased(&self) -> Guard<Arc<Leased>> {
+        self.leased.load()
     }
 
     /// Adds an entry for each demand, if only to say that it failed.
@@ -129,10 +145,34 @@ impl Directory {
     }
 
     async fn fetch_one(&self, snapshot: &Snapshot, demand: &Demand) -> Fetch {
-        let (source, Delivery { supply, stale }) = match self.deliver(snapshot, demand).await {
+        let (source, mut delivery) = match self.deliver(snapshot, demand).await {
             Ok(delivered) => delivered,
             Err(fault) => return Fetch::Failed(fault.to_string().into()),
         };
+        let (lease, fetch) = (delivery.lease.take(), self.fetch_from(snapshot, demand, source, delivery));
+        if let Some(lease) = lease.filter(|_| !matches!(fetch, Fetch::Listing { .. })) {
+            self.hold(demand, &fetch, lease, snapshot);
+        }
+        fetch
+    }
+
+    fn hold(&self, demand: &Demand, fetch: &Fetch, lease: Lease, snapshot: &Snapshot) {
+        let now = Instant::now();
+        if !lease.holds_at(now) || self.leased.load().get(demand, snapshot, now).is_some() {
+            return;
+        }
+        let mut swept_at = self.swept_at.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut leased = Leased::clone(&self.leased.load());
+        if now.saturating_duration_since(*swept_at) >= LEASE_SWEEP {
+            leased.drop_expired(now);
+            *swept_at = now;
+        }
+        leased.insert(demand, fetch, lease, snapshot);
+        self.leased.store(Arc::new(leased));
+    }
+
+    fn fetch_from(&self, snapshot: &Snapshot, demand: &Demand, source: SourceId, delivery: Delivery) -> Fetch {
+        let Delivery { supply, stale, .. } = delivery;
         let certainty = if stale { Certainty::STALE_FETCH } else { Certainty::Sure };
         if let Supply::Node(node) = &*supply {
             return Fetch::Node { node: Arc::clone(node), certainty };
@@ -181,8 +221,10 @@ fn join(
     is_one_registry: bool,
 ) -> Result<(SourceId, Delivery), Fault> {
     let (mut found, mut nothing, mut fault) = (Vec::new(), Vec::new(), None);
+    // One source's lease says nothing of what the others would give.
+    let is_alone = replies.len() == 1;
     for (source, reply) in replies {
-        match reply {
+        match reply.map(|delivery| Delivery { lease: delivery.lease.filter(|_| is_alone), ..delivery }) {
             Ok(delivery) if delivery.supply.is_found() => found.push((source, delivery)),
             Ok(delivery) => nothing.push((source, delivery)),
             Err(error) => fault = fault.or(Some(error)),
@@ -209,12 +251,12 @@ fn join(
         instances.extend(delivery.supply.instances().iter().filter(|one| !taken.contains(&place(one))).cloned());
     }
     let stale = fault.is_some() || found.iter().any(|(_, delivery)| delivery.stale);
-    Ok((source, Delivery { supply: Arc::new(Supply::Instances(instances)), stale }))
+    Ok((source, Delivery { supply: Arc::new(Supply::Instances(instances)), stale, lease: None }))
 }
 
 impl OwnedView {
     pub fn view(&self) -> View<'_> {
-        View { snapshot: &self.snapshot, fetched: &self.fetched }
+        View { fetched: &self.fetched, ..View::new(&self.snapshot) }
     }
 }
 

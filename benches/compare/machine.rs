@@ -42,11 +42,7 @@ impl Core {
     /// A process that `start` spawns is pinned before its first instruction, as under taskset,
     /// so it sizes its threads for one core.
     pub fn launch<T: Send>(self, start: impl FnOnce() -> T + Send) -> T {
-        let pinned = || {
-            self.pin(THIS_THREAD);
-            start()
-        };
-        std::thread::scope(|scope| scope.spawn(pinned).join().unwrap())
+        within_cores(self.alone(), start)
     }
 
     /// Brings back any thread of a process that has chosen a core for itself.
@@ -57,9 +53,13 @@ impl Core {
     }
 
     fn pin(self, thread: Pid) {
+        sched_setaffinity(thread, &self.alone()).unwrap();
+    }
+
+    fn alone(self) -> CpuSet {
         let mut only = CpuSet::new();
         only.set(self.number()).unwrap();
-        sched_setaffinity(thread, &only).unwrap();
+        only
     }
 }
 
@@ -68,6 +68,21 @@ pub fn prepare() {
     Core::Client.pin(THIS_THREAD);
     let (_, most) = getrlimit(Resource::RLIMIT_NOFILE).unwrap();
     setrlimit(Resource::RLIMIT_NOFILE, most, most).unwrap();
+}
+
+/// For work that is not a server's, such as a build.
+pub fn on_every_core<T: Send>(work: impl FnOnce() -> T + Send) -> T {
+    let mut all = CpuSet::new();
+    ALLOWED.iter().for_each(|core| all.set(*core).unwrap());
+    within_cores(all, work)
+}
+
+fn within_cores<T: Send>(cores: CpuSet, work: impl FnOnce() -> T + Send) -> T {
+    let confined = || {
+        sched_setaffinity(THIS_THREAD, &cores).unwrap();
+        work()
+    };
+    std::thread::scope(|scope| scope.spawn(confined).join().unwrap())
 }
 
 pub fn describe() -> String {

@@ -7,7 +7,7 @@ use std::time::Duration;
 use clap::builder::{PossibleValue, PossibleValuesParser};
 use clap::{Parser, value_parser};
 
-use crate::rows::{BASELINE, ROWS, Row, SOAK};
+use crate::rows::{BASELINE, LONG, ROWS, Row};
 
 /// Measures keyway beside its peers, on loopback. benches/README.md has the method.
 #[derive(Parser)]
@@ -47,7 +47,7 @@ impl Options {
         let is_named = |wanted| self.names.iter().any(|name| name == wanted);
         let is_wanted = |row: &&Row| match row.name {
             BASELINE => self.baseline.is_some(),
-            name => is_named(name) || (is_named("all") && name != SOAK),
+            name => is_named(name) || (is_named("all") && !LONG.contains(&name)),
         };
         ROWS.iter().filter(is_wanted).collect()
     }
@@ -55,7 +55,7 @@ impl Options {
 
 fn row_names() -> PossibleValuesParser {
     let rows = ROWS.iter().map(|row| PossibleValue::new(row.name).help(row.about));
-    PossibleValuesParser::new(rows.chain([PossibleValue::new("all").help("Every row but the soak")]))
+    PossibleValuesParser::new(rows.chain([PossibleValue::new("all").help("Every row but soak and install")]))
 }
 
 fn seconds(text: &str) -> Result<Duration, &'static str> {

@@ -103,8 +103,9 @@ pub fn heading(options: &Options, programs: &[&str]) -> String {
 }
 
 fn version(name: &str) -> String {
-    let flag = if name == "unbound" { "-V" } else { "--version" };
-    let text = run(program(name).arg(flag)).stdout;
+    let flag = if matches!(name, "unbound" | "nginx") { "-V" } else { "--version" };
+    let output = run(program(name).arg(flag));
+    let text = output.stdout + &output.stderr;
     let number = text.split_whitespace().find(|word| word.contains('.')).unwrap_or_default();
     format!("{name} {}", number.trim_start_matches(|letter: char| !letter.is_ascii_digit()))
 }

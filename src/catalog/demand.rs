@@ -2,11 +2,13 @@
 
 use std::hash::BuildHasher;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
+use tokio::time::Instant;
 
 use super::{Instance, Node, Text};
 use crate::fault::Fault;
@@ -92,6 +94,22 @@ pub struct Delivery {
     pub supply: Arc<Supply>,
     /// The last attempt to refresh it failed.
     pub stale: bool,
+    /// Set if it may be given again without asking the source.
+    pub lease: Option<Lease>,
+}
+
+/// A source's word that a delivery is still what it would give.
+#[derive(Clone, Debug)]
+pub struct Lease {
+    pub until: Instant,
+    /// The source sets it as soon as it would give something else.
+    pub is_revoked: Arc<AtomicBool>,
+}
+
+impl Lease {
+    pub fn holds_at(&self, now: Instant) -> bool {
+        now < self.until && !self.is_revoked.load(Relaxed)
+    }
 }
 
 /// A source of names that are not mirrored.

@@ -32,7 +32,7 @@ pub use change::{Backlog, Cause, Change, Changed, ServiceChange};
 pub use cluster::{ClusterHost, ClusterPort, ClusterService, Route};
 pub use contents::{Contents, Registration, Update};
 pub use datacenter::Datacenter;
-pub use demand::{Delivery, Demand, Listing, Supplier, Supply, Wanted};
+pub use demand::{Delivery, Demand, Lease, Listing, Supplier, Supply, Wanted};
 pub use details::{Details, Locality, NamedPort, ServiceKind};
 pub use extras::{Extras, Proxy, ProxyUpstream};
 pub use handle::{Catalog, Layout, Sink};

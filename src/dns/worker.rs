@@ -14,7 +14,7 @@ use super::server::Server;
 use super::stats::Counters;
 use super::waiting::Waiting;
 use super::wire::{Code, ExtendedError, flag};
-use crate::lookup::View;
+use crate::lookup::{Leased, View};
 use crate::moment::Moment;
 
 /// A worker records this many misses a second one by one, and after that only a sample.
@@ -33,6 +33,7 @@ pub struct Batch<'a> {
     worker: &'a mut Worker,
     config: arc_swap::Guard<Arc<Config>>,
     snapshot: arc_swap::Guard<Arc<crate::lookup::Snapshot>>,
+    leased: arc_swap::Guard<Arc<Leased>>,
     started: Instant,
     now: Moment,
     answered: u64,
@@ -55,7 +56,8 @@ impl Worker {
             self.miss_budget = (started, EXACT_MISSES);
         }
         let (config, snapshot) = (self.server.config.load(), self.server.directory.catalog.load());
-        Batch { worker: self, config, snapshot, started, now: Moment::now(), answered: 0 }
+        let leased = self.server.directory.leased();
+        Batch { worker: self, config, snapshot, leased, started, now: Moment::now(), answered: 0 }
     }
 }
 
@@ -79,7 +81,8 @@ impl Batch<'_> {
         }
 
         let is_sampled = scratch.rng.u32(..) % MISS_SAMPLE == 0;
-        let (view, usage) = (View::new(&self.snapshot), &*server.directory.usage);
+        let leased = (&**self.leased, self.started.into());
+        let (view, usage) = (View { leased: Some(&leased), ..View::new(&self.snapshot) }, &*server.directory.usage);
         let inputs = Inputs { config, view, forwarded: &[], usage, now: self.now };
         let summary = match Answering::answer(inputs, client, &query, scratch, reply) {
             Step::Done(summary, None) => summary,

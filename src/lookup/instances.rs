@@ -192,7 +192,7 @@ impl<'a> View<'a> {
 
     fn gather_fetched(self, datacenter: &'a Datacenter, question: Question<'_>, into: &mut Gathered<'a>) {
         let Some(demand) = self.demand(datacenter, question.scope, question.wanted, question.name) else { return };
-        match self.fetched.get(&demand) {
+        match self.fetch_of(&demand) {
             None => into.unfetched.push(demand),
             Some(Fetch::Instances { service, certainty }) => {
                 into.of_fetches = into.of_fetches.and(*certainty);

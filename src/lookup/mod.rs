@@ -16,6 +16,7 @@ mod instances;
 mod inventory;
 mod joining;
 mod judged;
+mod leased;
 mod listing;
 mod location;
 mod outcome;
@@ -42,6 +43,7 @@ pub use fetched::{Fetch, Fetched};
 pub use found::Found;
 pub use inventory::{Inventory, Placed, Stocked};
 pub use judged::Judged;
+pub use leased::Leased;
 pub use listing::{Child, Content, Role};
 pub use location::{Location, Locations, Order, Rendered, Target};
 pub use outcome::{FoundNode, Gap, Hit, Miss, Named, Outcome};
@@ -52,6 +54,8 @@ pub use selection::{Selection, Tally};
 pub use verdict::Verdict;
 pub use weights::Scale;
 pub use zoning::Zoning;
+
+use tokio::time::Instant;
 
 use self::certainty::{Area, Claim, certainty};
 use self::instances::Question;
@@ -70,6 +74,8 @@ const DEFAULT_PARTITION: &str = "default";
 pub struct View<'a> {
     pub snapshot: &'a Snapshot,
     pub fetched: &'a Fetched,
+    /// Stands in for what `fetched` lacks, at the time that is given.
+    pub leased: Option<&'a (&'a Leased, Instant)>,
 }
 
 /// Who is asking: what they want beyond the key.
@@ -92,7 +98,7 @@ pub enum Reach<'a> {
 impl<'a> View<'a> {
     /// A view of the mirrored names alone.
     pub fn new(snapshot: &'a Snapshot) -> Self {
-        Self { snapshot, fetched: Fetched::NONE }
+        Self { snapshot, fetched: Fetched::NONE, leased: None }
     }
 
     /// An index in the key is left to the caller, who counts in [`Found::served`].
@@ -170,12 +176,18 @@ impl<'a> View<'a> {
             return found(node, certainty(self.snapshot, Area::In(reach), Claim::Exists)?);
         }
         let Some(demand) = self.demand(datacenter, scope, Wanted::Node, name) else { return miss() };
-        match self.fetched.get(&demand) {
+        match self.fetch_of(&demand) {
             None => Err(Gap::NeedsFetch(vec![demand])),
             Some(Fetch::Node { node, certainty }) => found(node, *certainty),
             Some(Fetch::Failed(cause)) => Err(Doubt::Fetch(cause).into()),
             Some(Fetch::Absent | Fetch::Instances { .. } | Fetch::Listing { .. }) => miss(),
         }
+    }
+
+    fn fetch_of(self, demand: &Demand) -> Option<&'a Fetch> {
+        self.fetched
+            .get(demand)
+            .or_else(|| self.leased.and_then(|(leased, now)| leased.get(demand, self.snapshot, *now)))
     }
 
     /// What to fetch for this name, if the mirror does not hold all of it.

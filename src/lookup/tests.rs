@@ -126,7 +126,7 @@ async fn names_beyond_the_mirror_are_fetched_and_a_failed_fetch_is_never_empty()
     for (in_dc3, expected) in [(Fetch::Absent, "cannot tell"), (found, "10.0.0.3")] {
         let mut fetched = Fetched::default();
         fetched.extend([(demand("dc2"), Fetch::Failed("link down".into())), (demand("dc3"), in_dc3)]);
-        let view = View { snapshot: &snapshot, fetched: &fetched };
+        let view = View { fetched: &fetched, ..View::new(&snapshot) };
         assert_eq!([outcome(view, "service/web"), outcome(view, "all/service/web")], [expected; 2]);
     }
 }

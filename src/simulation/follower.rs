@@ -125,7 +125,7 @@ impl Supplier for OnDemand {
         }
         let reply: DemandReply =
             serde_json::from_slice(&to_bytes(response.into_body(), usize::MAX).await.unwrap()).unwrap();
-        Ok(Delivery { supply: Arc::new(reply.supply.into()), stale: reply.stale })
+        Ok(Delivery { supply: Arc::new(reply.supply.into()), stale: reply.stale, lease: None })
     }
 
     fn changes(&self) -> watch::Receiver<()> {

@@ -256,7 +256,7 @@ impl Supplier for OnDemand {
                 .map(Supply::Node),
             _ => None,
         };
-        Ok(Delivery { supply: Arc::new(supply.unwrap_or(Supply::Absent)), stale: false })
+        Ok(Delivery { supply: Arc::new(supply.unwrap_or(Supply::Absent)), stale: false, lease: None })
     }
 
     fn changes(&self) -> watch::Receiver<()> {

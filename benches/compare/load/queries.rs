@@ -32,6 +32,8 @@ pub enum Mix {
     TagPairs,
     /// A only, in this domain.
     Addresses(&'static str),
+    /// The same, where only the instances with the rarer tag are registered.
+    FewerAddresses(&'static str),
     /// The standard queries, where A gives only the instances with the rarer tag.
     Zoned,
     /// The standard queries, for `<service>.<this domain>`.
@@ -103,6 +105,7 @@ fn question(fleet: Fleet, mix: Mix, service: u32, rng: &mut Rng) -> (String, Rec
             (name, A, Expected::Instances(Instances { first_node, port: 0, least: fitting as u16, of, is_cut: true }))
         }
         Mix::Addresses(domain) => (name.replace("consul", domain), A, all),
+        Mix::FewerAddresses(domain) => (name.replace("consul", domain), A, some(fleet.tagged(), fleet.tagged())),
         Mix::Zoned => (name, kind, if kind == A { some(fleet.tagged(), fleet.tagged()) } else { all }),
         Mix::Aliased(domain) => (name.replace("service.consul", domain), kind, all),
         Mix::Split(domain) => {

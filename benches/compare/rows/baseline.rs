@@ -18,9 +18,9 @@ pub fn both_sizes(lab: &Lab) -> Vec<Finding> {
 
 fn side_by_side(lab: &Lab, registry: &Registry, work: &str) -> (Finding, [Server; 2]) {
     let baseline = lab.options.baseline.as_deref().expect("this row needs --baseline");
-    let servers = [keyway::mirroring(lab, registry), keyway::other_build(baseline, registry)];
+    let servers = [&*lab.options.keyway, baseline].map(|program| keyway::saving(program, registry));
     let contenders = [("keyway", &servers[0]), ("baseline", &servers[1])]
         .map(|(name, server)| server.answering(name, Queries::new(registry.fleet, Mix::Standard), Pipe::Udp));
     let [ours, theirs] = race(&lab.options, contenders);
-    (ours.at_least(0.95, &theirs, work), servers)
+    (ours.at_least(0.97, &theirs, work), servers)
 }

@@ -21,7 +21,7 @@ pub fn standard(lab: &Lab) -> Vec<Finding> {
     ]
     .map(|(name, server, mix)| server.answering(name, Queries::new(registry.fleet, mix), Pipe::Udp));
     let [keyway, knot, echo, consul] = race(&lab.options, contenders);
-    [(1.25, knot), (0.85, echo), (10.0, consul)]
+    [(1.35, knot), (0.85, echo), (10.0, consul)]
         .map(|(least, peer)| keyway.at_least(least, &peer, "Standard UDP"))
         .into()
 }
@@ -46,7 +46,7 @@ pub fn variants(lab: &Lab) -> Vec<Finding> {
         tags.at_least(0.9, &standard, "Tags"),
         misses.at_least(0.9, &standard, "NXDOMAIN and NODATA"),
         oversized.at_least(0.5, &standard, "A for a service of 2,000, at size 1232"),
-        pairs.at_least(0.8, &oversized, "The same for ten pairs of tags"),
+        pairs.at_least(0.8, &standard, "The same for ten pairs of tags"),
     ]
 }
 

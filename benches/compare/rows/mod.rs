@@ -1,11 +1,13 @@
 //! The rows that can be asked for by name.
 
 mod baseline;
+mod datacenters;
 mod dns;
 mod fan_out;
 mod freshness;
 mod heavy_http;
 mod http;
+mod install;
 mod manners;
 mod scale;
 mod soak;
@@ -16,8 +18,8 @@ mod xds;
 use crate::lab::Lab;
 use crate::report::Finding;
 
-/// It takes as long as all the others together, so it runs only when it is named.
-pub const SOAK: &str = "soak";
+/// Each takes about as long as all the others together, so it runs only when it is named.
+pub const LONG: [&str; 2] = ["soak", "install"];
 
 /// It runs whenever there is a build to compare with.
 pub const BASELINE: &str = "baseline";
@@ -44,17 +46,18 @@ pub static ROWS: &[Row] = &[
     row("standard", "The standard UDP workload", &["consul", "knotd"], dns::standard),
     row("variants", "Random case, tags, misses and a service of 2,000", &["consul"], dns::variants),
     row("steering", "Zones, aliases and splits", &["consul"], steering::rates),
+    row("datacenters", "Another datacenter's names, and `all`", &["consul"], datacenters::rates),
     row("latency", "p99 at half of Knot's top rate", &["consul", "knotd"], dns::latency),
     row("tcp", "Pipelined TCP", &["consul", "knotd"], dns::tcp),
     row("forward", "Cached forwarded answers", &["knotd", "unbound"], dns::forward),
-    row("http", "A service's key under wrk", &["consul", "wrk"], http::service),
+    row("http", "A service's key and its health under wrk", &["consul", "nginx", "wrk"], http::service),
     row("heavy-http", "TCP DNS beside root watchers and /explain", &["consul"], heavy_http::both),
     row("blocking", "TCP DNS beside 1,000 watchers of /v1/health/state/any", &["consul"], heavy_http::blocking),
     row("fresh", "From a write to a changed answer, plain HTTP", &["consul"], freshness::plain),
     row("fan-out", "One change to 5,000 watchers and 200 followers", &["consul"], fan_out::both),
     #[cfg(feature = "xds")]
     row("xds", "One change to 1,000 xDS streams, and to one", &["consul"], xds::both),
-    row(SOAK, "Minutes of overload and churn; not part of `all`", &["consul", "knotd"], soak::overload),
+    row("soak", "Minutes of overload and churn; not part of `all`", &["consul", "knotd"], soak::overload),
     row("large", "Rate and memory at 100,000 instances", &["consul"], scale::quiet),
     row(BASELINE, "Rate and memory beside the build in --baseline", &["consul"], baseline::both_sizes),
     row("churn", "The same under 500 health changes a second", &["consul"], scale::churning),
@@ -62,4 +65,5 @@ pub static ROWS: &[Row] = &[
     row("restart", "A start from the state file", &["consul"], scale::restart),
     row("idle", "Processor time at rest", &["consul"], manners::idle),
     row("bulk", "Time in bulk reads under instance churn", &["consul"], manners::bulk),
+    row("install", "`cargo install` from nothing; not part of `all`", &[], install::from_nothing),
 ];

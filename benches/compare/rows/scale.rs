@@ -27,9 +27,9 @@ pub fn quiet(lab: &Lab) -> Vec<Finding> {
     let [large, small] = race(&lab.options, contenders);
     vec![
         large.at_least(0.85, &small, "100,000 instances in 10,000 services"),
-        Finding::bounded("Resident memory, the same", resident_megabytes(of_large.pid()), 100.0, "MB")
+        Finding::bounded("Resident memory, the same", resident_megabytes(of_large.pid()), 70.0, "MB")
             .note(format!("{:.0} MB for a tenth", resident_megabytes(of_small.pid()))),
-        Finding::bounded("Peak memory in the first sync", peak_megabytes(of_large.pid()), 200.0, "MB"),
+        Finding::bounded("Peak memory in the first sync", peak_megabytes(of_large.pid()), 140.0, "MB"),
     ]
 }
 

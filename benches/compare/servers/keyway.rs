@@ -26,6 +26,18 @@ pub fn other_build(program: &Path, registry: &Registry) -> Server {
     settled(program, Place::new(), registry, &["--consul", &registry.consul.url()])
 }
 
+/// With a state folder, so that all that a build saves is part of its cost.
+pub fn saving(program: &Path, registry: &Registry) -> Server {
+    settled(program, Place::new(), registry, &["--consul", &registry.consul.url(), "--state-dir", "state"])
+}
+
+/// The settings name its sources.
+pub fn configured(lab: &Lab, fleet: Fleet, settings: String) -> Server {
+    let place = Place::new();
+    place.write("keyway.toml", settings);
+    start(&lab.options.keyway, place, fleet, |command| _ = command.args(["--config", "keyway.toml"]))
+}
+
 pub fn with_settings(lab: &Lab, registry: &Registry, settings: String) -> Server {
     let place = Place::new();
     place.write("keyway.toml", settings);

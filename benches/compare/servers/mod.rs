@@ -4,6 +4,7 @@ pub mod agent;
 pub mod echo;
 pub mod keyway;
 pub mod knot;
+pub mod nginx;
 mod registry;
 mod relay;
 pub mod unbound;

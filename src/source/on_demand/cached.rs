@@ -1,17 +1,20 @@
 //! What is known of one name, shared between those who ask for it and the task that reads it.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use tokio::sync::watch;
 use tokio::time::{Instant, timeout};
 
 use super::Reading;
-use crate::catalog::{Delivery, Supply};
+use crate::catalog::{Delivery, Lease, Supply};
 use crate::source::Fault;
 
 /// How long the outcome of a read stands, failures included, when nothing keeps it current.
 const FRESH_FOR: Duration = Duration::from_secs(2);
+/// Short enough that a name in use is still asked for here, and so stays followed.
+const LEASE: Duration = Duration::from_secs(5);
 const PATIENCE: Duration = Duration::from_millis(1900);
 /// Old data at once is worth more to a client than new data after its own timeout.
 const PATIENCE_WITH_DATA: Duration = Duration::from_millis(500);
@@ -26,6 +29,8 @@ struct State {
     read_at: Option<Instant>,
     asked_at: Instant,
     task: Task,
+    /// Shared with the leases that were given since the answer last changed.
+    is_revoked: Arc<AtomicBool>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -45,6 +50,7 @@ impl CachedName {
             read_at: None,
             asked_at: Instant::now(),
             task: Task::None,
+            is_revoked: Arc::default(),
         }))
     }
 
@@ -61,7 +67,10 @@ impl CachedName {
     }
 
     pub fn release(&self) {
-        self.0.send_modify(|state| state.task = Task::None);
+        self.0.send_modify(|state| {
+            state.task = Task::None;
+            state.revoke_leases();
+        });
     }
 
     pub async fn answer(&self) -> Result<Delivery, Fault> {
@@ -103,7 +112,11 @@ impl CachedName {
                 Err(fault) => state.fault = Some(fault),
             }
             (state.read_at, state.task) = (Some(Instant::now()), Task::Following);
-            has_changed = was_late || (had_outcome && (has_changed || doubts != state.doubts()));
+            let is_other_answer = has_changed || doubts != state.doubts();
+            if is_other_answer {
+                state.revoke_leases();
+            }
+            has_changed = was_late || (had_outcome && is_other_answer);
         });
         has_changed
     }
@@ -118,12 +131,26 @@ impl State {
         (self.fault.is_some(), self.is_stale_at_source)
     }
 
+    fn revoke_leases(&mut self) {
+        std::mem::take(&mut self.is_revoked).store(true, Relaxed);
+    }
+
+    fn lease(&self) -> Option<Lease> {
+        let until = match self.task {
+            Task::Following => Instant::now() + LEASE,
+            Task::None => self.read_at? + FRESH_FOR,
+            Task::Starting(_) => return None,
+        };
+        Some(Lease { until, is_revoked: Arc::clone(&self.is_revoked) })
+    }
+
     fn answer(&self) -> Result<Delivery, Fault> {
         let is_current = self.fault.is_none() && (self.task == Task::Following || self.is_fresh());
         match &self.supply {
             // That there was nothing a while ago must not pass for an empty service now.
             Some(supply) if is_current || supply.is_found() => {
-                Ok(Delivery { supply: Arc::clone(supply), stale: !is_current || self.is_stale_at_source })
+                let stale = !is_current || self.is_stale_at_source;
+                Ok(Delivery { supply: Arc::clone(supply), stale, lease: self.lease() })
             }
             _ => Err(self.fault.clone().unwrap_or_else(|| {
                 Fault::new("the registry has not yet answered for this name; ask again, and check its links")

@@ -79,7 +79,7 @@ impl<R: Reader> Supplier for OnDemand<R> {
         let mut is_listed = false;
         if known.is_none() && shares.is_flooded(demand) {
             match timeout(LIST_PATIENCE, reader.is_listed(demand)).await {
-                Ok(Some(false)) => return Ok(Delivery { supply: Arc::new(Supply::Absent), stale: false }),
+                Ok(Some(false)) => return Ok(Delivery { supply: Arc::new(Supply::Absent), stale: false, lease: None }),
                 Ok(Some(true)) => is_listed = true,
                 Ok(None) | Err(_) => {}
             }

@@ -10,7 +10,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
 use tokio::time::{Instant, sleep, timeout};
 
 use super::{OnDemand, Reader, Reading};
-use crate::catalog::{Demand, Instance, Supply, Wanted};
+use crate::catalog::{Address, Demand, Instance, Supply, Wanted};
 use crate::source::{Fault, Supplier};
 
 #[derive(Default)]
@@ -39,7 +39,13 @@ impl Reader for Arc<Registry> {
         if data.is_down {
             return Err(Fault::new("down"));
         }
-        let instance = |&port| Supply::Instances(vec![Arc::new(Instance { port, ..Instance::default() })]);
+        let instance = |&port| {
+            Supply::Instances(vec![Arc::new(Instance {
+                port,
+                address: Address::parse("10.0.0.1"),
+                ..Instance::default()
+            })])
+        };
         let supply = data.ports.get(demand.name.as_str()).map_or(Supply::Absent, instance);
         Ok(Reading { supply, index: data.index, stale: false })
     }
@@ -158,4 +164,41 @@ async fn random_names_get_no_watch_and_few_reads_and_displace_nothing() {
     assert_eq!(registry.slots.available_permits(), 7);
     registry.data.send_modify(|data| data.is_down = true);
     assert_eq!(ask(&supplier, "web").await.unwrap().0, Some(80));
+}
+
+#[tokio::test(start_paused = true)]
+async fn dns_does_not_wait_for_a_name_again_until_it_changes() {
+    use hickory_proto::op::Message;
+    use hickory_proto::rr::{RData, RecordType};
+
+    use crate::catalog::{Contents, Coverage, Supplies, Topology, Update};
+    use crate::dns::Face;
+    use crate::dns::fixture::{Fixture, question};
+
+    let (registry, supplier) = start(1);
+    let (datacenter, datacenters) = (Some("dc1".into()), [("dc2".into(), Coverage::OnDemand)].into());
+    let topology = Arc::new(Topology { datacenter, datacenters, supplies: Supplies::Names, ..Topology::default() });
+    let dns = Fixture::serving([]).await;
+    dns.catalog().sink("main").publish([Update::Reset(Contents { topology, ..Contents::default() })]).await;
+    dns.directory().set_suppliers(vec![("main".into(), Arc::new(supplier))]);
+    // The port, whether the answer is stale, and whether it had to wait.
+    let ask = async |name| {
+        let (reply, has_waited) =
+            dns.reply_after_waiting(&question(name, RecordType::SRV, Some(1232)), Face::Internal).await;
+        let reply = Message::from_vec(&reply).unwrap();
+        let RData::SRV(srv) = &reply.answers[0].data else { panic!("{reply}") };
+        (srv.port, reply.edns.as_ref().unwrap().option(15.into()).is_some(), has_waited)
+    };
+    let (remote, all) = ("web.service.dc2.consul", "web.service.all.consul");
+    assert_eq!(
+        [ask(remote).await, ask(remote).await, ask(all).await],
+        [(80, false, true), (80, false, false), (80, false, false)]
+    );
+
+    registry.set("web", 81);
+    sleep(seconds(1)).await;
+    assert_eq!([ask(remote).await, ask(all).await], [(81, false, true), (81, false, false)]);
+    registry.data.send_modify(|data| data.is_down = true);
+    sleep(Duration::from_millis(50)).await;
+    assert_eq!([ask(remote).await, ask(remote).await], [(81, true, true), (81, true, false)]);
 }

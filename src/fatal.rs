@@ -4,6 +4,7 @@
 use std::fmt::Display;
 use std::time::Duration;
 
+use futures_util::future::BoxFuture;
 use tokio_util::sync::CancellationToken;
 
 /// The log has a thread of its own, which may be stuck, so it gets this long and no longer.
@@ -14,12 +15,19 @@ pub fn exit_on_panic() {
     std::panic::set_hook(Box::new(|panic| exit(format_args!("an internal error (please report it): {panic}"))));
 }
 
-/// Runs a part that has no reason to end before `stop` fires.
-pub async fn must_last(part: &str, stop: CancellationToken, work: impl Future<Output = ()>) {
-    work.await;
-    if !stop.is_cancelled() {
-        exit(format_args!("{part} has stopped"));
-    }
+/// Runs a part that has no reason to end before `stop` fires. Boxed, so that all parts share one
+/// copy of tokio's task code.
+pub fn must_last(
+    part: &'static str,
+    stop: CancellationToken,
+    work: impl Future<Output = ()> + Send + 'static,
+) -> BoxFuture<'static, ()> {
+    Box::pin(async move {
+        work.await;
+        if !stop.is_cancelled() {
+            exit(format_args!("{part} has stopped"));
+        }
+    })
 }
 
 /// The state file is not saved, since what is in memory can no longer be trusted.

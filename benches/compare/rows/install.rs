@@ -1,10 +1,9 @@
 //! `cargo install` from nothing, beside the first release.
 
+use std::fs;
 use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::Instant;
-
-use tempfile::TempDir;
 
 use crate::lab::Lab;
 use crate::machine::on_every_core;
@@ -18,10 +17,13 @@ pub fn from_nothing(_: &Lab) -> Vec<Finding> {
     vec![compare("`cargo install` from nothing", "s", &ours, (RELEASED, &theirs), Target::AtMost(1.0))]
 }
 
-/// The crates are downloaded first, so that only the build is timed.
+/// The crates are downloaded first, so that only the build is timed. The result stays under
+/// `target/tmp`, for `--keyway` or `--baseline`.
 fn seconds_to_install(revision: &str) -> f64 {
-    let folder = TempDir::new().unwrap();
-    let (source, project) = (folder.path(), Path::new(env!("CARGO_MANIFEST_DIR")));
+    let (source, project) =
+        (&Path::new(env!("CARGO_TARGET_TMPDIR")).join(revision), Path::new(env!("CARGO_MANIFEST_DIR")));
+    fs::remove_dir_all(source).ok();
+    fs::create_dir_all(source).unwrap();
     run(project, Command::new("git").args(["archive", revision, "--output"]).arg(source.join("source.tar")));
     run(source, Command::new("tar").args(["-xf", "source.tar"]));
     run(source, Command::new("cargo").args(["fetch", "--locked", "--quiet"]));

@@ -2,11 +2,14 @@
 
 use std::sync::Arc;
 
+use tokio::sync::oneshot;
 use tokio::task::{JoinError, spawn_blocking};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::queue::{FairQueue, Peer};
 use super::yielding;
+
+type Job = Box<dyn FnOnce() + Send>;
 
 #[derive(Default)]
 pub struct Background {
@@ -27,12 +30,24 @@ impl Background {
         done: impl FnOnce() -> Option<T> + Send + 'static,
         job: impl FnOnce() -> T + Send + 'static,
     ) -> T {
+        let (sender, result) = oneshot::channel();
+        let still_to_do = move || match done() {
+            Some(done) => sender.send(done).ok().and(None),
+            None => Some(Box::new(move || drop(sender.send(job()))) as Job),
+        };
+        self.run_boxed(client, Box::new(still_to_do)).await;
+        match result.await {
+            Ok(result) => result,
+            Err(_shutting_down) => std::future::pending().await,
+        }
+    }
+
+    /// Not generic, or each of the many kinds of job would have its own copy of tokio's task code.
+    async fn run_boxed(self: &Arc<Self>, client: Peer, still_to_do: Box<dyn FnOnce() -> Option<Job> + Send>) {
         let background = Arc::clone(self);
         in_own_task(async move {
             let admission = background.jobs.admit(client).await;
-            if let Some(result) = done() {
-                return result;
-            }
+            let Some(job) = still_to_do() else { return };
             let thread = spawn_blocking(move || {
                 let _admission = admission;
                 yielding::as_job(job)

@@ -3,10 +3,15 @@
 //!
 //! Every line makes sense to a reader that knows nothing of parts, and sees the merged catalog. The
 //! `part` and `parts` keys let a newer reader take it apart again.
+//!
+//! A follower may ask for the feed *packed*: compressed, and without what it holds already.
 
 mod demand;
+mod digest;
 mod nodes;
+mod packing;
 mod parse;
+mod resume;
 mod subset;
 #[cfg(test)]
 mod tests;
@@ -14,8 +19,11 @@ mod tests;
 use serde::{Deserialize, Serialize, Serializer};
 
 pub use demand::DemandReply;
+pub use digest::{Digest, Digester, Entry, Position};
 pub use nodes::SharedNodes;
+pub use packing::{Effort, PACKED, Unpacker, pack, store};
 pub use parse::{Message, Parsed, parse};
+pub use resume::{Buckets, Kept, OFFER_HEADER, Offer};
 pub use subset::Subset;
 
 use crate::catalog::{ServiceId, Standing, Text};
@@ -36,6 +44,7 @@ pub enum Line {
         condition: Condition,
     },
     Topology(format::Topology),
+    Kept(Kept),
     Nodes {
         #[serde(skip_serializing_if = "Option::is_none")]
         datacenter: Option<Text>,
@@ -49,8 +58,9 @@ pub enum Line {
     Upsert {
         #[serde(flatten, serialize_with = "service_keys")]
         id: ServiceId,
+        /// A packed catalog leaves it out where there are `parts`.
         #[serde(flatten)]
-        merged: format::Registration,
+        merged: Option<format::Registration>,
         /// The one part that knows the service, whose account is then `merged`.
         #[serde(skip_serializing_if = "is_default")]
         part: format::PartName,

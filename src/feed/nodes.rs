@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 
-use crate::catalog::Node;
+use crate::catalog::{Node, NodeId};
 
 const FIRST_SWEEP: usize = 256;
 
@@ -13,6 +13,8 @@ pub struct SharedNodes {
     known: HashSet<Arc<Node>>,
     /// How many were in use at the last sweep.
     in_use: usize,
+    /// While a packed catalog arrives: the nodes that it has listed, which its instances refer to.
+    pub listed: Option<HashMap<NodeId, Arc<Node>>>,
 }
 
 impl SharedNodes {

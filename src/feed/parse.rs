@@ -7,8 +7,8 @@ use serde::de::IgnoredAny;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::{Condition, SharedNodes, VERSION};
-use crate::catalog::{Address, Check, Instance, Node, PartName, Registration, ServiceId, Status, Text, fold};
+use super::{Condition, Kept, SharedNodes, VERSION};
+use crate::catalog::{Address, Check, Instance, Node, NodeId, PartName, Registration, ServiceId, Status, Text, fold};
 use crate::format::{self, or_default};
 use crate::key::DEFAULT_NAMESPACE;
 
@@ -22,6 +22,7 @@ const MAX_FLAWS: usize = 100;
 pub enum Message {
     Reset { version: u32, condition: Condition },
     Topology(format::Topology),
+    Kept(Kept),
     Nodes { datacenter: Option<Text>, part: PartName, upsert: Vec<Arc<Node>>, remove: Vec<Text> },
     Upsert { id: ServiceId, accounts: Vec<(PartName, Arc<Registration>)> },
     Remove(ServiceId),
@@ -37,6 +38,8 @@ pub struct Parsed {
     pub flaws: Vec<String>,
     /// The service that an unusable line was about. It still exists, whatever its instances are.
     pub spoiled: Option<ServiceId>,
+    /// The flaw would leave a packed catalog with less than it seems to have.
+    pub is_fatal: bool,
 }
 
 /// The keys of every type of line, and of each entry of `parts`. The larger ones are still unread.
@@ -115,10 +118,13 @@ impl Reader<'_> {
                 condition: from_json(text).unwrap_or_default(),
             },
             "topology" => Message::Topology(from_json(text)?),
+            "kept" if self.nodes.listed.is_some() => {
+                Message::Kept(from_json(text).inspect_err(|_| self.parsed.is_fatal = true)?)
+            }
             "nodes" => Message::Nodes {
                 datacenter: given(line.datacenter.as_ref()).map(fold),
                 part: line.part.into(),
-                upsert: self.each(line.upsert, "node", Self::node)?,
+                upsert: self.each(line.upsert, "node", |reader, text| reader.node(text, None))?,
                 remove: line.remove.unwrap_or_default(),
             },
             "upsert" => self.upsert(&line)?,
@@ -139,17 +145,18 @@ impl Reader<'_> {
         let parts: Vec<Keys> = line.parts.and_then(|parts| from_json(parts.get()).ok()).unwrap_or_default();
         let is_labelled = !parts.is_empty() && parts.iter().all(|account| account.part != format::PartName::default());
         let accounts = if is_labelled { &parts[..] } else { std::slice::from_ref(line) };
-        let read = |account: &Keys| Ok((account.part.clone().into(), Arc::new(self.registration(account, &service)?)));
+        let read =
+            |account: &Keys| Ok((account.part.clone().into(), Arc::new(self.registration(account, &service, &id)?)));
         Ok(Message::Upsert { accounts: accounts.iter().map(read).collect::<Result<_, String>>()?, id })
     }
 
-    fn registration(&mut self, account: &Keys, service: &Text) -> Result<Registration, String> {
+    fn registration(&mut self, account: &Keys, service: &Text, id: &ServiceId) -> Result<Registration, String> {
         let name = fold(&service[..service.floor_char_boundary(255)]);
         if account.instances.is_none() {
             return Err(format!("service {name:?} has no \"instances\"; write [] if there are none"));
         }
         let what = format!("service {name:?}, instance");
-        let instances = self.each(account.instances, &what, |reader, text| reader.instance(text, service))?;
+        let instances = self.each(account.instances, &what, |reader, text| reader.instance(text, service, id))?;
         // With every instance malformed, the service would look empty. The last flaw speaks for the line.
         if let Some(flaw) = self.parsed.flaws.pop_if(|_| instances.is_empty()) {
             return Err(flaw);
@@ -178,12 +185,12 @@ impl Reader<'_> {
         Ok(good)
     }
 
-    fn instance(&mut self, text: &str, service: &Text) -> Result<Arc<Instance>, String> {
+    fn instance(&mut self, text: &str, service: &Text, id: &ServiceId) -> Result<Arc<Instance>, String> {
         let written: WrittenInstance = from_json(text)?;
         let address = written.address.as_deref().and_then(Address::parse);
         let port = written.port.as_ref().map_or(Ok(0), port)?;
         let node = match written.node.map(RawValue::get) {
-            Some(node) if node.starts_with('{') => self.node(node)?,
+            Some(node) if node.starts_with('{') => self.node(node, id.datacenter.as_deref())?,
             name => {
                 let address = address.clone().ok_or("it has no \"address\"")?;
                 let name = name.map_or_else(|| Ok(address.clone().into()), from_json)?;
@@ -204,8 +211,18 @@ impl Reader<'_> {
         Ok(whole.into_model(node))
     }
 
-    fn node(&mut self, text: &str) -> Result<Arc<Node>, String> {
-        Ok(self.nodes.share(Arc::new(from_json::<format::Node>(text)?.into())))
+    fn node(&mut self, text: &str, datacenter: Option<&str>) -> Result<Arc<Node>, String> {
+        let written: format::Node = from_json(text)?;
+        let list = self.nodes.listed.as_ref().filter(|_| written.as_listed);
+        let mut node = Node::from(written);
+        if let Some(list) = list {
+            let Some(listed) = list.get(&NodeId::new(datacenter, &node.name)) else {
+                self.parsed.is_fatal = true;
+                return Err(format!("node {:?} is not listed", node.name));
+            };
+            node = Node { checks: node.checks, ..Node::clone(listed) };
+        }
+        Ok(self.nodes.share(Arc::new(node)))
     }
 }
 

@@ -51,6 +51,7 @@ fn to_line(message: Message) -> Line {
     match message {
         Message::Reset { version, condition } => Line::Reset { version, condition },
         Message::Topology(topology) => Line::Topology(topology),
+        Message::Kept(kept) => Line::Kept(kept),
         Message::Nodes { datacenter, part, upsert, remove } => {
             let upsert = upsert.iter().map(|node| (&**node).into()).collect();
             Line::Nodes { datacenter, upsert, remove, part: part.into() }
@@ -60,7 +61,7 @@ fn to_line(message: Message) -> Line {
             let instances = registration.instances.iter().map(format::Instance::with_node);
             Line::Upsert {
                 id,
-                merged: format::Registration::new(&registration, instances),
+                merged: Some(format::Registration::new(&registration, instances)),
                 part: part.into(),
                 parts: Vec::new(),
             }

@@ -84,6 +84,9 @@ pub struct Node {
     checks: Vec<Check>,
     #[serde(skip_serializing_if = "is_default", deserialize_with = "or_default")]
     locality: Locality,
+    /// Only in a packed feed: apart from its checks, it is as the list of nodes has it.
+    #[serde(skip_serializing_if = "is_default", deserialize_with = "or_default")]
+    pub as_listed: bool,
 }
 
 #[derive(Debug, Deserialize, Serialize)]
@@ -214,16 +217,36 @@ impl Instance {
     }
 }
 
+impl Node {
+    /// The short form, if `listed` says all the rest.
+    pub fn beside(node: &catalog::Node, listed: Option<&catalog::Node>) -> Self {
+        if !listed.is_some_and(|listed| *node == catalog::Node { checks: node.checks.clone(), ..listed.clone() }) {
+            return node.into();
+        }
+        let checks = node.checks.iter().map(Check::from).collect();
+        Self { name: node.name.clone(), checks, as_listed: true, ..Self::default() }
+    }
+}
+
 impl From<&catalog::Node> for Node {
     fn from(node: &catalog::Node) -> Self {
         let catalog::Node { name, id, address, tagged_addresses, meta, checks, locality } = node.clone();
         let checks = checks.iter().map(Check::from).collect();
-        Self { name, id, address, tagged_addresses, meta, checks, locality: Locality::from(&locality) }
+        Self {
+            name,
+            id,
+            address,
+            tagged_addresses,
+            meta,
+            checks,
+            locality: Locality::from(&locality),
+            as_listed: false,
+        }
     }
 }
 
 impl From<Node> for catalog::Node {
-    fn from(Node { name, id, address, tagged_addresses, meta, checks, locality }: Node) -> Self {
+    fn from(Node { name, id, address, tagged_addresses, meta, checks, locality, as_listed: _ }: Node) -> Self {
         let address = address.filter(|address| *address != Address::Host(Text::default()));
         let checks = checks.into_iter().map(Into::into).collect();
         Self { name, id, address, tagged_addresses, meta, checks, locality: locality.into() }

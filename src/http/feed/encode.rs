@@ -7,10 +7,10 @@ use std::time::Duration;
 use bytes::Bytes;
 
 use crate::catalog::{
-    ClusterZone, Coverage, Extent, Fingerprint, Node, NodeId, Part, PartName, Registration, ServiceId, Source,
-    Standing, Text, Topology, Upstream,
+    ClusterZone, Coverage, Extent, Fingerprint, Instance, Node, NodeId, Part, PartName, Registration, ServiceId,
+    Source, Standing, Text, Topology, Upstream,
 };
-use crate::feed::{Account, Condition, Line, PartCondition};
+use crate::feed::{Account, Condition, Effort, Line, PartCondition, pack};
 use crate::format;
 use crate::lookup::{Doubt, Judged, Snapshot};
 
@@ -27,6 +27,7 @@ pub struct Encoder(moka::sync::Cache<Subject, Bytes>);
 enum Subject {
     /// With the index at which it last changed, or a part was renamed.
     Service(Arc<ServiceId>, u64),
+    PackedService(Arc<ServiceId>, u64),
     /// Those of the snapshot with this index.
     AllNodes(u64),
 }
@@ -46,6 +47,12 @@ impl Encoder {
         self.0.get_with(subject, || lines([upsert(snapshot, judged)]))
     }
 
+    pub fn packed_service(&self, snapshot: &Snapshot, judged: &Judged) -> Bytes {
+        let index = judged.index.max(snapshot.structure_index);
+        let packed = || pack(&lines([upsert(snapshot, judged)]), Effort::Quick);
+        self.0.get_with(Subject::PackedService(Arc::clone(&judged.service.id), index), packed)
+    }
+
     pub fn all_nodes(&self, snapshot: &Snapshot) -> Bytes {
         self.0.get_with(Subject::AllNodes(snapshot.index), || nodes(snapshot, snapshot.node_ids()))
     }
@@ -57,32 +64,64 @@ pub fn lines(lines: impl IntoIterator<Item = Line>) -> Bytes {
     output.into_boxed_slice().into()
 }
 
-fn upsert(snapshot: &Snapshot, judged: &Judged) -> Line {
-    let service = &judged.service;
-    let name_of = |part| snapshot.part(part).map(|(source, part)| part_name(source, part).into()).unwrap_or_default();
-    let instances = judged.unyielding().map(|endpoint| format::Instance::with_node(&endpoint.instance));
-    let id = ServiceId::clone(&service.id);
-    if let [only] = &*service.accounts {
-        let merged = format::Registration::new(&only.registration, instances);
-        return Line::Upsert { id, merged, part: name_of(only.part), parts: Vec::new() };
+/// What a follower is to hold of a service. The instances are sorted, so that gateways agree.
+pub fn accounts(snapshot: &Snapshot, judged: &Judged) -> Vec<(PartName, Registration)> {
+    let name_of = |part| snapshot.part(part).map(|(source, part)| part_name(source, part)).unwrap_or_default();
+    if let [only] = &*judged.service.accounts {
+        let instances = judged.unyielding().map(|endpoint| Arc::clone(&endpoint.instance)).collect();
+        return vec![(name_of(only.part), Registration { instances, ..Registration::clone(&only.registration) })];
     }
-
-    let mut parts: Vec<Account> = Vec::new();
-    for account in &service.accounts {
-        let (part, own) =
-            (name_of(account.part), account.registration.instances.iter().map(format::Instance::with_node));
-        match parts.iter_mut().find(|earlier| earlier.part == part) {
+    let mut accounts: Vec<(PartName, Registration)> = Vec::new();
+    for account in &judged.service.accounts {
+        let part = name_of(account.part);
+        match accounts.iter_mut().find(|(earlier, _)| *earlier == part) {
             // A part may hold a local service both with and without the datacenter's name.
-            Some(earlier) => earlier.registration.instances.extend(own),
-            None => parts.push(Account { part, registration: format::Registration::new(&account.registration, own) }),
+            Some((_, earlier)) => earlier.instances.extend(account.registration.instances.iter().cloned()),
+            None => accounts.push((part, Registration::clone(&account.registration))),
         }
     }
-    let whole = Registration {
-        cluster: service.cluster().cloned(),
-        route: service.route().cloned(),
-        ..Registration::default()
+    for (_, registration) in &mut accounts {
+        registration.instances.sort_by(|a, b| (&a.node.name, &a.id, a.port).cmp(&(&b.node.name, &b.id, b.port)));
+    }
+    accounts
+}
+
+fn upsert(snapshot: &Snapshot, judged: &Judged) -> Line {
+    let mut line = upsert_of_accounts(snapshot, judged, format::Instance::with_node);
+    if let Line::Upsert { merged: merged @ None, .. } = &mut line {
+        let (cluster, route) = (judged.service.cluster().cloned(), judged.service.route().cloned());
+        let instances = judged.unyielding().map(|endpoint| format::Instance::with_node(&endpoint.instance));
+        *merged =
+            Some(format::Registration::new(&Registration { cluster, route, ..Registration::default() }, instances));
+    }
+    line
+}
+
+/// For a packed catalog, whose reader knows of parts and has been sent the list of nodes.
+pub fn short_upsert(snapshot: &Snapshot, judged: &Judged) -> Line {
+    upsert_of_accounts(snapshot, judged, |instance| {
+        let id = NodeId::new(judged.service.id.datacenter.as_deref(), &instance.node.name);
+        let node = format::Node::beside(&instance.node, snapshot.listed_node(&id).map(|(.., listed)| &**listed));
+        format::Instance { node: Some(node), ..format::Instance::without_node(instance) }
+    })
+}
+
+/// If there are several accounts, it lacks their merge.
+fn upsert_of_accounts(
+    snapshot: &Snapshot,
+    judged: &Judged,
+    describe: impl Fn(&Arc<Instance>) -> format::Instance,
+) -> Line {
+    let id = ServiceId::clone(&judged.service.id);
+    let describe = |(part, own): (PartName, Registration)| Account {
+        part: part.into(),
+        registration: format::Registration::new(&own, own.instances.iter().map(&describe)),
     };
-    Line::Upsert { id, merged: format::Registration::new(&whole, instances), part: format::PartName::default(), parts }
+    let mut parts: Vec<Account> = accounts(snapshot, judged).into_iter().map(describe).collect();
+    match parts.pop_if(|_| judged.service.accounts.len() == 1) {
+        Some(Account { part, registration }) => Line::Upsert { id, merged: Some(registration), part, parts },
+        None => Line::Upsert { id, merged: None, part: format::PartName::default(), parts },
+    }
 }
 
 /// The lines that bring these nodes up to date.

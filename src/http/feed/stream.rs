@@ -10,8 +10,9 @@ use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use super::encode::{self, Encoder, lines};
+use super::packer::Packer;
 use crate::catalog::{Backlog, Changed, Extent, Fingerprint, Part, PartName};
-use crate::feed::{Line, Subset, VERSION};
+use crate::feed::{Effort, Line, Offer, Subset, VERSION, pack, store};
 use crate::format;
 use crate::lookup::{Judged, Snapshot};
 
@@ -25,6 +26,10 @@ const CHUNK: usize = 32 * 1024;
 
 struct Subscription {
     encoder: Encoder,
+    /// `None` for a follower that takes plain lines.
+    packer: Option<Packer>,
+    /// What the follower held when it connected, until the first catalog is sent.
+    offer: Option<Offer>,
     subset: Subset,
     backlog: Backlog<Judged>,
     output: mpsc::Sender<Bytes>,
@@ -41,9 +46,15 @@ struct Told {
     next_heartbeat: Instant,
 }
 
-pub fn start(backlog: Backlog<Judged>, encoder: Encoder, subset: Subset) -> impl Stream<Item = Bytes> {
+pub fn start(
+    backlog: Backlog<Judged>,
+    encoder: Encoder,
+    packer: Option<Packer>,
+    offer: Option<Offer>,
+    subset: Subset,
+) -> impl Stream<Item = Bytes> {
     let (output, mut chunks) = mpsc::channel(1);
-    tokio::spawn(Subscription { encoder, subset, backlog, output, chunk: Vec::new() }.serve());
+    tokio::spawn(Subscription { encoder, packer, offer, subset, backlog, output, chunk: Vec::new() }.serve());
     futures_util::stream::poll_fn(move |context| chunks.poll_recv(context))
 }
 
@@ -85,12 +96,32 @@ impl Subscription {
         self.send(lines([reset, Line::Topology(now.topology.clone())])).await?;
         // A follower that is only comparing feeds hangs up after the first line.
         self.flush().await?;
+        match self.packer.clone() {
+            Some(packer) => self.send_packed_catalog(packer, &now.snapshot).await?,
+            None => self.send_plain_catalog(snapshot).await?,
+        }
+        self.send(lines([Line::Synced(encode::condition(snapshot))])).await
+    }
+
+    async fn send_plain_catalog(&mut self, snapshot: &Snapshot) -> Result<(), Gone> {
         self.send(self.encoder.all_nodes(snapshot)).await?;
         let wanted = snapshot.services().filter(|judged| self.subset.includes(&judged.service.id.name));
         for judged in wanted.collect::<Vec<_>>() {
-            self.send(self.encoder.service(snapshot, judged)).await?;
+            self.send_service(snapshot, judged).await?;
         }
-        self.send(lines([Line::Synced(encode::condition(snapshot))])).await
+        Ok(())
+    }
+
+    async fn send_packed_catalog(&mut self, packer: Packer, snapshot: &Arc<Snapshot>) -> Result<(), Gone> {
+        let (kept, pages) = self.backlog.gather_during(packer.choose(snapshot, &self.subset, self.offer.take())).await;
+        self.send_as_it_is(pack(&lines(kept.map(Line::Kept)), Effort::Quick)).await?;
+        for page in pages {
+            let packed = self.backlog.gather_during(packer.pack(snapshot, page)).await;
+            self.send_as_it_is(packed).await?;
+            // The next page may have to wait its turn, and silence would pass for a fault.
+            self.flush().await?;
+        }
+        Ok(())
     }
 
     async fn send_changes(&mut self, last: &Told, now: &mut Told, changed: Changed) -> Result<(), Gone> {
@@ -99,7 +130,7 @@ impl Subscription {
         for id in changed.services {
             match snapshot.service(&id) {
                 _ if !self.subset.includes(&id.name) => {}
-                Some(judged) => self.send(self.encoder.service(snapshot, judged)).await?,
+                Some(judged) => self.send_service(snapshot, judged).await?,
                 None if last.snapshot.service(&id).is_some() => self.send(lines([Line::Remove(id)])).await?,
                 None => {}
             }
@@ -115,7 +146,16 @@ impl Subscription {
         Ok(())
     }
 
+    async fn send_service(&mut self, snapshot: &Snapshot, judged: &Judged) -> Result<(), Gone> {
+        let encode = if self.packer.is_some() { Encoder::packed_service } else { Encoder::service };
+        self.send_as_it_is(encode(&self.encoder, snapshot, judged)).await
+    }
+
     async fn send(&mut self, lines: Bytes) -> Result<(), Gone> {
+        self.send_as_it_is(if self.packer.is_some() { store(&lines) } else { lines }).await
+    }
+
+    async fn send_as_it_is(&mut self, lines: Bytes) -> Result<(), Gone> {
         // A long line goes as it is, shared with the other followers.
         if lines.len() >= CHUNK {
             self.flush().await?;

@@ -10,9 +10,10 @@ use tokio::net::{TcpStream, UnixStream};
 use tokio::time::timeout;
 
 use super::Settings;
+use super::held::Held;
 use super::lines::{Input, Lines};
-use crate::feed::Subset;
-use crate::source::remote::{Origin, Remote, Request, Scheme, Target};
+use crate::feed::{OFFER_HEADER, Offer, PACKED, Subset};
+use crate::source::remote::{Origin, Remote, Reply, Request, Scheme, Target};
 use crate::source::{Fault, Resolver};
 
 const USUAL_PATH: &str = "/feed";
@@ -44,19 +45,35 @@ impl Endpoint {
         Ok(Self { origin, http, resolver, heartbeat_timeout: settings.heartbeat_timeout })
     }
 
-    pub async fn open(&self, subset: &Subset) -> Result<Lines, Fault> {
+    pub async fn open(&self, subset: &Subset, held: &Arc<Held>) -> Result<Lines, Fault> {
         let input = match (&self.http, self.origin.socket_path()) {
             (Some(http), _) => {
-                let request = Request::get(&http.path).silent_for(self.heartbeat_timeout).limit(u64::MAX);
-                let request = subset.parameters().fold(request, |request, one| request.query(Subset::PARAMETER, one));
-                let reply = async { http.remote.send(&request).await?.success().await };
-                let reply = timeout(self.heartbeat_timeout.max(RESOLVE_TIMEOUT), reply).await;
-                Input::Http(Box::new(reply.map_err(|_| self.unreachable("it did not answer in time"))??))
+                let offer = held.offer().await;
+                let reply = match self.request(http, subset, offer.as_ref()).await {
+                    Err(fault) if offer.is_some() && may_be_for_its_size(&fault) => {
+                        self.request(http, subset, None).await
+                    }
+                    reply => reply,
+                };
+                Input::of(reply?)
             }
             (None, Some(path)) => Input::Bare(Box::new(self.connect(UnixStream::connect(path)).await?)),
             (None, None) => Input::Bare(Box::new(self.connect_tcp().await?)),
         };
         Ok(Lines::new(input, self.to_string(), self.heartbeat_timeout))
+    }
+
+    async fn request(&self, http: &Http, subset: &Subset, offer: Option<&Offer>) -> Result<Reply, Fault> {
+        let request = Request::get(&http.path).silent_for(self.heartbeat_timeout).limit(u64::MAX);
+        let request = subset.parameters().fold(request, |request, one| request.query(Subset::PARAMETER, one));
+        // These are headers, since an older gateway refuses a parameter that it does not know.
+        let mut request = request.header("accept-encoding", PACKED);
+        if let Some(offer) = offer {
+            request = request.header(OFFER_HEADER, &offer.header());
+        }
+        let reply = async { http.remote.send(&request).await?.success().await };
+        let reply = timeout(self.heartbeat_timeout.max(RESOLVE_TIMEOUT), reply).await;
+        reply.map_err(|_| self.unreachable("it did not answer in time"))?
     }
 
     /// Set if the address has the form of a keyway's, which serves more than its feed.
@@ -93,6 +110,11 @@ impl Endpoint {
     fn unreachable(&self, cause: impl fmt::Display) -> Fault {
         Fault::new(format!("cannot reach {self}: {cause}; check that it is running, and the address and its scheme"))
     }
+}
+
+/// Whether a proxy may have refused the request for the length of its headers.
+fn may_be_for_its_size(fault: &Fault) -> bool {
+    matches!(fault.status(), Some(400 | 413 | 431 | 494))
 }
 
 impl Http {

@@ -3,13 +3,14 @@
 use std::convert::Infallible;
 use std::ops::ControlFlow;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
+use arc_swap::ArcSwapOption;
 use bytes::Bytes;
 use tokio::sync::watch;
 
 use super::endpoint::Endpoint;
+use super::held::Held;
 use super::lines::Lines;
 use super::mirror::Mirror;
 use crate::catalog::Update;
@@ -32,26 +33,37 @@ pub struct Follower {
     /// The position of the endpoint to try first.
     first: usize,
     mirror: Mirror,
+    /// What to offer, kept from one failed attempt to the next since digesting it takes a while.
+    held: Option<Arc<Held>>,
 }
+
+/// Set while the feed in use is stale or incomplete: what to offer to the others.
+type Unsound = ArcSwapOption<Held>;
 
 /// A feed that has shown a sign of life.
 struct Opened {
     position: usize,
     first_line: Bytes,
     lines: Lines,
+    offered: Arc<Held>,
 }
 
 impl Follower {
     pub fn new(mut context: Context, subset: Subset, endpoints: Arc<[Endpoint]>, in_use: watch::Sender<usize>) -> Self {
         let mirror = Mirror::new(std::mem::take(&mut context.held), subset.clone(), context.keyway);
-        Self { context, subset, endpoints, in_use, first: 0, mirror }
+        Self { context, subset, endpoints, in_use, first: 0, mirror, held: None }
     }
 
-    async fn follow(&mut self, opened: Opened, is_sound: &AtomicBool) -> Result<Infallible, Fault> {
-        let Opened { position, first_line: mut line, mut lines } = opened;
+    async fn follow(&mut self, opened: Opened, unsound: &Unsound) -> Result<Infallible, Fault> {
+        let Opened { position, first_line: mut line, mut lines, offered } = opened;
         let endpoint = &self.endpoints[position];
         self.in_use.send_if_modified(|in_use| std::mem::replace(in_use, position) != position);
         self.mirror.connect(endpoint.to_string(), endpoint.http.is_some());
+        match lines.is_packed() {
+            true => self.mirror.expect_packed(offered),
+            // Or it would hold the old version of every service for as long as the connection lasts.
+            false => drop(offered),
+        }
         self.context.sink.send([Update::Address(endpoint.origin.to_string())]).await;
         let mut last_synced = Instant::now();
         loop {
@@ -59,13 +71,19 @@ impl Follower {
             for flaw in &parsed.flaws {
                 self.context.skipped(format_args!("line {}: {flaw:.MAX_FLAW$}", lines.number));
             }
-            let updates = self.mirror.apply(parsed).map_err(|refusal| lines.fault(&refusal))?;
+            let updates = self.mirror.apply(parsed).map_err(|refusal| {
+                // The offer may be the cause, so the next attempt makes none.
+                self.held = Some(Arc::default());
+                lines.fault(&refusal)
+            })?;
             if !updates.is_empty() {
                 self.context.sink.send(updates).await;
             }
-            is_sound.store(self.mirror.is_sound(), Ordering::Relaxed);
+            if self.mirror.is_sound() != unsound.load().is_none() {
+                unsound.store((!self.mirror.is_sound()).then(|| Arc::new(self.mirror.held())));
+            }
             if self.mirror.is_synced() {
-                last_synced = Instant::now();
+                (last_synced, self.held) = (Instant::now(), None);
             } else if last_synced.elapsed() > SYNC_TIMEOUT.max(endpoint.heartbeat_timeout) {
                 return Err(lines.fault("never finished its catalog; it must end that with {\"type\":\"synced\"}"));
             }
@@ -78,16 +96,17 @@ impl Attempt for Follower {
     async fn attempt(&mut self) -> Result<ControlFlow<()>, Fault> {
         let (endpoints, subset) = (Arc::clone(&self.endpoints), self.subset.clone());
         let alternatives = Alternatives { endpoints: &endpoints, subset: &subset };
-        let mut opened = alternatives.first_to_open(self.first).await?;
+        let held = Arc::clone(self.held.get_or_insert_with(|| Arc::new(self.mirror.held())));
+        let mut opened = alternatives.first_to_open(self.first, held).await?;
         loop {
-            let (position, is_sound) = (opened.position, AtomicBool::new(true));
+            let (position, unsound) = (opened.position, Unsound::empty());
             self.first = position + 1;
             opened = tokio::select! {
-                Err(fault) = self.follow(opened, &is_sound) => {
+                Err(fault) = self.follow(opened, &unsound) => {
                     endpoints[position].leave(&fault);
                     return Err(fault);
                 }
-                better = alternatives.better_than(position, &is_sound) => better,
+                better = alternatives.better_than(position, &unsound) => better,
             };
         }
     }
@@ -109,19 +128,19 @@ impl Alternatives<'_> {
         (first..first + count).map(move |position| position % count)
     }
 
-    async fn open(&self, position: usize) -> Result<Opened, Fault> {
+    async fn open(&self, position: usize, offered: Arc<Held>) -> Result<Opened, Fault> {
         let endpoint = &self.endpoints[position];
         let opening = async {
-            let mut lines = endpoint.open(self.subset).await?;
-            Ok(Opened { position, first_line: lines.next().await?, lines })
+            let mut lines = endpoint.open(self.subset, &offered).await?;
+            Ok(Opened { position, first_line: lines.next().await?, lines, offered })
         };
         opening.await.inspect_err(|fault| endpoint.leave(fault))
     }
 
-    async fn first_to_open(&self, first: usize) -> Result<Opened, Fault> {
+    async fn first_to_open(&self, first: usize, held: Arc<Held>) -> Result<Opened, Fault> {
         let mut blamed = Fault::new("the feed has no address");
         for position in self.round(first) {
-            match self.open(position).await {
+            match self.open(position, Arc::clone(&held)).await {
                 Ok(opened) => return Ok(opened),
                 // Blaming the same one each time keeps the log quiet during an outage.
                 Err(fault) if position == 0 => blamed = fault,
@@ -132,12 +151,12 @@ impl Alternatives<'_> {
     }
 
     /// A gateway that is cut off from its registry answers as readily as one that is not.
-    async fn better_than(&self, in_use: usize, is_sound: &AtomicBool) -> Opened {
+    async fn better_than(&self, in_use: usize, unsound: &Unsound) -> Opened {
         loop {
             tokio::time::sleep(LOOK_AROUND.mul_f64(1.0 + fastrand::f64())).await;
             for position in self.round(in_use).skip(1) {
-                if !is_sound.load(Ordering::Relaxed)
-                    && let Ok(opened) = self.open(position).await
+                if let Some(held) = unsound.load_full()
+                    && let Ok(opened) = self.open(position, held).await
                     && opened.claims_to_be_sound()
                 {
                     tracing::info!("moving to {}, whose data is current", self.endpoints[position]);

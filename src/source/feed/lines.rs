@@ -7,6 +7,7 @@ use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::time::timeout;
 use tokio_util::codec::{AnyDelimiterCodec, Decoder};
 
+use crate::feed::{PACKED, Unpacker};
 use crate::source::Fault;
 use crate::source::remote::Reply;
 
@@ -16,6 +17,16 @@ const READ_SIZE: usize = 16 * 1024;
 pub enum Input {
     Bare(Box<dyn AsyncRead + Send + Unpin>),
     Http(Box<Reply>),
+    Packed(Box<Reply>, Unpacker),
+}
+
+impl Input {
+    pub fn of(reply: Reply) -> Self {
+        match reply.header("content-encoding").is_some_and(|coding| coding.eq_ignore_ascii_case(PACKED)) {
+            true => Self::Packed(Box::new(reply), Unpacker::new()),
+            false => Self::Http(Box::new(reply)),
+        }
+    }
 }
 
 pub struct Lines {
@@ -57,6 +68,10 @@ impl Lines {
         }
     }
 
+    pub fn is_packed(&self) -> bool {
+        matches!(self.input, Input::Packed(..))
+    }
+
     pub fn fault(&self, what: &str) -> Fault {
         Fault::new(format!("{} {what}", self.name))
     }
@@ -65,6 +80,16 @@ impl Lines {
     async fn fill(&mut self) -> Result<bool, Fault> {
         match &mut self.input {
             Input::Http(reply) => Ok(reply.chunk().await?.map(|chunk| self.buffer.extend_from_slice(&chunk)).is_some()),
+            Input::Packed(reply, unpacker) => {
+                // A small chunk may unpack to a great deal, and other tasks must have their turn meanwhile.
+                tokio::task::coop::consume_budget().await;
+                match unpacker.unpack() {
+                    Ok([]) => return Ok(reply.chunk().await?.map(|chunk| unpacker.supply(chunk)).is_some()),
+                    Ok(unpacked) => self.buffer.extend_from_slice(unpacked),
+                    Err(_) => return Err(self.fault("sent damaged compressed data; check the proxies in between")),
+                }
+                Ok(true)
+            }
             Input::Bare(stream) => {
                 self.buffer.reserve(READ_SIZE);
                 let read = stream.read_buf(&mut self.buffer).await;

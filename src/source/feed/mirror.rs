@@ -9,12 +9,13 @@ use std::sync::Arc;
 
 use tokio::time::Instant;
 
+use super::held::Held;
 use super::standing::{PartState, Report, Reports, reports};
 use crate::catalog::{
     Contents, Extent, KeywayId, Node, NodeId, PartName, RING, Registration, Saved, ServiceId, Source, Supplies, Text,
     Topology, Update, ago,
 };
-use crate::feed::{Condition, Message, Parsed, SharedNodes, Subset, VERSION};
+use crate::feed::{Condition, Kept, Message, Parsed, SharedNodes, Subset, VERSION};
 use crate::format;
 
 /// Services, instances and nodes together.
@@ -38,6 +39,9 @@ struct Connection {
     feed: String,
     /// Whether it can be asked for on-demand names.
     can_supply: bool,
+    is_packed: bool,
+    /// What was offered to the gateway, until it has answered.
+    offered: Option<Arc<Held>>,
     /// The catalog that is arriving, between a reset and its `synced`.
     arriving: Option<BTreeMap<PartName, Contents>>,
     /// The size of the catalog that messages now go to.
@@ -85,12 +89,22 @@ impl Mirror {
     /// Every connection starts a new catalog, whether or not it says `reset`.
     pub fn connect(&mut self, feed: String, can_supply: bool) {
         self.connection = Connection { feed, can_supply, arriving: Some(BTreeMap::new()), ..Connection::default() };
+        self.nodes.listed = None;
         for published in self.published.values_mut() {
             published.provenance = Provenance::EarlierConnection;
             if published.state == PartState::Live {
                 published.state = PartState::Stale { since: self.last_heard, cause: String::new() };
             }
         }
+    }
+
+    /// Says that the new connection is packed, and was opened with an offer of `held`.
+    pub fn expect_packed(&mut self, held: Arc<Held>) {
+        (self.connection.is_packed, self.connection.offered) = (true, Some(held));
+    }
+
+    pub fn held(&self) -> Held {
+        Held::new(self.published.iter().map(|(name, part)| (name.clone(), part.contents.clone())).collect())
     }
 
     pub fn is_synced(&self) -> bool {
@@ -104,6 +118,9 @@ impl Mirror {
     /// An error says what the feed did that makes it useless.
     pub fn apply(&mut self, parsed: Parsed) -> Result<Vec<Update>, String> {
         self.last_heard = Instant::now();
+        if parsed.is_fatal {
+            return Err("sent a packed catalog that does not fit together; see the log for the line".into());
+        }
         if let Some(id) = parsed.spoiled.filter(|_| !self.is_synced()) {
             self.keep_last_good(id);
         }
@@ -115,6 +132,11 @@ impl Mirror {
                 let connection = &mut self.connection;
                 (connection.arriving, connection.entries) = (Some(BTreeMap::new()), 0);
                 connection.topology = format::Topology::default();
+                self.nodes.listed = connection.is_packed.then(Default::default);
+                Vec::new()
+            }
+            Some(Message::Kept(kept)) => {
+                self.keep(&kept)?;
                 Vec::new()
             }
             Some(Message::Synced(condition)) => self.settle(condition),
@@ -134,6 +156,22 @@ impl Mirror {
             return Err(format!("has over {} parts", Source::MAX_PARTS));
         }
         Ok(if self.is_synced() { updates } else { Vec::new() })
+    }
+
+    /// Starts the arriving catalog with what the gateway need not send.
+    fn keep(&mut self, kept: &Kept) -> Result<(), String> {
+        let offered = self.connection.offered.take().filter(|_| self.connection.entries == 0);
+        let parts = offered.and_then(|offered| offered.kept(kept));
+        let parts = parts.ok_or("mistook what this keyway holds; the whole catalog is read instead")?;
+        for Contents { services, nodes, .. } in parts.values() {
+            self.connection.entries +=
+                nodes.len() + services.values().map(|one| one.instances.len() + 1).sum::<usize>();
+            if let Some(listed) = &mut self.nodes.listed {
+                listed.extend(nodes.iter().map(|(id, node)| (id.clone(), Arc::clone(node))));
+            }
+        }
+        self.connection.arriving = Some(parts);
+        Ok(())
     }
 
     /// A line that cannot be read must not make its service vanish from the arriving catalog.
@@ -195,6 +233,15 @@ impl Mirror {
         let id = |name: &str| NodeId::new(datacenter.as_deref(), name);
         let upserts = upsert.into_iter().map(|node| (id(&node.name), Some(node)));
         let changes: Vec<_> = upserts.chain(remove.iter().map(|name| (id(name), None))).collect();
+
+        if let Some(listed) = &mut self.nodes.listed {
+            for (id, node) in &changes {
+                match node {
+                    Some(node) => listed.insert(id.clone(), Arc::clone(node)),
+                    None => listed.remove(id),
+                };
+            }
+        }
 
         let (mut updates, mut entries) = (Vec::new(), self.connection.entries);
         for (name, contents) in self.current([part].into_iter(), &mut updates) {
@@ -261,6 +308,7 @@ impl Mirror {
     fn settle(&mut self, condition: Condition) -> Vec<Update> {
         let mut updates = Vec::from_iter(self.read_condition(condition));
         let arrived = self.connection.arriving.take();
+        (self.connection.offered, self.nodes.listed) = (None, None);
         let is_new_catalog = arrived.is_some();
         let next = self.parts_after(arrived);
 

@@ -3,6 +3,7 @@
 mod demand;
 mod endpoint;
 mod follower;
+mod held;
 mod kv;
 mod lines;
 mod mirror;

@@ -105,7 +105,8 @@ impl Link {
         self.abandoned.cancel();
     }
 
-    pub async fn send(self: &Arc<Self>, request: &Request, headers: HeaderMap) -> Result<Reply, Fault> {
+    pub async fn send(self: &Arc<Self>, request: &Request, mut headers: HeaderMap) -> Result<Reply, Fault> {
+        headers.extend(request.headers.iter().cloned());
         let lane = self.lane()?;
         let sending = lane.0.get(self.url(request)?).headers(headers).send();
         let response = self.supervise(request.timeout, sending).await?;

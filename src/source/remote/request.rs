@@ -4,6 +4,7 @@ use std::fmt::{Display, Write};
 use std::time::Duration;
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use reqwest::header::{HeaderName, HeaderValue};
 
 use super::credentials::Sender;
 use crate::secret::Secret;
@@ -18,6 +19,7 @@ pub struct Request {
     /// The path and the query.
     pub(super) target: String,
     pub(super) sender: Sender,
+    pub(super) headers: Vec<(HeaderName, HeaderValue)>,
     pub(super) timeout: Duration,
     pub(super) limit: u64,
 }
@@ -35,12 +37,24 @@ pub fn is_tidy(name: &str) -> bool {
 impl Request {
     /// Any name in `path` must have gone through [`segment`].
     pub fn get(path: impl Into<String>) -> Self {
-        Self { target: path.into(), sender: Sender::Source, timeout: PATIENCE, limit: DEFAULT_LIMIT }
+        Self {
+            target: path.into(),
+            sender: Sender::Source,
+            headers: Vec::new(),
+            timeout: PATIENCE,
+            limit: DEFAULT_LIMIT,
+        }
     }
 
     pub fn query(mut self, name: &str, value: impl Display) -> Self {
         let separator = if self.target.contains('?') { '&' } else { '?' };
         write!(self.target, "{separator}{}={}", segment(name), segment(&value.to_string())).ok();
+        self
+    }
+
+    /// `name` must be lower-cased. A value that no header can hold is left out.
+    pub fn header(mut self, name: &'static str, value: &str) -> Self {
+        self.headers.extend(value.parse().ok().map(|value| (HeaderName::from_static(name), value)));
         self
     }
 

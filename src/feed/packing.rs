@@ -69,6 +69,12 @@ impl Unpacker {
         self.input = input;
     }
 
+    #[cfg(test)]
+    pub fn unpack_whole(&mut self, input: Bytes) -> Vec<u8> {
+        self.supply(input);
+        std::iter::from_fn(|| Some(self.unpack().unwrap().to_vec()).filter(|step| !step.is_empty())).flatten().collect()
+    }
+
     /// Some more of the lines. Empty once all that was supplied is used up.
     pub fn unpack(&mut self) -> Result<&[u8], Damaged> {
         loop {

@@ -162,3 +162,42 @@ fn nodes_that_nothing_uses_are_let_go() {
     (2..1000).for_each(|number| drop(share(number)));
     assert!(Arc::ptr_eq(&kept, &share(0)) && dropped.upgrade().is_none());
 }
+
+#[test]
+fn packed_pieces_unpack_at_once_and_in_bounded_steps_however_they_are_cut() {
+    let mut random = fastrand::Rng::with_seed(9);
+    let mut unpacker = Unpacker::new();
+    for length in [0, 1, 511, 512, 32_768, 70_000, 300_000, 5] {
+        let text: Vec<u8> = (0..length).map(|at| if at % 500 < 9 { random.u8(..) } else { b'x' }).collect();
+        for mut piece in [store(&text), pack(&text, Effort::Quick), pack(&text, Effort::Thorough)] {
+            let mut unpacked = Vec::new();
+            while !piece.is_empty() {
+                unpacker.supply(piece.split_to(random.usize(1..=piece.len())));
+                while let step @ [_, ..] = unpacker.unpack().unwrap() {
+                    assert!(step.len() <= 32 * 1024);
+                    unpacked.extend_from_slice(step);
+                }
+            }
+            assert!(unpacked == text, "{length}");
+        }
+    }
+    unpacker.supply(vec![0xff; 9].into());
+    assert!(unpacker.unpack().is_err());
+}
+
+/// Followers and gateways of different releases resume only while these agree.
+#[test]
+fn an_offer_stays_as_it_is() {
+    let Some(Message::Upsert { id, accounts }) = read(&every_type()[3]).message else { panic!() };
+    let (mut digester, (part, registration)) = (Digester::default(), &accounts[0]);
+    let node = &registration.instances[0].node;
+    let entries = [
+        digester.service(&id, [(part, &**registration)].into_iter()),
+        digester.listed_node(&crate::catalog::NodeId::new(None, &node.name), part, node),
+    ];
+    assert_eq!(entries.map(|entry| entry.position.among(1000)), [195, 422]);
+    assert_eq!(Buckets::of(&entries).offer().unwrap().header(), "euxg");
+    for other in ["", "abc", "not base64", &"AAAA".repeat(2000)] {
+        assert!(Offer::parse(other.as_bytes()).is_none());
+    }
+}

@@ -31,7 +31,13 @@ impl Fixture {
 
     /// Answers as a listener does once it has let the caller in.
     pub async fn get(&self, path_and_query: &str) -> Response {
-        let request = Request::get(path_and_query).body(Body::empty()).expect("a valid path");
+        self.get_with(path_and_query, &[]).await
+    }
+
+    pub async fn get_with(&self, path_and_query: &str, headers: &[(&str, &str)]) -> Response {
+        let request =
+            headers.iter().fold(Request::get(path_and_query), |request, (name, value)| request.header(*name, *value));
+        let request = request.body(Body::empty()).expect("a valid path");
         self.0.dispatch(request, None, &CancellationToken::new()).await
     }
 }

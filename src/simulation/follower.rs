@@ -14,7 +14,7 @@ use tokio::sync::watch;
 use super::keyway::{Keyway, Settings};
 use crate::catalog::{ClusterZone, Delivery, Demand, Identity, SourceSpec, Supplier, Update};
 use crate::fault::Fault;
-use crate::feed::{DemandReply, Subset, parse};
+use crate::feed::{DemandReply, OFFER_HEADER, PACKED, Subset, Unpacker, parse};
 use crate::http;
 use crate::source::feed::Mirror;
 
@@ -28,6 +28,9 @@ pub struct Follower {
     pub is_cut_off: bool,
     mirror: Mirror,
     stream: Option<BodyDataStream>,
+    /// Two connections in three are packed, and the third is as to an older gateway.
+    connections: usize,
+    unpacker: Option<Unpacker>,
     lines: VecDeque<Bytes>,
     upstream: Upstream,
 }
@@ -46,7 +49,16 @@ impl Follower {
         let keyway = Keyway::start(Settings { sources: vec![feed], datacenter: None, policy }, None).await;
         let upstream = Upstream::default();
         let mirror = Self::start_source(&keyway, &upstream);
-        Self { keyway, is_cut_off: false, mirror, stream: None, lines: VecDeque::new(), upstream }
+        Self {
+            keyway,
+            is_cut_off: false,
+            mirror,
+            stream: None,
+            connections: 0,
+            unpacker: None,
+            lines: VecDeque::new(),
+            upstream,
+        }
     }
 
     fn start_source(keyway: &Keyway, upstream: &Upstream) -> Mirror {
@@ -75,11 +87,19 @@ impl Follower {
     /// Connects if it can, and then handles up to `count` of the lines that have been sent.
     pub async fn receive(&mut self, above: &Arc<http::fixture::Fixture>, count: usize) {
         if self.stream.is_none() && !self.is_cut_off {
-            let response = above.get("/feed").await;
+            self.connections += 1;
+            self.unpacker = (!self.connections.is_multiple_of(3)).then(Unpacker::new);
+            let held = Arc::new(self.mirror.held());
+            let offer = held.offer().await.map(|offer| offer.header()).unwrap_or_default();
+            let coding = if self.unpacker.is_some() { PACKED } else { "identity" };
+            let response = above.get_with("/feed", &[("accept-encoding", coding), (OFFER_HEADER, &offer)]).await;
             if response.status().is_success() {
                 self.stream = Some(response.into_body().into_data_stream());
                 *self.upstream.lock().unwrap() = Some(Arc::clone(above));
                 self.mirror.connect("the feed".into(), true);
+                if self.unpacker.is_some() {
+                    self.mirror.expect_packed(held);
+                }
             }
         }
         for _ in 0..count {
@@ -96,7 +116,10 @@ impl Follower {
         const PATIENCE: Duration = Duration::from_millis(25);
         if self.lines.is_empty() {
             match tokio::time::timeout(PATIENCE, self.stream.as_mut()?.next()).await.ok()? {
-                Some(Ok(chunk)) => {
+                Some(Ok(mut chunk)) => {
+                    if let Some(unpacker) = &mut self.unpacker {
+                        chunk = unpacker.unpack_whole(chunk).into();
+                    }
                     self.lines.extend(chunk.split_inclusive(|byte| *byte == b'\n').map(|line| chunk.slice_ref(line)))
                 }
                 // The gateway has cut off a follower that was too slow.

@@ -1,5 +1,6 @@
 //! Telling a file's format, and listing the files of a folder.
 
+use std::fs::DirEntry;
 use std::io;
 use std::path::{Path, PathBuf};
 
@@ -46,14 +47,16 @@ impl Format {
 
 /// The files of these formats directly in a folder, by name. Hidden ones, as editors leave, are left out.
 pub fn files_in(folder: &Path, formats: &[Format]) -> anyhow::Result<Vec<PathBuf>> {
-    let is_wanted = |path: &PathBuf| {
-        Format::of(path).is_some_and(|format| formats.contains(&format))
-            && path.file_name().is_some_and(|name| !name.as_encoded_bytes().starts_with(b"."))
-            && !path.is_dir()
+    let is_wanted = |entry: &DirEntry| {
+        let name = entry.file_name();
+        // The listing tells a plain file, which spares most entries a system call.
+        Format::of(name.as_ref()).is_some_and(|format| formats.contains(&format))
+            && !name.as_encoded_bytes().starts_with(b".")
+            && (entry.file_type().is_ok_and(|kind| kind.is_file()) || !entry.path().is_dir())
     };
     let list = || -> io::Result<Vec<_>> {
-        let paths = std::fs::read_dir(folder)?.map(|entry| entry.map(|entry| entry.path()));
-        paths.filter(|path| path.as_ref().map_or(true, is_wanted)).take(MAX_FILES_IN_FOLDER + 1).collect()
+        let wanted = std::fs::read_dir(folder)?.filter(|entry| entry.as_ref().map_or(true, is_wanted));
+        wanted.map(|entry| entry.map(|entry| entry.path())).take(MAX_FILES_IN_FOLDER + 1).collect()
     };
     let mut files = list().with_context(|| unreadable(folder))?;
     ensure!(
@@ -61,6 +64,7 @@ pub fn files_in(folder: &Path, formats: &[Format]) -> anyhow::Result<Vec<PathBuf
         "{} holds more than {MAX_FILES_IN_FOLDER} files: combine some of them",
         folder.display()
     );
-    files.sort();
+    // They differ only in their last part, so this is the order of paths, and far quicker.
+    files.sort_by(|a, b| a.as_os_str().cmp(b.as_os_str()));
     Ok(files)
 }

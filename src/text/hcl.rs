@@ -4,6 +4,7 @@
 use compact_str::CompactString;
 
 use super::budget::Budget;
+use super::pieces::List;
 use super::{Node, Problem, Value};
 
 const MAX_DEPTH: usize = 64;
@@ -20,6 +21,40 @@ pub fn parse(text: &str) -> Result<Node, Problem> {
         return super::json::parse(text);
     }
     Ok(Node { line: 1, value: Parser { rest: text, line: 1, budget: Budget::default() }.table(None, 0)? })
+}
+
+/// The first wanted key at the top level, as `key = [...]` or as `key { ... }` blocks.
+pub fn find_list(text: &str, is_wanted: fn(&str) -> bool) -> Option<List> {
+    if text.trim_start().starts_with('{') {
+        return super::json::find_list(text, is_wanted);
+    }
+    let mut parser = Parser { rest: text, line: 1, budget: Budget::default() };
+    let next_offset = |parser: &mut Parser<'_>| {
+        parser.peek();
+        text.len() - parser.rest.len()
+    };
+    let (mut list_key, mut items) = (None, Vec::new());
+    while parser.peek().is_some() {
+        let mut ahead = Parser { budget: Budget::default(), ..parser };
+        let key = ahead.word().ok()?;
+        if list_key.is_none() && is_wanted(&key) && ahead.eat('=') && ahead.eat('[') {
+            while !ahead.eat(']') {
+                let start = next_offset(&mut ahead);
+                ahead.value(2).ok()?;
+                ahead.eat(',');
+                items.push(start..next_offset(&mut ahead));
+            }
+            return Some(List { key: Some(key), items, frame: ("list = [", "]") });
+        }
+        let start = next_offset(&mut parser);
+        let is_block = matches!(parser.entry(0).ok()?.1.value, Value::Table(_));
+        parser.eat(',');
+        if list_key.as_ref().map_or_else(|| is_wanted(&key), |list_key| *list_key == key) {
+            list_key = Some(is_block.then_some(key)?);
+            items.push(start..next_offset(&mut parser));
+        }
+    }
+    Some(List { key: Some(list_key?), items, frame: ("", "") })
 }
 
 impl<'a> Parser<'a> {

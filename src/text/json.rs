@@ -11,6 +11,7 @@ use jsonc_parser::{CollectOptions, ParseOptions, Scanner, ScannerOptions, parse_
 
 use super::budget::Budget;
 use super::lines::Lines;
+use super::pieces::{List, Sign};
 use super::{Node, Problem, Value};
 
 const ENDS_EARLY: &str = "the JSON ends too early: complete the file, or close its open brackets";
@@ -26,6 +27,36 @@ pub fn parse(text: &str) -> Result<Node, Problem> {
     };
     let parsed = parse_to_ast(&text, &CollectOptions::default(), &options).map_err(|error| problem(&error, &text))?;
     Ok(parsed.value.map_or(Node { line: 1, ..Node::empty_table() }, |root| node(root, &Lines::of(&text))))
+}
+
+/// The whole document if it is a list, or else the first entry with a wanted key.
+pub fn find_list(text: &str, is_wanted: fn(&str) -> bool) -> Option<List> {
+    let text = scan(text).ok()?;
+    let mut scanner = Scanner::new(&text, &ScannerOptions::default());
+    let tokens = std::iter::from_fn(|| Some((scanner.scan().ok()??, scanner.token_start())));
+    let mut tokens = tokens.filter(|(token, _)| !matches!(token, Token::CommentLine(_) | Token::CommentBlock(_)));
+    let sign = |token: &Token| match token {
+        Token::OpenBrace | Token::OpenBracket => Sign::Opens,
+        Token::CloseBrace | Token::CloseBracket => Sign::Closes,
+        Token::Comma => Sign::Comma,
+        _ => Sign::Other,
+    };
+
+    let (mut key, mut depth) = (None, 0_usize);
+    let mut last_string = Cow::default();
+    loop {
+        match tokens.next()?.0 {
+            Token::OpenBracket if depth == 0 || key.is_some() => break,
+            _ if key.is_some() => return None,
+            Token::String(string) => last_string = string,
+            Token::Colon if depth == 1 && is_wanted(&last_string) => key = Some(last_string.as_ref().into()),
+            Token::OpenBrace | Token::OpenBracket => depth += 1,
+            Token::CloseBrace | Token::CloseBracket => depth = depth.checked_sub(1)?,
+            _ => {}
+        }
+    }
+    let items = List::items_in_brackets(tokens.map(|(token, offset)| (sign(&token), offset)))?;
+    Some(List { key, items, frame: ("[", "]") })
 }
 
 /// Counts the tokens, and blanks `#` comments, which the parser does not know. Stops at a string

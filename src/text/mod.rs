@@ -7,6 +7,7 @@ mod file;
 mod hcl;
 mod json;
 mod lines;
+mod pieces;
 mod problem;
 mod read;
 #[cfg(test)]
@@ -16,6 +17,7 @@ mod tree;
 mod words;
 
 pub use file::{Format, files_in};
+pub use pieces::Tree;
 pub use problem::Problem;
 pub use read::{decode, read, read_lossy};
 pub use tree::{Node, Value};

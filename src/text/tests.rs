@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 
 use super::read::decode_strictly;
-use super::{Format, Problem, nearest, printable};
+use super::{Format, Node, Problem, Tree, nearest, printable};
 
 #[derive(Debug, Default, PartialEq, Deserialize)]
 #[serde(default)]
@@ -145,4 +145,60 @@ fn only_a_close_word_is_suggested() {
 #[test]
 fn control_characters_are_spelled_out() {
     assert_eq!(printable("é\u{1b}[2J\n\u{9b}\u{202e}"), "é\\u{1b}[2J\\n\\u{9b}\\u{202e}");
+}
+
+/// The items of `list` and the other entries, with their lines.
+fn contents(tree: &Tree<'_>) -> Result<(Vec<Node>, BTreeMap<String, Node>), Problem> {
+    let (mut items, mut others) = (Vec::new(), BTreeMap::new());
+    let mut collect = |list| {
+        tree.each_item(list, |item| {
+            items.push(item.clone());
+            Ok(())
+        })
+    };
+    if tree.root.entries().is_empty() {
+        collect(&tree.root)?;
+    }
+    for (position, (key, node)) in tree.root.entries().iter().enumerate() {
+        match key.as_str() {
+            "list" => collect(node)?,
+            _ => drop(others.insert(format!("{position} {key}"), node.clone())),
+        }
+    }
+    Ok((items, others))
+}
+
+#[test]
+fn a_document_in_pieces_reads_as_it_does_whole() {
+    let json = ["{\"a\": [1, {\"list\": \"],\"}]},", "\n{\n\"b\": 2} , // ]\n", "null,", "# }\n [3],\n\n"];
+    let inline = ["{ a = [1, { list = \"],\" }] },", "\n{ b = [\n2] } , # ]\n", "4,", " [3],\n\n"];
+    let tables = ["[[list]]\na = [\n[1]]\n", " [[ list ]] # x\n[list.b]\nc = '''\n[[list]]\n'''\n", "[[other]]\n\n"];
+    let blocks = ["list { a = [1] } ", "list \"x\" {\n b = <<E\n}\nE\n},\n", "other { list {} }\n", "list = {} # }\n"];
+    let forms: [(Format, &str, &[&str], &str); 7] = [
+        (Format::Json, "[", &json, "]"),
+        (Format::Json, "{\"x\": {\"list\": [1, 2, 3]},\n\"list\": [", &json, "0],\n\"y\": 1}"),
+        (Format::Hcl, "{\"list\": [", &json, "]}"),
+        (Format::Toml, "x = 1\nlist = [", &inline, "]\n[y]\nz = 1"),
+        (Format::Hcl, "x = 1\nlist = [", &inline, "]\ny { z = 1 }"),
+        (Format::Toml, "x = 1\n", &tables, "[y]\nz = 1"),
+        (Format::Hcl, "x = 1\n", &blocks, "y = 1"),
+    ];
+    let mut random = fastrand::Rng::with_seed(5);
+    for (format, start, items, end) in forms {
+        let mut times_in_pieces = 0;
+        for round in 0..300 {
+            let middle: String = (0..random.usize(..12)).map(|_| *random.choice(items).unwrap()).collect();
+            let mut text = [start, &middle, end].concat();
+            if round % 2 == 1 {
+                let at = random.usize(..text.len());
+                text.replace_range(at..at + random.usize(..2), random.choice(["", ",", "]", "\n", "\"", "{"]).unwrap());
+            }
+            let Some(pieces) = Tree::in_pieces(format, &text, |key| key == "list", random.usize(1..80)) else {
+                continue;
+            };
+            times_in_pieces += 1;
+            assert_eq!(contents(&pieces), format.parse(&text).and_then(|root| contents(&root.into())), "{text}");
+        }
+        assert!(times_in_pieces > 100, "{format:?} {start}: {times_in_pieces}");
+    }
 }

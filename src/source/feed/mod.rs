@@ -7,6 +7,8 @@ mod held;
 mod kv;
 mod lines;
 mod mirror;
+#[cfg(test)]
+mod resume_tests;
 mod standing;
 #[cfg(test)]
 mod tests;

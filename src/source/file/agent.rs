@@ -50,6 +50,7 @@ pub enum Setting {
 }
 
 /// A folder's settings. A later file wins, as in Consul.
+#[derive(PartialEq)]
 pub struct Agent {
     pub node: catalog::Node,
     /// Whether any key speaks of the node, which is otherwise just this host.

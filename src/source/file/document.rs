@@ -9,9 +9,10 @@ use super::agent::{self, Setting};
 use super::check::Definition;
 use super::definition::{HostName, Keys, Label};
 use super::mesh::{self, Sidecar};
+use super::stored::{Builder, Services};
 use crate::catalog::{Instance, ServiceId, Status, Text, fold};
 use crate::key::is_host_name;
-use crate::text::{Node, Problem, Value, nearest, same_key};
+use crate::text::{Format, Node, Problem, Tree, Value, nearest, same_key};
 
 const MAX_LABEL: usize = 63;
 const SERVICE_KEYS: [&str; 2] = ["services", "service"];
@@ -25,7 +26,7 @@ pub struct Document {
     pub is_catalog: bool,
     /// It has no key at all, as after a failed write.
     pub is_blank: bool,
-    pub services: Vec<Service>,
+    pub services: Services,
     /// Those that stand outside any service.
     pub checks: Vec<Definition>,
     /// The agent's own.
@@ -42,7 +43,7 @@ pub struct Service {
     pub instance: Instance,
     pub status: Option<Status>,
     pub checks: Vec<Definition>,
-    pub sidecar: Option<Box<Sidecar>>,
+    pub sidecar: Option<Arc<Sidecar>>,
 }
 
 /// What stands beside the services and holds for them all, as in a catalog registration.
@@ -55,15 +56,18 @@ struct Shared {
 }
 
 impl Document {
-    pub fn read(path: Arc<Path>, root: &Node, notes: &mut Vec<Problem>) -> Result<Self, Problem> {
+    pub fn parse(path: Arc<Path>, format: Format, text: &str, notes: &mut Vec<Problem>) -> Result<Self, Problem> {
+        let is_for_services = |key: &str| SERVICE_KEYS.iter().any(|known| same_key(known, key));
+        let tree = Tree::parse(format, text, is_for_services)?;
+        let (root, mut listed) = (&tree.root, Builder::default());
         let (services, own_checks, agent) = Default::default();
         let empty =
             Self { path, is_catalog: false, is_blank: false, services, checks: own_checks, datacenter: None, agent };
         // The body of a call to Consul's agent API is a bare definition.
         let is_bare = root.get("name").is_some() && SERVICE_KEYS.iter().all(|key| root.get(key).is_none());
         if is_bare || matches!(root.value, Value::List(_)) {
-            let services = root.items().iter().map(|node| Service::read(node, &Shared::default(), notes));
-            return Ok(Self { is_catalog: true, services: services.collect::<Result<_, _>>()?, ..empty });
+            tree.each_item(root, |node| Service::read(node, &Shared::default(), notes).map(|one| listed.push(one)))?;
+            return Ok(Self { is_catalog: true, services: listed.finish(), ..empty });
         }
 
         let known = [SERVICE_KEYS, CHECK_KEYS].concat();
@@ -83,10 +87,15 @@ impl Document {
 
         let shared = SHARED_KEYS.iter().filter_map(|key| Some(((*key).into(), root.get(key)?.clone())));
         let shared: Shared = Node { line: root.line, value: Value::Table(shared.collect()) }.read()?;
-        let services = under(root, &SERVICE_KEYS)
-            .map(|(key, node)| Service::read(node, &shared, notes).map_err(|problem| problem.under(key)))
-            .collect::<Result<_, _>>()?;
-        let document = Self { is_catalog, services, checks: checks(root, notes)?, ..empty };
+        for (key, list) in root.entries().iter().filter(|(key, _)| is_for_services(key)) {
+            tree.each_item(list, |node| {
+                if node.value != Value::Null {
+                    listed.push(Service::read(node, &shared, notes).map_err(|problem| problem.under(key))?);
+                }
+                Ok(())
+            })?;
+        }
+        let document = Self { is_catalog, services: listed.finish(), checks: checks(root, notes)?, ..empty };
         // An agent has no keys `node` and `address`, so such a file describes some other host.
         if !shared.node.is_empty() || shared.address.0.is_some() {
             let reason = "not applied beside `node` or `address`";
@@ -103,7 +112,7 @@ impl Document {
 
     /// Whether the services of other files would be served differently without it.
     pub fn bears_on_others(&self) -> bool {
-        let is_own = |id: &Text| self.services.iter().any(|service| service.instance_id() == id);
+        let is_own = |id: &Text| self.services.iter().any(|service| service.instance_id() == *id);
         self.describes_host() || !self.checks.iter().all(|check| is_own(&check.service_id))
     }
 }
@@ -121,7 +130,7 @@ impl Service {
         if service.node.is_empty() {
             service.node = shared.node.clone();
         }
-        service.sidecar = Sidecar::read(node, &service, notes)?.map(Box::new);
+        service.sidecar = Sidecar::read(node, &service, notes)?.map(Arc::new);
         Ok(service)
     }
 

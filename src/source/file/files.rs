@@ -9,6 +9,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{bail, ensure};
+use sha2::{Digest, Sha256};
 
 use super::Settings;
 use super::document::Document;
@@ -51,6 +52,8 @@ struct File {
     read: Option<Stamp>,
     unsettled_polls: u8,
     good: Option<Arc<Document>>,
+    /// Of the text that `good` was read from.
+    digest: Option<[u8; 32]>,
     error: Option<String>,
 }
 
@@ -73,7 +76,7 @@ impl Files {
         ensure!(settings.demo || !settings.paths.is_empty(), "a file source has no `paths`: list its files or folders");
         let held = || held.iter().filter(|saved| saved.has_synced);
         let roots = settings.paths.iter().map(|path| Root { path: path.clone(), files: BTreeMap::new(), error: None });
-        let demo = || Document::read(Path::new("").into(), &Format::Toml.parse(DEMO)?, &mut Vec::new());
+        let demo = || Document::parse(Path::new("").into(), Format::Toml, DEMO, &mut Vec::new());
         let mut files = Self {
             roots: roots.collect(),
             demo: settings.demo.then(demo).transpose()?.map(Arc::new),
@@ -104,18 +107,19 @@ impl Files {
             changed |= still_broken != self.saved;
             self.saved = still_broken;
         }
-        self.awaits_files &= self.saved.is_empty() && !self.folders().concat().iter().any(|one| one.is_catalog);
+        self.awaits_files =
+            self.awaits_files && self.saved.is_empty() && !self.folders().concat().iter().any(|one| one.is_catalog);
         changed
     }
 
     /// A file that two paths lead to counts once.
     pub fn folders(&self) -> Vec<Folder<'_>> {
-        let mut seen = BTreeSet::new();
+        let mut seen = foldhash::HashSet::default();
         let folders = self.roots.iter().filter(|root| !self.is_saved(&root.path)).map(|root| {
             let files = root.files.iter().filter(|(path, _)| seen.insert(*path));
-            files.filter_map(|(_, file)| file.good.as_deref()).collect()
+            files.filter_map(|(_, file)| file.good.as_ref()).collect()
         });
-        folders.chain(self.demo.as_deref().map(|demo| vec![demo])).collect()
+        folders.chain(self.demo.as_ref().map(|demo| vec![demo])).collect()
     }
 
     fn is_saved(&self, path: &Path) -> bool {
@@ -217,8 +221,15 @@ impl File {
     }
 
     fn reread(&mut self, path: &Path, stamp: Stamp, is_in_folder: bool, warnings: &mut Vec<String>) -> bool {
+        let text = read_text(path);
+        let digest = text.as_ref().ok().map(|text| Sha256::digest(text).into());
+        // An agent's address may be a template, whose value can change while the text does not.
+        if digest == self.digest && self.good.as_ref().is_some_and(|good| good.agent.is_empty()) {
+            (self.read, self.error) = (Some(stamp), None);
+            return false;
+        }
         let mut notes = Vec::new();
-        let outcome = load(path, &mut notes).and_then(|document| {
+        let outcome = text.and_then(|text| parse(path, &text, &mut notes)).and_then(|document| {
             // A folder may be an agent's own, with settings beside the definitions.
             let may_be_settings = is_in_folder && !self.good.as_ref().is_some_and(|good| good.is_catalog);
             ensure!(
@@ -246,6 +257,7 @@ impl File {
                 return false;
             }
         };
+        self.digest = digest;
         let changed = self.good.as_deref() != Some(&document);
         if changed || is_first {
             warnings.extend(notes);
@@ -255,14 +267,17 @@ impl File {
     }
 }
 
-fn load(path: &Path, warnings: &mut Vec<String>) -> anyhow::Result<Document> {
+fn read_text(path: &Path) -> anyhow::Result<String> {
     // Reading a pipe could block for ever, and it cannot be read twice.
     let is_special = path.metadata().is_ok_and(|metadata| !metadata.is_file());
     ensure!(!is_special, "{} is not a regular file: give a file or a folder", path.display());
-    let text = text::read(path, MAX_MEBIBYTES)?;
-    let format = Format::of(path).unwrap_or(Format::Toml).unless_json(&text);
+    text::read(path, MAX_MEBIBYTES)
+}
+
+fn parse(path: &Path, text: &str, warnings: &mut Vec<String>) -> anyhow::Result<Document> {
+    let format = Format::of(path).unwrap_or(Format::Toml).unless_json(text);
     let mut notes = Vec::new();
-    let document = format.parse(&text).and_then(|root| Document::read(path.into(), &root, &mut notes));
+    let document = Document::parse(path.into(), format, text, &mut notes);
     warnings.extend(notes.iter().take(MAX_WARNINGS_A_FILE).map(|note| note.in_file(path).to_string()));
     if let more @ 1.. = notes.len().saturating_sub(MAX_WARNINGS_A_FILE) {
         warnings.push(format!("{} has {more} more warnings", path.display()));

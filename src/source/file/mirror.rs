@@ -10,7 +10,7 @@ use super::Surroundings;
 use super::check::Runner;
 use super::faults::Faults;
 use super::files::Files;
-use super::plan::Plan;
+use super::plan::{Changes, Plan};
 use super::published::Published;
 use crate::catalog::Update;
 use crate::source::Context;
@@ -38,10 +38,11 @@ pub async fn run(mut files: Files, surroundings: Surroundings, mut context: Cont
     let (published, adoption) = Published::adopt(std::mem::take(&mut context.held));
     context.sink.send(adoption.into_iter().chain([warning("checks", None)])).await;
     let runner = Runner::new(context.resolver.clone());
-    let plan = Plan::new(&files.folders(), &context.host, &surroundings);
+    let mut plan = Plan::default();
+    let changes = plan.update(&files.folders(), &context.host, &surroundings);
     let (faults, shortage) = (Faults::default(), None);
-    let mut mirror = Mirror { context, surroundings, plan: Plan::default(), faults, runner, published, shortage };
-    mirror.take_in(&mut files, Some(plan)).await;
+    let mut mirror = Mirror { context, surroundings, plan, faults, runner, published, shortage };
+    mirror.take_in(&mut files, Some(changes)).await;
     mirror.wait_for_first_results().await;
     mirror.publish().await;
 
@@ -51,12 +52,15 @@ pub async fn run(mut files: Files, surroundings: Surroundings, mut context: Cont
         if Instant::now() >= next_poll {
             let started = Instant::now();
             let (host, surroundings) = (mirror.context.host.clone(), mirror.surroundings.clone());
-            let poll = move || (files.poll().then(|| Plan::new(&files.folders(), &host, &surroundings)), files);
+            let mut plan = std::mem::take(&mut mirror.plan);
+            let poll = move || (files.poll().then(|| plan.update(&files.folders(), &host, &surroundings)), files, plan);
             // A panic ends the process, so this fails only while the runtime shuts down.
-            let Ok((plan, same_files)) = spawn_blocking(poll).await else { return std::future::pending().await };
-            files = same_files;
+            let Ok((changes, same_files, plan)) = spawn_blocking(poll).await else {
+                return std::future::pending().await;
+            };
+            (files, mirror.plan) = (same_files, plan);
             next_poll = Instant::now() + (started.elapsed() * POLL_SHARE).clamp(POLL_INTERVAL, LONGEST_POLL_INTERVAL);
-            has_changed |= mirror.take_in(&mut files, plan).await;
+            has_changed |= mirror.take_in(&mut files, changes).await;
         }
         if has_changed {
             mirror.publish().await;
@@ -66,20 +70,28 @@ pub async fn run(mut files: Files, surroundings: Surroundings, mut context: Cont
 
 impl Mirror {
     /// Takes in what a poll found. Returns whether anything changed.
-    async fn take_in(&mut self, files: &mut Files, plan: Option<Plan>) -> bool {
-        let plan_warnings = plan.iter().flat_map(|plan| plan.warnings.clone());
+    async fn take_in(&mut self, files: &mut Files, changes: Option<Changes>) -> bool {
+        let plan_warnings = changes.iter().flat_map(|_| self.plan.warnings.clone());
         for warning in files.take_warnings().into_iter().chain(plan_warnings) {
             tracing::warn!(source = self.context.sink.source(), "{warning}");
         }
         let faults = files.faults();
-        let has_changed = plan.is_some() || faults != self.faults;
+        let has_changed = changes.is_some() || faults != self.faults;
         self.context.stats.errors.fetch_add(faults.new_since(&self.faults), Ordering::Relaxed);
-        self.faults = faults;
-        if let Some(plan) = plan {
-            let text = (!plan.warnings.is_empty()).then(|| plan.warnings.join("; "));
+        if faults != self.faults {
+            self.published.note_faults(&self.plan, &self.faults, &faults);
+            self.faults = faults;
+        }
+        if let Some(changes) = changes {
+            let text = (!self.plan.warnings.is_empty()).then(|| self.plan.warnings.join("; "));
             self.context.sink.send([warning("definitions", text)]).await;
-            self.runner.run_only(plan.trials());
-            self.plan = plan;
+            self.published.note_plan(&changes);
+            for trial in changes.trials {
+                match self.plan.needs(&trial) {
+                    true => self.runner.run(trial),
+                    false => self.runner.stop(&trial),
+                }
+            }
         }
         has_changed
     }
@@ -102,6 +114,7 @@ impl Mirror {
     }
 
     async fn publish(&mut self) {
+        self.runner.take_news().iter().for_each(|trial| self.published.note_result(&self.plan, trial));
         let shortage = self.runner.shortage();
         let mut updates = self.published.advance(&self.plan, &self.faults, &self.runner.results, shortage.as_deref());
         if shortage.is_some() != self.shortage.is_some() {

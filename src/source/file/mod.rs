@@ -10,6 +10,9 @@ mod mesh;
 mod mirror;
 mod plan;
 mod published;
+mod stored;
+#[cfg(test)]
+mod tests;
 
 use std::path::PathBuf;
 
@@ -49,7 +52,8 @@ impl Settings {
     /// Loads the files without running any check. Returns what in them has no effect.
     pub fn check(&self, host: &Host) -> anyhow::Result<Vec<String>> {
         let mut files = Files::open(self, &[])?;
-        let plan = Plan::new(&files.folders(), host, &self.surroundings);
+        let mut plan = Plan::default();
+        plan.update(&files.folders(), host, &self.surroundings);
         Ok([files.take_warnings(), plan.warnings].concat())
     }
 

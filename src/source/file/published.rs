@@ -3,16 +3,16 @@
 //! The main part has the definitions of the sound files. Each broken file has a stale part with
 //! its last good ones, whose checks go on. An instance moves between the two in one step.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
 use foldhash::HashSet;
 
-use super::check::Results;
+use super::check::{Results, Trial};
 use super::faults::Faults;
-use super::plan::{Plan, Planned};
-use crate::catalog::{Contents, Extent, Instance, PartName, Registration, Saved, ServiceId, Topology, Update};
+use super::plan::{Changes, Plan};
+use crate::catalog::{Contents, Extent, Instance, NodeId, PartName, Registration, Saved, ServiceId, Topology, Update};
 
 const MAX_UNKNOWN_SERVICES: usize = 50;
 
@@ -22,6 +22,11 @@ pub struct Published {
     parts: BTreeMap<PartName, Part>,
     /// The parts with no data, which turn misses into failures while results are awaited.
     gaps: BTreeMap<PartName, Option<String>>,
+    /// What the next step must look at. All the rest is as it should be.
+    due_services: HashSet<ServiceId>,
+    due_nodes: HashSet<NodeId>,
+    /// The services with an instance that still lacks a result.
+    awaited: BTreeSet<ServiceId>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -47,7 +52,8 @@ type Steps = BTreeMap<PartName, Vec<Update>>;
 impl Published {
     /// Takes over what the catalog holds from an earlier run.
     pub fn adopt(held: Vec<Saved>) -> (Self, Vec<Update>) {
-        let mut published = Self { phase: Phase::Empty, parts: BTreeMap::new(), gaps: BTreeMap::new() };
+        let (parts, gaps, due_services, due_nodes, awaited) = Default::default();
+        let mut published = Self { phase: Phase::Empty, parts, gaps, due_services, due_nodes, awaited };
         let mut updates = Vec::new();
         for Saved { part: name, mut contents, age, has_synced } in held {
             if !has_synced {
@@ -67,7 +73,32 @@ impl Published {
             }
             published.parts.insert(name, Part { contents, fault: None });
         }
+        published.note_everything(&Plan::default());
         (published, updates)
+    }
+
+    pub fn note_plan(&mut self, changes: &Changes) {
+        self.due_services.extend(changes.services.iter().cloned());
+        self.due_nodes.extend(changes.nodes.iter().cloned());
+    }
+
+    pub fn note_result(&mut self, plan: &Plan, trial: &Trial) {
+        self.due_services.extend(plan.services_that_need(trial));
+    }
+
+    /// A file's instances move to another part when it breaks or is mended.
+    pub fn note_faults(&mut self, plan: &Plan, before: &Faults, now: &Faults) {
+        if before.saved == now.saved {
+            self.due_services.extend(plan.services_in(|file| before.part_of(file) != now.part_of(file)));
+        } else {
+            self.note_everything(plan);
+        }
+    }
+
+    pub fn note_everything(&mut self, plan: &Plan) {
+        let held = || self.parts.values().map(|part| &part.contents);
+        self.due_services.extend(held().flat_map(|held| held.services.keys()).chain(plan.services.keys()).cloned());
+        self.due_nodes.extend(held().flat_map(|held| held.nodes.keys()).chain(plan.nodes.keys()).cloned());
     }
 
     /// `shortage` says why some checks cannot run at all.
@@ -92,15 +123,14 @@ impl Published {
             }
         }
 
-        let mut awaited = Vec::new();
-        for (id, planned) in &plan.services {
-            if !self.advance_service(id, planned, faults, results, &mut steps) {
-                awaited.push(id);
-            }
+        for id in std::mem::take(&mut self.due_services) {
+            match self.advance_service(&id, plan, faults, results, &mut steps) {
+                true => self.awaited.remove(&id),
+                false => self.awaited.insert(id),
+            };
         }
-        self.remove_services(plan, faults, &mut steps);
         self.advance_main(plan, faults, &mut steps);
-        if awaited.is_empty() {
+        if self.awaited.is_empty() {
             if self.phase == Phase::Inherited && faults.of_source.is_none() {
                 steps.entry(PartName::MAIN).or_default().push(Update::Live);
             }
@@ -112,7 +142,7 @@ impl Published {
         let is_mended = |name: &PartName| *name != PartName::MAIN && !faults.parts.contains_key(name);
         let emptied = self.parts.extract_if(.., |name, part| is_mended(name) && part.contents.services.is_empty());
         updates.extend(emptied.map(|(name, _)| Update::DropPart(name)));
-        updates.extend(self.set_gaps(&awaited, shortage));
+        updates.extend(self.set_gaps(shortage));
         updates
     }
 
@@ -121,12 +151,13 @@ impl Published {
     fn advance_service(
         &mut self,
         id: &ServiceId,
-        planned: &[Planned],
+        plan: &Plan,
         faults: &Faults,
         results: &Results,
         steps: &mut Steps,
     ) -> bool {
-        let ready = planned.iter().filter_map(|one| Some((faults.part_of(&one.file), one.with(results)?)));
+        let planned = plan.services.get(id).map_or(&[][..], Vec::as_slice);
+        let ready = planned.iter().filter_map(|one| Some((faults.part_of(plan.file_of(one)), one.with(results)?)));
         let ready: Vec<(&PartName, Arc<Instance>)> = ready.collect();
         let is_complete = ready.len() == planned.len();
         let replaced: HashSet<_> =
@@ -137,23 +168,11 @@ impl Published {
             let kept = held.iter().filter(|one| !is_complete && !replaced.contains(&(&one.node.name, &one.id)));
             let own = ready.iter().filter(|(part, _)| *part == name).map(|(_, instance)| instance);
             let instances: Vec<_> = own.chain(kept).cloned().collect();
-            if instances != held {
+            if instances != held || (held.is_empty() && part.contents.services.contains_key(id)) {
                 steps.entry(name.clone()).or_default().push(part.set_service(id, instances));
             }
         }
         is_complete
-    }
-
-    fn remove_services(&mut self, plan: &Plan, faults: &Faults, steps: &mut Steps) {
-        for (name, part) in self.parts.iter_mut().filter(|(name, _)| !faults.saved.contains(*name)) {
-            let is_gone = |(id, held): &(&ServiceId, &Arc<Registration>)| {
-                held.instances.is_empty() || !plan.services.contains_key(*id)
-            };
-            let gone: Vec<_> = part.contents.services.iter().filter(is_gone).map(|(id, _)| id.clone()).collect();
-            for id in gone {
-                steps.entry(name.clone()).or_default().push(part.set_service(&id, Vec::new()));
-            }
-        }
     }
 
     /// The local datacenter and the nodes.
@@ -167,12 +186,10 @@ impl Published {
             contents.topology = Arc::new(topology.clone());
             updates.push(Update::Topology(topology));
         }
-        if !contents.nodes.ptr_eq(&plan.nodes) {
-            let before = std::mem::replace(&mut contents.nodes, plan.nodes.clone());
-            let gone = before.keys().filter(|id| !plan.nodes.contains_key(*id));
-            updates.extend(gone.map(|id| Update::Node(id.clone(), None)));
-            let changed = plan.nodes.iter().filter(|(id, node)| before.get(*id) != Some(*node));
-            updates.extend(changed.map(|(id, node)| Update::Node(id.clone(), Some(Arc::clone(node)))));
+        let before = std::mem::replace(&mut contents.nodes, plan.nodes.clone());
+        for id in std::mem::take(&mut self.due_nodes) {
+            let node = plan.nodes.get(&id);
+            updates.extend((before.get(&id) != node).then(|| Update::Node(id, node.cloned())));
         }
     }
 
@@ -193,7 +210,7 @@ impl Published {
     }
 
     /// A service that is absent only because it has no results yet must not be NXDOMAIN.
-    fn set_gaps(&mut self, awaited: &[&ServiceId], shortage: Option<&str>) -> Vec<Update> {
+    fn set_gaps(&mut self, shortage: Option<&str>) -> Vec<Update> {
         let missing = PartName::own(Extent::Missing);
         let was_starting = self.phase == Phase::Inherited && self.gaps.contains_key(&missing);
         let mut gaps = BTreeMap::new();
@@ -201,8 +218,8 @@ impl Published {
             gaps.insert(missing, None);
         } else if let Some(shortage) = shortage {
             let is_absent = |id: &ServiceId| self.parts.values().all(|part| !part.contents.services.contains_key(id));
-            let absent = awaited.iter().filter(|id| is_absent(id)).take(MAX_UNKNOWN_SERVICES);
-            gaps.extend(absent.map(|id| (PartName::own(Extent::Service((*id).clone())), Some(shortage.to_owned()))));
+            let absent = self.awaited.iter().filter(|id| is_absent(id)).take(MAX_UNKNOWN_SERVICES);
+            gaps.extend(absent.map(|id| (PartName::own(Extent::Service(id.clone())), Some(shortage.to_owned()))));
         }
 
         let before = std::mem::replace(&mut self.gaps, gaps);

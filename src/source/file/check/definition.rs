@@ -94,6 +94,10 @@ struct Keys {
 type BadKey = (&'static str, &'static str);
 
 impl Definition {
+    pub fn alias(&self) -> Option<&Alias> {
+        if let Method::Alias(alias) = &self.method { Some(alias) } else { None }
+    }
+
     pub fn read(node: &Node, notes: &mut Vec<Problem>) -> Result<Self, Problem> {
         let mut own = node.clone();
         let is_set = |value: Node| !value.items().is_empty() && !matches!(value.as_str(), Some("" | "false"));

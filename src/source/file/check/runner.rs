@@ -23,6 +23,8 @@ pub type Results = HashMap<Arc<Trial>, Outcome>;
 /// Dropping it stops every trial.
 pub struct Runner {
     pub results: Results,
+    news: HashSet<Arc<Trial>>,
+    has_read_roots: bool,
     /// The trials that keyway lacks the resources to run, each with the cause.
     blocked: HashMap<Arc<Trial>, String>,
     running: HashMap<Arc<Trial>, AbortOnDropHandle<()>>,
@@ -41,24 +43,30 @@ enum Report {
 impl Runner {
     pub fn new(resolver: Arc<dyn Resolver>) -> Self {
         let (sender, reports) = mpsc::channel(QUEUE);
-        let (results, blocked, running) = Default::default();
-        Self { results, blocked, running, resolver, sender, reports }
+        let (results, news, blocked, running) = Default::default();
+        Self { results, news, has_read_roots: false, blocked, running, resolver, sender, reports }
     }
 
-    /// Trials that run already go on undisturbed.
-    pub fn run_only(&mut self, trials: HashSet<Arc<Trial>>) {
-        self.running.retain(|trial, _| trials.contains(trial));
-        self.results.retain(|trial, _| trials.contains(trial));
-        self.blocked.retain(|trial, _| trials.contains(trial));
+    /// A trial that runs already goes on undisturbed.
+    pub fn run(&mut self, trial: Arc<Trial>) {
         // The system's CAs are read once, so that must not first happen when descriptors have run out.
-        if trials.iter().any(|trial| trial.tls.is_some()) {
+        if trial.tls.is_some() && !std::mem::replace(&mut self.has_read_roots, true) {
             Tls::default().config().ok();
         }
-        for trial in trials {
-            self.running.entry(Arc::clone(&trial)).or_insert_with(|| {
-                AbortOnDropHandle::new(tokio::spawn(repeat(trial, Arc::clone(&self.resolver), self.sender.clone())))
-            });
-        }
+        self.running.entry(Arc::clone(&trial)).or_insert_with(|| {
+            AbortOnDropHandle::new(tokio::spawn(repeat(trial, Arc::clone(&self.resolver), self.sender.clone())))
+        });
+    }
+
+    pub fn stop(&mut self, trial: &Trial) {
+        self.running.remove(trial);
+        self.results.remove(trial);
+        self.blocked.remove(trial);
+    }
+
+    /// The trials that have had a new result since the last call.
+    pub fn take_news(&mut self) -> HashSet<Arc<Trial>> {
+        std::mem::take(&mut self.news)
     }
 
     pub fn has_all_results(&self) -> bool {
@@ -82,6 +90,7 @@ impl Runner {
             match report {
                 Report::Outcome(outcome) => {
                     self.blocked.remove(&trial);
+                    self.news.insert(Arc::clone(&trial));
                     self.results.insert(trial, outcome);
                 }
                 Report::Shortage(cause) => {

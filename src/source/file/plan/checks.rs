@@ -1,15 +1,15 @@
 //! Gathers each instance's checks: its own, those that stand outside any service, and those that
 //! its aliases lead to.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use compact_str::format_compact;
 use foldhash::{HashMap, HashSet};
 
 use super::Folder;
-use super::placement::{NodeKey, Placed, Placement};
-use crate::catalog::{Check, CheckType, Status, Text, fold};
+use super::index::Reach;
+use super::placement::{Placed, Placement};
+use crate::catalog::{Check, CheckType, NodeId, Status, Text, fold};
 use crate::source::file::Surroundings;
 use crate::source::file::agent::Agent;
 use crate::source::file::check::{Alias, Definition, Method, Outcome, Results, Trial};
@@ -35,18 +35,27 @@ pub struct Gathered {
     pub checks: Vec<PlannedCheck>,
     /// It has a check that keyway cannot run.
     pub is_incomplete: bool,
+    /// Some check outside any service belongs to it by its `service_id`.
+    pub has_check_by_id: bool,
+    pub warnings: Vec<String>,
+}
+
+/// The checks that stand outside any service.
+#[derive(Default)]
+pub struct Outside<'a> {
+    /// By their `service_id`.
+    of_service: HashMap<&'a str, Vec<(&'a Definition, &'a Agent)>>,
+    /// Those with no `service_id`, by their node's lower-cased name.
+    of_node: HashMap<Text, Vec<(&'a Definition, &'a Agent)>>,
+    pub reach: Reach,
+    has_registry: bool,
 }
 
 pub struct Gathering<'a> {
     placement: &'a Placement<'a>,
-    has_registry: bool,
-    /// The checks outside any service, by their `service_id`.
-    of_service: HashMap<&'a str, Vec<(&'a Definition, &'a Agent)>>,
-    /// Those with no `service_id`, by their node's lower-cased name.
-    of_node: HashMap<Text, Vec<(&'a Definition, &'a Agent)>>,
+    outside: &'a Outside<'a>,
     /// By node and ID. Empty if no check is an alias.
-    instances: HashMap<(&'a NodeKey, &'a str), Vec<&'a Placed<'a>>>,
-    warnings: &'a mut Vec<String>,
+    instances: HashMap<(&'a NodeId, &'a str), Vec<&'a Placed<'a>>>,
 }
 
 /// The work on one check.
@@ -55,7 +64,7 @@ struct Trace<'a> {
     evidence: Vec<Evidence>,
     is_incomplete: bool,
     /// Aliases may form a ring.
-    followed: HashSet<(NodeKey, &'a str)>,
+    followed: HashSet<(NodeId, &'a str)>,
     /// Aliases of what the files do not define.
     dead_ends: Vec<&'a Alias>,
 }
@@ -85,86 +94,84 @@ impl PlannedCheck {
     }
 }
 
-impl<'a> Gathering<'a> {
-    pub fn new(
-        placement: &'a Placement<'a>,
-        folders: impl Iterator<Item = (&'a Folder<'a>, &'a Agent)>,
-        surroundings: &Surroundings,
-        warnings: &'a mut Vec<String>,
-    ) -> Self {
-        let (of_service, of_node, instances) = Default::default();
-        let has_registry = surroundings.has_registry;
-        let mut gathering = Self { placement, has_registry, of_service, of_node, instances, warnings };
-        let is_alias = |check: &Definition| matches!(check.method, Method::Alias(_));
-        let mut has_alias = placement.instances.iter().any(|placed| placed.checks.iter().any(is_alias));
-        for (folder, agent) in folders {
-            for check in folder.iter().flat_map(|document| &document.checks) {
-                has_alias |= is_alias(check);
+impl<'a> Outside<'a> {
+    pub fn new(folders: &[Folder<'a>], agents: &'a [Agent], surroundings: &Surroundings) -> Self {
+        let mut outside = Self { has_registry: surroundings.has_registry, ..Self::default() };
+        for (folder, agent) in folders.iter().zip(agents) {
+            for check in folder.iter().copied().flat_map(|document| &document.checks) {
+                outside.reach = outside.reach.max(match check.alias() {
+                    None => Reach::Nowhere,
+                    Some(alias) if alias.node.is_empty() => Reach::OwnNode,
+                    Some(_) => Reach::AnyNode,
+                });
                 match check.service_id.as_str() {
-                    "" => gathering.of_node.entry(fold(&agent.node.name)).or_default().push((check, agent)),
-                    id => gathering.of_service.entry(id).or_default().push((check, agent)),
+                    "" => outside.of_node.entry(fold(&agent.node.name)).or_default().push((check, agent)),
+                    id => outside.of_service.entry(id).or_default().push((check, agent)),
                 }
             }
         }
+        outside
+    }
+
+    /// A check that belongs to no instance could fail unseen.
+    pub fn unmatched(&self, matched_ids: &HashSet<&str>, has_services: impl Fn(&str) -> bool) -> Vec<String> {
+        let ids = self.of_service.keys().filter(|id| !matched_ids.contains(**id));
+        let nodes = self.of_node.keys().filter(|node| !has_services(node));
+        let of_id = |id| format!("a check has service_id {id:?}, which no service has, so it is not run");
+        let of_node = |node| format!("a check has no service_id, and no service is on node {node:?}, so it is not run");
+        ids.map(of_id).chain(nodes.map(of_node)).collect()
+    }
+}
+
+impl<'a> Gathering<'a> {
+    pub fn new(placement: &'a Placement<'a>, outside: &'a Outside<'a>) -> Self {
+        let mut own_checks = placement.instances.iter().flat_map(|placed| placed.checks.iter());
+        let has_alias = outside.reach != Reach::Nowhere || own_checks.any(|check| check.alias().is_some());
+        let mut instances: HashMap<_, Vec<_>> = HashMap::default();
         for placed in placement.instances.iter().filter(|_| has_alias) {
-            gathering.instances.entry((&placed.node, &placed.instance.id)).or_default().push(placed);
+            instances.entry((&placed.node, placed.instance.id.as_str())).or_default().push(placed);
         }
-        gathering
+        Self { placement, outside, instances }
     }
 
     /// In the order of the placement's instances.
     pub fn finish(self) -> Vec<Gathered> {
-        let mut warnings = self.unmatched();
-        let gathered = self.placement.instances.iter().map(|placed| self.gather(placed, &mut warnings)).collect();
-        self.warnings.extend(warnings);
-        gathered
-    }
-
-    /// A check that belongs to no instance could fail unseen.
-    fn unmatched(&self) -> BTreeSet<String> {
-        let mut ids: HashSet<&str> = self.of_service.keys().copied().collect();
-        let mut nodes: HashSet<&Text> = self.of_node.keys().collect();
-        for placed in &self.placement.instances {
-            if self.by_service_id(placed).next().is_some() {
-                ids.remove(placed.written_id.as_str());
-            }
-            nodes.remove(&placed.node.1);
-        }
-        let of_id = |id| format!("a check has service_id {id:?}, which no service has, so it is not run");
-        let of_node = |node| format!("a check has no service_id, and no service is on node {node:?}, so it is not run");
-        ids.into_iter().map(of_id).chain(nodes.into_iter().map(of_node)).collect()
+        self.placement.instances.iter().map(|placed| self.gather(placed)).collect()
     }
 
     /// Two agents' folders may use the same IDs, so an agent's check stays on its node.
     fn by_service_id(&self, placed: &'a Placed<'a>) -> impl Iterator<Item = (&'a Definition, &'a Agent)> {
-        let checks = self.of_service.get(placed.written_id.as_str()).into_iter().flatten().copied();
+        let checks = self.outside.of_service.get(placed.written_id.as_str()).into_iter().flatten().copied();
         checks.filter(|(_, agent)| {
-            !agent.describes_node || !placed.agent.describes_node || agent.node.name == placed.agent.node.name
+            !agent.describes_node
+                || !placed.origin.agent.describes_node
+                || agent.node.name == placed.origin.agent.node.name
         })
     }
 
-    fn by_node(&self, node: &NodeKey) -> impl Iterator<Item = (&'a Definition, &'a Agent)> {
-        self.of_node.get(&node.1).into_iter().flatten().copied()
+    fn by_node(&self, node: &NodeId) -> impl Iterator<Item = (&'a Definition, &'a Agent)> {
+        self.outside.of_node.get(&node.name).into_iter().flatten().copied()
     }
 
     fn definitions(&self, placed: &'a Placed<'a>) -> impl Iterator<Item = (&'a Definition, &'a Agent)> {
-        let own = placed.checks.iter().map(|check| (check, placed.agent));
+        let own = placed.checks.iter().map(|check| (check, placed.origin.agent));
         own.chain(self.by_service_id(placed)).chain(self.by_node(&placed.node))
     }
 
-    fn gather(&self, placed: &'a Placed<'a>, warnings: &mut BTreeSet<String>) -> Gathered {
+    fn gather(&self, placed: &'a Placed<'a>) -> Gathered {
+        let mut gathered =
+            Gathered { has_check_by_id: self.by_service_id(placed).next().is_some(), ..Gathered::default() };
         let default_id = || format_compact!("service:{}", placed.instance.id);
         if let Some(status) = placed.status {
             let (name, evidence) = ("fixed status".into(), vec![fixed(status)]);
             let check = PlannedCheck { id: default_id(), name, r#type: CheckType::Unknown, evidence };
-            return Gathered { checks: vec![check], is_incomplete: false };
+            return Gathered { checks: vec![check], ..gathered };
         }
         let count = self.definitions(placed).count();
-        let mut gathered = Gathered::default();
         for ((definition, agent), number) in self.definitions(placed).zip(1..) {
             let mut trace = Trace::default();
             self.trace(definition, agent, &placed.node, &mut trace);
-            warnings.extend(trace.dead_ends.iter().map(|alias| self.dead_end_warning(alias)));
+            gathered.warnings.extend(trace.dead_ends.iter().map(|alias| self.dead_end_warning(alias)));
             gathered.is_incomplete |= trace.is_incomplete;
             if trace.is_incomplete && trace.evidence.is_empty() {
                 continue;
@@ -180,7 +187,7 @@ impl<'a> Gathering<'a> {
         gathered
     }
 
-    fn trace(&self, definition: &'a Definition, agent: &Agent, node: &NodeKey, trace: &mut Trace<'a>) {
+    fn trace(&self, definition: &'a Definition, agent: &Agent, node: &NodeId, trace: &mut Trace<'a>) {
         match &definition.method {
             Method::Trial(trial) => {
                 trace.evidence.push(Evidence::Trial(trial.with_agent_tls(agent.tls_for_checks.as_ref())));
@@ -191,8 +198,9 @@ impl<'a> Gathering<'a> {
         }
     }
 
-    fn follow(&self, alias: &'a Alias, from: &NodeKey, trace: &mut Trace<'a>) {
-        let node = if alias.node.is_empty() { from.clone() } else { (from.0.clone(), fold(&alias.node)) };
+    fn follow(&self, alias: &'a Alias, from: &NodeId, trace: &mut Trace<'a>) {
+        let node =
+            if alias.node.is_empty() { from.clone() } else { NodeId::new(from.datacenter.as_deref(), &alias.node) };
         if trace.followed.len() >= MAX_ALIASED {
             trace.is_incomplete = true;
             return;
@@ -218,7 +226,7 @@ impl<'a> Gathering<'a> {
     /// Consul fails an alias of a service that is not registered. keyway can tell that only for the
     /// check's own node, and only if no registry could hold the service.
     fn fails(&self, dead_end: &Alias) -> bool {
-        dead_end.node.is_empty() && !self.has_registry
+        dead_end.node.is_empty() && !self.outside.has_registry
     }
 
     fn dead_end(&self, alias: &'a Alias, trace: &mut Trace<'a>) {

@@ -47,5 +47,5 @@ fn claim<'a>(folder: &Folder<'a>) -> Option<Claim<'a>> {
 }
 
 fn has_local_services(folder: &Folder<'_>) -> bool {
-    folder.iter().flat_map(|document| &document.services).any(|service| service.id.datacenter.is_none())
+    folder.iter().any(|document| document.services.has_local)
 }

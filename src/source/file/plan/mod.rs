@@ -1,23 +1,28 @@
 //! All documents as one catalog, short of the results of its checks. It is made in three steps:
 //! the datacenter is named, each instance is placed on a node, and its checks are gathered.
+//!
+//! When some documents change, `update` takes these steps again for the definitions that they bear on.
 
 mod checks;
 mod datacenter;
+mod index;
 mod placement;
+mod planned;
+mod setting;
+mod update;
 
+use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 
-use self::checks::{Gathering, PlannedCheck};
-use self::placement::Placement;
-use super::Surroundings;
-use super::agent::Agent;
-use super::check::{Results, Trial};
+use self::checks::Outside;
+use self::index::{Index, Spot};
+pub use self::planned::Planned;
+use super::check::Trial;
 use super::document::Document;
-use crate::catalog::{Instance, Map, Node, NodeId, ServiceId, Status, Text};
-use crate::source::Host;
+use crate::catalog::{Map, Node, NodeId, ServiceId, Text};
 
 const MAX_WARNINGS: usize = 20;
 
@@ -25,73 +30,69 @@ const MAX_WARNINGS: usize = 20;
 pub struct Plan {
     /// The local datacenter, if the files name it.
     pub datacenter: Option<Text>,
+    /// Each in the order of the files.
     pub services: HashMap<ServiceId, Vec<Planned>>,
     pub nodes: Map<NodeId, Arc<Node>>,
     /// What cannot work as the files together have it.
     pub warnings: Vec<String>,
+    index: Index,
+    /// The definitions that need each trial.
+    trials: HashMap<Arc<Trial>, BTreeSet<Spot>>,
+    remarks: HashMap<Spot, Vec<Remark>>,
 }
 
-pub struct Planned {
-    pub file: Arc<Path>,
-    instance: Arc<Instance>,
-    checks: Vec<PlannedCheck>,
+/// What an update may have changed.
+#[derive(Default)]
+pub struct Changes {
+    pub services: HashSet<ServiceId>,
+    pub nodes: HashSet<NodeId>,
+    pub trials: HashSet<Arc<Trial>>,
+}
+
+/// What planning one definition showed that bears on the warnings.
+enum Remark {
+    SidecarLeftOut(String),
+    DeadEnd(String),
+    /// A check outside any service has this `service_id`, and belongs to it.
+    Matches(Text),
 }
 
 /// The documents under one of the source's paths, which are read as one agent's.
-pub type Folder<'a> = Vec<&'a Document>;
+pub type Folder<'a> = Vec<&'a Arc<Document>>;
 
 impl Plan {
-    pub fn new(folders: &[Folder<'_>], host: &Host, surroundings: &Surroundings) -> Self {
-        let mut warnings = Vec::new();
-        let datacenter = datacenter::local(folders, surroundings, &mut warnings);
-        let agents: Vec<_> =
-            folders.iter().map(|folder| Agent::new(folder.iter().flat_map(|document| &document.agent), host)).collect();
-        let folders = || folders.iter().zip(&agents);
-
-        let local = datacenter.as_ref().or(surroundings.datacenter.as_ref());
-        let placement = Placement::new(folders(), local, &mut warnings);
-        let checks = Gathering::new(&placement, folders(), surroundings, &mut warnings).finish();
-
-        let mut services: HashMap<ServiceId, Vec<Planned>> = HashMap::default();
-        for (placed, gathered) in placement.instances.into_iter().zip(checks) {
-            let instance = Arc::new(Instance { unchecked: gathered.is_incomplete, ..placed.instance });
-            services.entry(placed.service).or_default().push(Planned::new(
-                Arc::clone(placed.file),
-                instance,
-                gathered.checks,
-            ));
-        }
-        let nodes = placement.nodes.into_iter();
-        let nodes = nodes.map(|((datacenter, name), node)| (NodeId::new(datacenter.as_deref(), &name), node)).collect();
-        warnings.truncate(MAX_WARNINGS);
-        Self { datacenter, services, nodes, warnings }
+    pub fn needs(&self, trial: &Trial) -> bool {
+        self.trials.contains_key(trial)
     }
 
-    pub fn trials(&self) -> HashSet<Arc<Trial>> {
-        let checks = self.services.values().flatten().flat_map(|planned| &planned.checks);
-        checks.flat_map(PlannedCheck::trials).cloned().collect()
-    }
-}
-
-impl Planned {
-    fn new(file: Arc<Path>, instance: Arc<Instance>, checks: Vec<PlannedCheck>) -> Self {
-        let planned = Self { file, instance, checks };
-        // With nothing to run, the instance is made once and not at every change.
-        let is_constant = planned.checks.iter().all(|check| check.trials().next().is_none());
-        match planned.with(&Results::default()).filter(|_| is_constant) {
-            Some(instance) => Self { instance, checks: Vec::new(), ..planned },
-            None => planned,
-        }
+    pub fn services_that_need(&self, trial: &Trial) -> impl Iterator<Item = ServiceId> {
+        let found = self.trials.get(trial).into_iter().flatten().filter_map(|spot| self.index.find(*spot));
+        found.flat_map(|found| self.index.service_ids(found))
     }
 
-    /// `None` while a check has no result, unless another has failed already.
-    pub fn with(&self, results: &Results) -> Option<Arc<Instance>> {
-        if self.checks.is_empty() {
-            return Some(Arc::clone(&self.instance));
+    pub fn services_in(&self, is_wanted: impl Fn(&Path) -> bool) -> impl Iterator<Item = ServiceId> {
+        let files = self.index.documents().filter(move |(_, document)| is_wanted(&document.path));
+        files.flat_map(|(file, _)| self.index.in_file(file)).flat_map(|found| self.index.service_ids(found))
+    }
+
+    pub fn file_of(&self, planned: &Planned) -> &Path {
+        self.index.document(planned.spot.file).map_or(Path::new(""), |document| &document.path)
+    }
+
+    /// The sidecars that were left out, in the order of the files, and then the checks that cannot work.
+    fn warnings_of_definitions(&self, outside: &Outside<'_>) -> Vec<String> {
+        let (mut of_sidecars, mut of_checks, mut matched) = (Vec::new(), BTreeSet::new(), HashSet::default());
+        for (spot, remarks) in &self.remarks {
+            for remark in remarks {
+                match remark {
+                    Remark::SidecarLeftOut(warning) => of_sidecars.push((self.index.order(*spot), warning)),
+                    Remark::DeadEnd(warning) => drop(of_checks.insert(warning.clone())),
+                    Remark::Matches(id) => drop(matched.insert(id.as_str())),
+                }
+            }
         }
-        let checks: Box<[_]> = self.checks.iter().filter_map(|check| check.result(results)).collect();
-        let is_decided =
-            checks.len() == self.checks.len() || checks.iter().any(|check| check.status == Status::Critical);
-        is_decided.then(|| Arc::new(Instance { checks, ..Instance::clone(&self.instance) }))
+        of_checks.extend(outside.unmatched(&matched, |node| self.index.on_node(node).next().is_some()));
+        of_sidecars.sort_unstable();
+        of_sidecars.into_iter().map(|(_, warning)| warning.clone()).chain(of_checks).take(MAX_WARNINGS).collect()
     }
 }

@@ -15,6 +15,7 @@ pub mod process;
 pub mod steady;
 pub mod tls;
 pub mod wait;
+pub mod wire;
 #[cfg(feature = "xds")]
 pub mod xds;
 
@@ -28,6 +29,7 @@ pub use self::process::{Output, Process, program, run, write_atomically};
 pub use self::steady::Steady;
 pub use self::tls::Ca;
 pub use self::wait::{eventually, eventually_eq, eventually_some};
+pub use self::wire::Wire;
 pub use hickory_proto::op::ResponseCode::{self, NXDomain, NoError, Refused, ServFail};
 pub use hickory_proto::rr::RecordType::{self, A, AAAA, ANY, CNAME, NS, PTR, SOA, SRV, TXT};
 pub use nix::sys::signal::Signal;

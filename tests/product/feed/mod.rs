@@ -4,6 +4,7 @@ mod example;
 mod merging;
 mod on_demand;
 mod protocol;
+mod resuming;
 pub mod script;
 mod serving;
 pub mod tiers;

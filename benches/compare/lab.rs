@@ -20,13 +20,17 @@ impl Lab {
         self.fleet(1_000, 5)
     }
 
+    pub fn large_fleet(&self) -> Fleet {
+        self.fleet(10_000, 10)
+    }
+
     pub fn standard(&self) -> Registry {
         Registry::start(self.standard_fleet())
     }
 
     /// A row that changes it must change it back.
     pub fn large(&self) -> &Registry {
-        self.large.get_or_init(|| Registry::start(self.fleet(10_000, 10)))
+        self.large.get_or_init(|| Registry::start(self.large_fleet()))
     }
 
     pub fn tenth_of_large(&self) -> Registry {

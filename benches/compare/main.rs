@@ -1,5 +1,6 @@
 //! Measures keyway beside its peers and prints a table of ratios. benches/README.md has the method.
 
+mod estate;
 mod fleet;
 mod lab;
 mod load;

@@ -4,11 +4,14 @@ mod baseline;
 mod datacenters;
 mod dns;
 mod fan_out;
+mod feed;
+mod files;
 mod freshness;
 mod heavy_http;
 mod http;
 mod install;
 mod manners;
+mod memory;
 mod scale;
 mod soak;
 mod steering;
@@ -57,6 +60,11 @@ pub static ROWS: &[Row] = &[
     row("fan-out", "One change to 5,000 watchers and 200 followers", &["consul"], fan_out::both),
     #[cfg(feature = "xds")]
     row("xds", "One change to 1,000 xDS streams, and to one", &["consul"], xds::both),
+    row("first-sync", "The bytes of a follower's first sync", &[], feed::first_sync),
+    row("resume", "The bytes of a follower's reconnection", &[], feed::resume),
+    row("small-file", "Processor time for one small file in a large folder", &[], files::small_file),
+    row("feed-memory", "Memory at 100,000 instances from a feed", &[], feed::memory),
+    row("file-memory", "Memory at 100,000 instances from files", &[], files::memory),
     row("soak", "Minutes of overload and churn; not part of `all`", &["consul", "knotd"], soak::overload),
     row("large", "Rate and memory at 100,000 instances", &["consul"], scale::quiet),
     row(BASELINE, "Rate and memory beside the build in --baseline", &["consul"], baseline::both_sizes),

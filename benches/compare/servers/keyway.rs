@@ -1,5 +1,6 @@
 //! keyway with its default settings, and each of the sources that the rows need.
 
+use std::ffi::OsStr;
 use std::net::SocketAddr;
 use std::path::Path;
 use std::process::Command;
@@ -70,6 +71,13 @@ pub fn mirroring_and_forwarding(lab: &Lab, registry: &Registry, upstream: Socket
 pub fn with_state(lab: &Lab, registry: &Registry, folder: &Path) -> Server {
     start(&lab.options.keyway, Place::new(), registry.fleet, |command| {
         command.args(["--consul", &registry.consul.url(), "--state-dir"]).arg(folder);
+    })
+}
+
+/// Returns the moment that keyway serves the fleet from the source that this flag names.
+pub fn with_source(lab: &Lab, fleet: Fleet, flag: &str, source: impl AsRef<OsStr>) -> Server {
+    start(&lab.options.keyway, Place::new(), fleet, |command| {
+        command.arg(flag).arg(source);
     })
 }
 

@@ -7,6 +7,7 @@ pub mod knot;
 pub mod nginx;
 mod registry;
 mod relay;
+mod script;
 pub mod unbound;
 
 use std::net::SocketAddr;
@@ -17,6 +18,7 @@ use tempfile::TempDir;
 
 pub use self::registry::{Health, Registry};
 pub use self::relay::Relay;
+pub use self::script::Script;
 use crate::load::Queries;
 use crate::load::dns::{self, Pipe};
 use crate::machine::Core;

@@ -63,7 +63,8 @@ fn an_older_gateway_is_followed_again_even_behind_a_proxy_that_refuses_the_offer
     std::thread::spawn(move || {
         let (mut offers, mut catalogs) = (0, 0);
         for mut client in listener.incoming().flatten() {
-            let head: Vec<_> = BufReader::new(&client).lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
+            let head: Vec<_> =
+                BufReader::new(&client).lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
             let has_offer = head.iter().any(|line| line.starts_with("keyway-held:"));
             offers += usize::from(has_offer);
             let (status, body) = match head.first().map(String::as_str) {

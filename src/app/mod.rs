@@ -5,6 +5,7 @@ mod bind;
 mod limits;
 mod listeners;
 mod logging;
+mod memory;
 mod observe;
 mod rehearsal;
 mod resolver;
@@ -97,6 +98,7 @@ async fn run(flags: &Flags, settings: Settings, inherited: Inherited, logging: &
     let mut app = App::start(settings, inherited).await?;
     systemd::ready();
     tokio::spawn(systemd::feed_watchdog());
+    tokio::spawn(memory::release_freed());
     let failed_reload = Reporter::new(Topic::Reload, "settings");
     loop {
         tokio::select! {

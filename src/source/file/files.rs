@@ -174,7 +174,10 @@ impl Root {
         let Ok(listed) = listed else { return false };
         // The path was taken for a file while it was missing, and turns out to be a folder.
         let mut changed = !listed.contains(&self.path) && self.files.remove(&self.path).is_some();
-        for path in listed {
+        // Comparing paths in order is slow, and most polls find the same ones.
+        let known: foldhash::HashSet<_> = self.files.keys().map(|path| path.as_os_str()).collect();
+        let new: Vec<_> = listed.into_iter().filter(|path| !known.contains(path.as_os_str())).collect();
+        for path in new {
             self.files.entry(path).or_default();
         }
 

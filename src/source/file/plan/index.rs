@@ -112,12 +112,19 @@ impl Index {
             });
             self.files[number as usize] = Some(Filed { document: Arc::clone(document), folder, rank });
         }
-        added.iter().for_each(|number| self.count(*number, 1));
+        let marked: Vec<_> = added.iter().flat_map(|file| self.marked(*file)).collect();
+        insert_all(&mut self.by_node, marked.iter().map(|(_, node, spot)| (*node, *spot)));
+        insert_all(&mut self.by_id, marked.into_iter());
+        added.iter().for_each(|file| self.count_links(*file, 1));
         added
     }
 
     pub fn remove(&mut self, file: FileNumber) {
-        self.count(file, -1);
+        for (id, node, spot) in Vec::from_iter(self.marked(file)) {
+            self.by_id.remove(&(id, node, spot));
+            self.by_node.remove(&(node, spot));
+        }
+        self.count_links(file, -1);
         self.files[file as usize] = None;
         self.free_numbers.push(file);
     }
@@ -185,27 +192,26 @@ impl Index {
         [found.service.service_id()].into_iter().chain(of_sidecar).map(|id| self.setting.service_id(id))
     }
 
-    /// Enters a file's definitions with a step of 1, and takes them out with -1.
-    fn count(&mut self, file: FileNumber, step: isize) {
-        let marked: Vec<_> = self.in_file(file).map(|found| (found.spot, self.marks(found))).collect();
+    /// A file's entries in `by_id`.
+    fn marked(&self, file: FileNumber) -> impl Iterator<Item = (Mark, Mark, Spot)> {
+        self.in_file(file).map(|found| {
+            let (id, node) = self.marks(found);
+            (id, node, found.spot)
+        })
+    }
+
+    /// Counts a file's sidecars and aliases in with a step of 1, and out with -1.
+    fn count_links(&mut self, file: FileNumber, step: isize) {
         let (mut whole, mut joined) = (Vec::new(), Vec::new());
-        for (found, (_, (_, node))) in self.in_file(file).zip(&marked) {
+        for found in self.in_file(file) {
+            let node = || self.mark(&self.node_id(found).name);
             let of_sidecar = found.service.sidecar().into_iter().flat_map(|sidecar| &sidecar.service.checks);
-            whole.extend(found.service.sidecar().map(|_| *node));
+            whole.extend(found.service.sidecar().map(|_| node()));
             for alias in found.service.checks().iter().chain(of_sidecar).filter_map(Definition::alias) {
                 match alias.node.is_empty() {
-                    true => whole.push(*node),
-                    false => joined.extend([*node, self.mark(&fold(&alias.node))]),
+                    true => whole.push(node()),
+                    false => joined.extend([node(), self.mark(&fold(&alias.node))]),
                 }
-            }
-        }
-        for (spot, (id, node)) in marked {
-            if step > 0 {
-                self.by_id.insert((id, node, spot));
-                self.by_node.insert((node, spot));
-            } else {
-                self.by_id.remove(&(id, node, spot));
-                self.by_node.remove(&(node, spot));
             }
         }
         for (counts, nodes) in [(&mut self.whole_nodes, whole), (&mut self.joined_nodes, joined)] {
@@ -238,5 +244,14 @@ impl Index {
 
     fn mark(&self, name: &str) -> Mark {
         Mark(self.hasher.hash_one(name) as u32)
+    }
+}
+
+/// A set that is built at once takes a third less memory than one that has grown.
+fn insert_all<T: Ord>(set: &mut BTreeSet<T>, new: impl ExactSizeIterator<Item = T>) {
+    if new.len() > set.len() {
+        set.append(&mut new.collect());
+    } else {
+        set.extend(new);
     }
 }

@@ -12,6 +12,11 @@ use crate::source::file::check::{Results, Trial};
 pub struct Planned {
     pub(super) spot: Spot,
     pub(super) instance: Arc<Instance>,
+    /// `None` if there is nothing to run, and the instance is complete.
+    running: Option<Box<Running>>,
+}
+
+struct Running {
     checks: Box<[PlannedCheck]>,
 }
 
@@ -28,21 +33,19 @@ impl Planned {
             instance.checks = checks.drain(..).filter_map(|check| check.result(&Results::default())).collect();
         }
         let instance = earlier.get(&instance).cloned().unwrap_or_else(|| Arc::new(instance));
-        Self { spot, instance, checks: checks.into() }
+        Self { spot, instance, running: (!checks.is_empty()).then(|| Box::new(Running { checks: checks.into() })) }
     }
 
     pub fn trials(&self) -> impl Iterator<Item = &Arc<Trial>> {
-        self.checks.iter().flat_map(PlannedCheck::trials)
+        self.running.iter().flat_map(|running| &running.checks).flat_map(PlannedCheck::trials)
     }
 
     /// `None` while a check has no result, unless another has failed already.
     pub fn with(&self, results: &Results) -> Option<Arc<Instance>> {
-        if self.checks.is_empty() {
-            return Some(Arc::clone(&self.instance));
-        }
-        let checks: Box<[_]> = self.checks.iter().filter_map(|check| check.result(results)).collect();
+        let Some(running) = &self.running else { return Some(Arc::clone(&self.instance)) };
+        let checks: Box<[_]> = running.checks.iter().filter_map(|check| check.result(results)).collect();
         let is_decided =
-            checks.len() == self.checks.len() || checks.iter().any(|check| check.status == Status::Critical);
+            checks.len() == running.checks.len() || checks.iter().any(|check| check.status == Status::Critical);
         is_decided.then(|| Arc::new(Instance { checks, ..Instance::clone(&self.instance) }))
     }
 }

@@ -14,7 +14,7 @@ use crate::rounds::{compare, interleave, millis};
 use crate::servers::{Server, keyway};
 use crate::support::{eventually_eq, json, write_atomically};
 
-const MOST_ROUNDS: u16 = 5;
+const MOST_ROUNDS: u16 = 3;
 /// The same for both sizes, since looking at a folder costs by its number of files.
 const FILES: u32 = 100;
 const LAYOUTS: [(&str, u32); 4] = [("json", 1), ("toml", 1), ("hcl", 1), ("json", 10_000)];

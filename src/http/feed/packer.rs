@@ -57,10 +57,10 @@ impl Packer {
     pub async fn choose(
         &self,
         snapshot: &Arc<Snapshot>,
-        subset: &Subset,
+        subset: Subset,
         offer: Option<Offer>,
     ) -> (Option<Kept>, Vec<Page>) {
-        let (pages, snapshot, subset) = (self.pages.clone(), Arc::clone(snapshot), subset.clone());
+        let (pages, snapshot) = (self.pages.clone(), Arc::clone(snapshot));
         self.background.run(self.follower, move || pages.manifest(&snapshot).pages_for(&subset, offer.as_ref())).await
     }
 

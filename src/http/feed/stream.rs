@@ -113,15 +113,26 @@ impl Subscription {
     }
 
     async fn send_packed_catalog(&mut self, packer: Packer, snapshot: &Arc<Snapshot>) -> Result<(), Gone> {
-        let (kept, pages) = self.backlog.gather_during(packer.choose(snapshot, &self.subset, self.offer.take())).await;
+        let (subset, offer) = (self.subset.clone(), self.offer.take());
+        let (kept, pages) = self.wait_for(packer.choose(snapshot, subset, offer)).await?;
         self.send_as_it_is(pack(&lines(kept.map(Line::Kept)), Effort::Quick)).await?;
         for page in pages {
-            let packed = self.backlog.gather_during(packer.pack(snapshot, page)).await;
+            let packed = self.wait_for(packer.pack(snapshot, page)).await?;
             self.send_as_it_is(packed).await?;
-            // The next page may have to wait its turn, and silence would pass for a fault.
-            self.flush().await?;
         }
         Ok(())
+    }
+
+    /// Background work may have to wait its turn, and silence would pass for a fault meanwhile.
+    async fn wait_for<T>(&mut self, work: impl Future<Output = T>) -> Result<T, Gone> {
+        self.flush().await?;
+        let mut work = std::pin::pin!(work);
+        loop {
+            match timeout(HEARTBEAT, self.backlog.gather_during(&mut work)).await {
+                Ok(done) => return Ok(done),
+                Err(_) => self.write(store(b"\n")).await?,
+            }
+        }
     }
 
     async fn send_changes(&mut self, last: &Told, now: &mut Told, changed: Changed) -> Result<(), Gone> {

@@ -182,7 +182,8 @@ async fn a_resumed_follower_ends_as_a_fresh_one_and_a_broken_sync_changes_nothin
             let whole = fresh.connect(gateway, false).await;
             fresh.read(&whole.lines).await.unwrap();
             assert_eq!(follower.parts(), fresh.parts(), "seed {seed}, step {step}");
-            resumed += usize::from(sent.lines.len() < whole.lines.len());
+            let upserts = |sent: &Sent| sent.lines.iter().filter(|line| line.contains(r#""type":"upsert""#)).count();
+            resumed += usize::from(upserts(&sent) < upserts(&whole));
         }
     }
     assert!(resumed > 60, "{resumed}");

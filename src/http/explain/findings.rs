@@ -21,10 +21,10 @@ pub struct Findings {
 }
 
 pub struct InstanceFinding {
-    served: bool,
-    verdict: Verdict,
-    reason: String,
-    instance: ShownInstance,
+    pub served: bool,
+    pub verdict: Verdict,
+    pub reason: String,
+    pub instance: ShownInstance,
 }
 
 impl InstanceFinding {

@@ -1,6 +1,6 @@
 //! `/explain/`: why a name or key answers as it does.
 
-mod findings;
+pub(super) mod findings;
 mod near;
 mod report;
 mod steps;

@@ -213,7 +213,7 @@ impl CheckView {
         node.checks.iter().map(|check| Self::new(node, check))
     }
 
-    fn own(instance: &Instance, check: &Check) -> Self {
+    pub fn own(instance: &Instance, check: &Check) -> Self {
         Self {
             service_id: instance.id.as_str().into(),
             service_name: instance.service.as_str().into(),

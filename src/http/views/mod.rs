@@ -5,5 +5,5 @@ mod instance;
 mod keys;
 
 pub use drain::DrainView;
-pub use instance::{InstanceView, ShownInstance};
+pub use instance::{CheckView, InstanceView, NodeView, ShownInstance};
 pub use keys::{AddrView, FolderView, NodeKeyView, ServiceHead, ServiceView, dns_name};

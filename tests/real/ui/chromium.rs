@@ -1,6 +1,7 @@
-//! Headless Chromium, driven over its debugging pipe.
+//! Headless Chromium, driven over its debugging pipe with real key presses and clicks.
 
 use std::io::{BufRead, BufReader, Write};
+use std::path::Path;
 use std::process::{Child, ChildStdin, Stdio};
 use std::sync::mpsc::{Receiver, sync_channel};
 
@@ -10,8 +11,9 @@ use tempfile::TempDir;
 use crate::support::*;
 
 const FLAGS: &str = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking \
-    --disable-component-update --disable-sync --remote-debugging-pipe --window-size=1200,800";
+    --disable-component-update --disable-sync --remote-debugging-pipe --hide-scrollbars";
 
+/// A browser, whose methods act on the tab that was opened last. A script error in any tab fails the test.
 pub struct Page {
     browser: Child,
     commands: ChildStdin,
@@ -40,10 +42,37 @@ impl Page {
         });
         let commands = browser.stdin.take().unwrap();
         let mut page = Self { browser, commands, messages, last_id: 0, session: None, _profile: profile };
-        let target = page.call("Target.createTarget", json!({"url": url}))["targetId"].take();
-        page.session =
-            Some(page.call("Target.attachToTarget", json!({"targetId": target, "flatten": true}))["sessionId"].take());
+        page.open_tab(url);
         page
+    }
+
+    /// In a window of its own, so that the earlier tabs stay visible and go on reading.
+    pub fn open_tab(&mut self, url: &str) {
+        self.session = None;
+        let target = self.call("Target.createTarget", json!({"url": "about:blank", "newWindow": true}));
+        let mut attached = self.call("Target.attachToTarget", json!({"targetId": target["targetId"], "flatten": true}));
+        self.session = Some(attached["sessionId"].take());
+        self.call("Runtime.enable", json!({}));
+        self.resize(1280, 860);
+        self.call("Page.navigate", json!({"url": url}));
+    }
+
+    pub fn resize(&mut self, width: u32, height: u32) {
+        let metrics = json!({"width": width, "height": height, "deviceScaleFactor": 1, "mobile": false});
+        self.call("Emulation.setDeviceMetricsOverride", metrics);
+    }
+
+    /// `light` or `dark`.
+    pub fn prefer(&mut self, scheme: &str) {
+        self.call(
+            "Emulation.setEmulatedMedia",
+            json!({"features": [{"name": "prefers-color-scheme", "value": scheme}]}),
+        );
+    }
+
+    /// As if this were typed after the `#` in the address bar.
+    pub fn go(&mut self, fragment: &str) {
+        self.evaluate(&format!("location.hash = {}", json!(fragment)));
     }
 
     /// The value of a JavaScript expression; null if it throws.
@@ -52,22 +81,85 @@ impl Page {
             .take()
     }
 
-    pub fn wait_for_text(&mut self, selector: &str, text: &str) {
-        let mut shown = Value::Null;
-        let found = wait::within(wait::DEADLINE, || {
-            shown = self.evaluate(&format!("document.querySelector({selector:?}).innerText"));
-            shown.as_str()?.contains(text).then_some(())
-        });
-        assert!(found.is_some(), "{selector} never showed {text:?}, only {shown}");
+    #[track_caller]
+    pub fn wait_for(&mut self, expression: &str, expected: impl Into<Value>) {
+        eventually_eq(expression, || self.evaluate(expression), expected.into());
     }
 
+    /// What each matching element shows, with one space between words.
+    pub fn texts(&mut self, selector: &str) -> Vec<String> {
+        let all = format!("[...document.querySelectorAll({selector:?})].map(one => one.innerText)");
+        let texts: Vec<String> = serde_json::from_value(self.evaluate(&all)).unwrap_or_default();
+        texts.iter().map(|text| text.split_whitespace().collect::<Vec<_>>().join(" ")).collect()
+    }
+
+    #[track_caller]
+    pub fn wait_for_texts(&mut self, selector: &str, expected: &[&str]) {
+        eventually_eq(selector, || self.texts(selector), expected);
+    }
+
+    /// Waits until some matching element shows this among its text.
+    #[track_caller]
+    pub fn wait_for_text(&mut self, selector: &str, text: &str) {
+        let found = wait::within(wait::DEADLINE, || self.texts(selector).into_iter().find(|one| one.contains(text)));
+        assert!(found.is_some(), "{selector} never showed {text:?}; the page shows {:?}", self.texts("body"));
+    }
+
+    /// Replaces the text of a field.
     pub fn type_into(&mut self, selector: &str, text: &str) {
         self.evaluate(&format!("document.querySelector({selector:?}).select()"));
+        self.type_text(text);
+    }
+
+    pub fn type_text(&mut self, text: &str) {
         self.call("Input.insertText", json!({"text": text}));
     }
 
-    pub fn screenshot(&mut self) -> Vec<u8> {
-        BASE64_STANDARD.decode(self.call("Page.captureScreenshot", json!({}))["data"].as_str().unwrap()).unwrap()
+    pub fn press(&mut self, key: &str) {
+        let (code, text) = match key {
+            "Tab" => (9, ""),
+            "Enter" => (13, "\r"),
+            "ArrowUp" => (38, ""),
+            "ArrowDown" => (40, ""),
+            "/" => (191, "/"),
+            _ => panic!("add the key {key}"),
+        };
+        for kind in ["keyDown", "keyUp"] {
+            let event = json!({"type": kind, "key": key, "windowsVirtualKeyCode": code, "text": text});
+            self.call("Input.dispatchKeyEvent", event);
+        }
+    }
+
+    #[track_caller]
+    pub fn click(&mut self, link: &str) {
+        let point = self.point_at(link);
+        self.mouse("mousePressed", &point);
+        self.mouse("mouseReleased", &point);
+    }
+
+    /// Scrolls to the first link in the view that starts with this text, and gives its place in the window.
+    #[track_caller]
+    pub fn point_at(&mut self, link: &str) -> Value {
+        let script = format!(
+            "{{ const link = [...document.querySelectorAll('main a')].find(one => one.textContent.startsWith({}));
+                link.scrollIntoView({{block: 'nearest'}});
+                const box = link.getClientRects()[0];
+                [box.x + box.width / 2, box.y + box.height / 2] }}",
+            json!(link)
+        );
+        eventually_some(&format!("the link {link}"), || Some(self.evaluate(&script)).filter(Value::is_array))
+    }
+
+    pub fn mouse(&mut self, kind: &str, point: &Value) {
+        let event = json!({"type": kind, "x": point[0], "y": point[1], "button": "left", "clickCount": 1});
+        self.call("Input.dispatchMouseEvent", event);
+    }
+
+    /// Saves `<name>.png` in the folder that `SCREENSHOTS` names, if it is set.
+    pub fn screenshot(&mut self, name: &str) {
+        let Some(folder) = std::env::var_os("SCREENSHOTS") else { return };
+        let picture = BASE64_STANDARD.decode(self.call("Page.captureScreenshot", json!({}))["data"].as_str().unwrap());
+        std::fs::write(Path::new(&folder).join(format!("{name}.png")), picture.unwrap()).unwrap();
     }
 
     fn call(&mut self, method: &str, parameters: Value) -> Value {
@@ -79,7 +171,9 @@ impl Page {
         self.commands.write_all(format!("{command}\0").as_bytes()).unwrap();
         loop {
             let mut message = self.messages.recv_timeout(wait::DEADLINE * 2).expect("a reply from Chromium");
+            assert!(message["method"] != "Runtime.exceptionThrown", "a script failed: {:#}", message["params"]);
             if message["id"] == self.last_id {
+                assert!(message["error"].is_null() || method == "Runtime.evaluate", "{method}: {message}");
                 return message["result"].take();
             }
         }

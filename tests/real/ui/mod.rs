@@ -1,61 +1,42 @@
-//! The page, in a real browser. `SCREENSHOT=docs/ui.png` saves the picture that the docs show.
+//! The page, in a real browser. `SCREENSHOTS=docs` renews the pictures that the docs show, among others.
 
 mod chromium;
+mod consul;
+mod finding;
+mod handling;
 
 use self::chromium::Page;
 use crate::support::*;
 
-const MARKUP: &str = "<img src=x onerror=window.ran=1>";
+/// The names in a list of services or nodes.
+const RESULTS: &str = "a.result";
+/// The word beside a view's heading.
+const FLAG: &str = ".title .badge";
+const INSTANCES: &str = "#instances tbody tr";
 
-#[test]
-fn a_service_is_found_among_ten_thousand_and_seen_to_fail() {
-    in_namespace(|| {
-        let consul = Consul::start();
-        let web = |last: u8, tag| {
-            Instance::new("web", &format!("10.0.0.{last}"), 8080).node(&format!("app-{last}")).tags(&[tag])
-        };
-        consul.seed([web(1, "v1"), web(2, "v1"), web(3, "v2"), Instance::new("web-admin", "10.0.0.9", 8443)]);
-        consul.register(&Instance::new(MARKUP, "10.0.0.4", 80).tags(&[MARKUP]));
-        let filler = (0..10_000).map(|n| json!({"name": format!("job-{n}"), "address": "10.1.0.1", "port": 80}));
-        let builder = Keyway::builder().args(["--consul", &consul.url()]);
-        let keyway = builder.catalog(json!({"services": Vec::from_iter(filler)})).start();
-        let fail = |instance: &Instance, output: &str| {
-            let id = instance.service["ID"].as_str().unwrap();
-            let check = json!({"CheckID": format!("service:{id}"), "Name": "http", "ServiceID": id, "Status": "critical", "Output": output});
-            consul
-                .api
-                .put(
-                    "/v1/catalog/register",
-                    &json!({"Node": instance.node["Node"], "SkipNodeUpdate": true, "Check": check}),
-                )
-                .ok();
-        };
-        let open_first = "document.querySelector('a.service').click()";
+fn url(keyway: &Keyway, fragment: &str) -> String {
+    format!("{}/ui#{fragment}", keyway.url())
+}
 
-        let mut page = Page::open(&format!("{}/ui", keyway.url()));
-        page.wait_for_text("#sources", "consul live");
-        page.wait_for_text("#services", "9804 more");
-        page.wait_for_text("#detail", "datacenters/");
-        page.type_into("#search", "web");
-        page.wait_for_text("#services", "web-admin");
-        page.evaluate(open_first);
-        page.wait_for_text("#detail", "3 of 3 instances are served");
-        page.wait_for_text("#detail", "_web._tcp.service.dc1.consul");
+/// An instance in a catalog file, on the node `app-<last>`.
+fn entry(name: &str, last: u8, status: &str) -> Value {
+    json!({"name": name, "node": format!("app-{last}"), "address": format!("10.0.0.{last}"), "port": 80, "status": status})
+}
 
-        fail(&web(2, "v1"), "GET /health: 503 Service Unavailable");
-        page.wait_for_text("#detail", "2 of 3 instances are served");
-        page.wait_for_text(".instances", "503 Service Unavailable");
-        page.wait_for_text("#services", "2/3");
-        if let Some(path) = std::env::var_os("SCREENSHOT") {
-            std::fs::write(path, page.screenshot()).unwrap();
-        }
+fn with(mut entry: Value, key: &str, value: Value) -> Value {
+    entry[key] = value;
+    entry
+}
 
-        fail(&Instance::new(MARKUP, "10.0.0.4", 80), &format!("</td>{MARKUP}"));
-        page.type_into("#search", "<img");
-        page.wait_for_text("#services", MARKUP);
-        page.evaluate(open_first);
-        page.wait_for_text("h1", MARKUP);
-        page.wait_for_text(".instances", &format!("</td>{MARKUP}"));
-        assert_eq!(page.evaluate("[document.images.length, 'ran' in window]"), json!([0, false]));
-    });
+fn catalog(entries: impl IntoIterator<Item = Value>) -> Value {
+    json!({"services": Vec::from_iter(entries)})
+}
+
+/// Nothing is off the screen, and each reason has at least this many pixels.
+#[track_caller]
+fn assert_readable(page: &mut Page, least_width: u32) {
+    assert_eq!(page.evaluate("document.documentElement.scrollWidth - innerWidth"), 0);
+    let widths = "[...document.querySelectorAll('td.reason:not(:empty)')].map(cell => cell.offsetWidth)";
+    let narrowest = page.evaluate(&format!("Math.min(...{widths})"));
+    assert!(narrowest.as_u64().is_some_and(|width| width >= least_width.into()), "a reason has {narrowest} px");
 }

@@ -1,7 +1,7 @@
 //! `/explain/`: why a name or key answers as it does.
 
 pub(super) mod findings;
-mod near;
+pub(super) mod near;
 mod report;
 mod steps;
 

@@ -20,6 +20,7 @@ use crate::catalog::{Demand, Standing, Text};
 use crate::directory::OwnedView;
 use crate::http::background::give_way;
 use crate::http::context::Context;
+use crate::http::explain::near;
 use crate::http::failure::Failure;
 use crate::http::parameters::{Parameters, invalid};
 use crate::http::replies::{Document, Fragment, Resource};
@@ -46,6 +47,8 @@ struct Matches {
     nodes: Paged<NodeRow>,
     /// Set if the text is a name or a key.
     path: Option<String>,
+    /// Names that are like the text, if nothing matches it.
+    near_misses: Vec<String>,
 }
 
 #[derive(Serialize)]
@@ -167,8 +170,10 @@ impl Search {
 
         let nodes = node::search(snapshot, &self.needle);
         let path = Target::path_for_search(&self.text, &snapshot.rules);
+        let mut near_misses = Vec::new();
         if candidates.is_empty() && nodes.total == 0 && path.is_none() {
             view.confirm_nothing().map_err(Failure::cannot_tell)?;
+            near_misses = near::for_text(snapshot, self.text.trim());
         }
 
         let mut conditions = BTreeMap::new();
@@ -176,7 +181,7 @@ impl Search {
         candidates.retain(|candidate| self.filter.admits(candidate.condition));
         candidates.sort_unstable_by_key(|candidate| candidate.rank(snapshot, self.sort));
         let Paged { total, offset, limit, rows } = self.offset.page(candidates, |candidate| candidate.row(snapshot));
-        Ok(Matches { total, offset, limit, services: rows, conditions, nodes, path })
+        Ok(Matches { total, offset, limit, services: rows, conditions, nodes, path, near_misses })
     }
 
     fn how(&self, judged: &Judged) -> Option<Match> {
@@ -224,7 +229,7 @@ impl<'a> Candidate<'a> {
                 }
                 return;
             }
-            Err(Gap::NeedsFetch(demands)) if may_fetch => return failovers.add(demands),
+            Err(Gap::NeedsFetch(demands)) if may_fetch => return failovers.demands.extend(demands),
             Err(Gap::NeedsFetch(_)) => "the rest of its answer is fetched on demand, so open it to see".to_owned(),
             Err(Gap::CannotTell(doubt)) => doubt.to_string(),
             Ok(_) | Err(_) => return,
@@ -274,10 +279,6 @@ impl Failovers {
         let has_turn = self.allowed > 0;
         self.allowed = self.allowed.saturating_sub(1);
         has_turn
-    }
-
-    fn add(&mut self, demands: Vec<Demand>) {
-        self.demands.extend(demands);
     }
 }
 

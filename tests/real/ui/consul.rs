@@ -116,3 +116,16 @@ fn an_incident_is_followed_from_the_overview_to_its_cause() {
         page.wait_for_text("#explanation", "This data is stale");
     });
 }
+
+#[test]
+fn trouble_stands_out_among_ten_thousand_services() {
+    in_namespace(|| {
+        let consul = Consul::start();
+        let job = |(n, (name, status)): (usize, (String, _))| {
+            Instance::new(&name, &format!("10.0.{}.{}", n / 2500, n % 250), 80).status(status)
+        };
+        consul.seed(jobs().enumerate().map(job));
+        let keyway = Keyway::builder().args(["--consul", &consul.url()]).start();
+        assert_two_jobs_stand_out(&mut Page::open(&url(&keyway, "")), "consul");
+    });
+}

@@ -7,8 +7,7 @@ const MARKUP: &str = "<img src=x onerror=window.ran=1>";
 #[test]
 fn trouble_stands_out_among_ten_thousand_services() {
     in_namespace(|| {
-        let jobs =
-            (0..10_000).map(|n| entry(&format!("job-{n}"), 1, if n % 5000 == 4999 { "critical" } else { "passing" }));
+        let jobs = jobs().map(|(name, status)| entry(&name, 1, status));
         let fleet = (0..2000).map(|n| {
             let tag = if n % 400 == 399 { "canary" } else { "stable" };
             json!({"name": "fleet", "node": format!("n{n}"), "address": format!("10.1.{}.{}", n / 250, n % 250), "tags": [tag]})
@@ -16,20 +15,7 @@ fn trouble_stands_out_among_ten_thousand_services() {
         let keyway = Keyway::serving(catalog(jobs.chain(fleet)));
 
         let mut page = Page::open(&url(&keyway, ""));
-        page.wait_for_text("h1", "2 services have nothing healthy");
-        page.wait_for_texts(RESULTS, &["job-4999", "job-9999"]);
-        page.wait_for_texts(".tile", &["2 down", "9,999 healthy"]);
-
-        page.go("/services");
-        page.wait_for_text(".pager", "1 to 200 of 10,001");
-        assert_eq!(page.texts(RESULTS)[..3], ["job-4999", "job-9999", "fleet"]);
-        page.screenshot("list");
-        page.click("by name");
-        page.wait_for("document.querySelector('a.result').innerText", "fleet");
-        page.click("Next");
-        page.wait_for_text(".pager", "201 to 400 of 10,001");
-        page.click("down");
-        page.wait_for_texts(RESULTS, &["job-4999", "job-9999"]);
+        assert_two_jobs_stand_out(&mut page, "fleet");
 
         page.go("/_consul/service/fleet");
         page.wait_for_text("#instances .pager", "1 to 200 of 2,000");
@@ -66,6 +52,9 @@ fn any_name_is_found_flagged_and_shown_as_text() {
         let mut page = Page::open(&url(&keyway, "//"));
         page.wait_for_texts("#attention td.state", &["failing open", "failing over", "warning"]);
         page.wait_for_texts(RESULTS, &["cache", "search", "queue"]);
+        page.resize(390, 860);
+        assert_readable(&mut page, 300);
+        page.resize(1280, 860);
         page.click("search");
         page.wait_for_texts(FLAG, &["failing over"]);
         assert_eq!(keyway.addresses(&page.texts("#names code")[0]), ["10.0.0.3"]);
@@ -96,6 +85,9 @@ fn any_name_is_found_flagged_and_shown_as_text() {
             page.type_into("#search", text);
             page.wait_for_texts(RESULTS, results);
         }
+
+        page.type_into("#search", "cahce");
+        page.wait_for_texts("#near-misses a", &["cache.service.consul"]);
 
         for (name, last) in [("École", 12), ("a\\b", 8), ("a/b", 7), ("50% #1?", 9), ("..", 10), (MARKUP, 6)] {
             page.type_into("#search", name);

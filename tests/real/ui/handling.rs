@@ -13,8 +13,9 @@ fn services(critical: &[u8]) -> Value {
 #[test]
 fn the_keyboard_is_enough_and_an_update_disturbs_nothing() {
     in_namespace(|| {
-        let keyway = Keyway::serving(services(&[]));
-        let mut page = Page::open(&url(&keyway, ""));
+        let builder = Keyway::builder().settings("http.token_file = 'token'").file("token", "s3cret");
+        let keyway = builder.catalog(services(&[])).start();
+        let mut page = Page::open(&url(&keyway, "").replace("://", "://reader:s3cret@"));
         page.wait_for_text("h1", "Every service is healthy");
 
         page.press("/");

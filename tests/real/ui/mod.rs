@@ -1,4 +1,4 @@
-//! The page, in a real browser. `SCREENSHOTS=docs` renews the pictures that the docs show, among others.
+//! The page, in a real browser. `SCREENSHOTS=<folder>` saves pictures there; the docs show `ui` and `ui-service`.
 
 mod chromium;
 mod consul;
@@ -39,4 +39,27 @@ fn assert_readable(page: &mut Page, least_width: u32) {
     let widths = "[...document.querySelectorAll('td.reason:not(:empty)')].map(cell => cell.offsetWidth)";
     let narrowest = page.evaluate(&format!("Math.min(...{widths})"));
     assert!(narrowest.as_u64().is_some_and(|width| width >= least_width.into()), "a reason has {narrowest} px");
+}
+
+/// The names and states of ten thousand services.
+fn jobs() -> impl Iterator<Item = (String, &'static str)> {
+    (0..10_000).map(|n| (format!("job-{n}"), if n % 5000 == 4999 { "critical" } else { "passing" }))
+}
+
+/// From the overview, for [`jobs`] and one other healthy service, whose name sorts before theirs.
+fn assert_two_jobs_stand_out(page: &mut Page, other: &str) {
+    page.wait_for_text("h1", "2 services have nothing healthy");
+    page.wait_for_texts(RESULTS, &["job-4999", "job-9999"]);
+    page.wait_for_texts(".tile", &["2 down", "9,999 healthy"]);
+
+    page.go("/services");
+    page.wait_for_text(".pager", "1 to 200 of 10,001");
+    assert_eq!(page.texts(RESULTS)[..3], ["job-4999", "job-9999", other]);
+    page.screenshot("list");
+    page.click("by name");
+    page.wait_for("document.querySelector('a.result').innerText", other);
+    page.click("Next");
+    page.wait_for_text(".pager", "201 to 400 of 10,001");
+    page.click("down");
+    page.wait_for_texts(RESULTS, &["job-4999", "job-9999"]);
 }

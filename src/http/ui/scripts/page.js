@@ -127,7 +127,12 @@ addEventListener("input", ({ target }) => {
 });
 listenToKeys(search, () => {
   searched();
-  whenLoaded = () => (results()[0] ? results()[0]?.click() : main.focus());
+  whenLoaded = () => {
+    // A name that was pasted is open already.
+    const first = document.getElementById("explanation") ? null : results()[0];
+    if (first) first.click();
+    else main.focus({ preventScroll: true });
+  };
   draw();
 });
 addEventListener("pointerdown", () => {
@@ -141,7 +146,6 @@ for (const name of ["pointerup", "pointercancel", "contextmenu"]) {
 // Saved in the entry that is about to be left.
 addEventListener("click", () => history.replaceState({ top: scrollY }, ""));
 addEventListener("hashchange", navigated);
-document.addEventListener("visibilitychange", draw);
 
 history.scrollRestoration = "manual";
 search.value = address.parameter("q");

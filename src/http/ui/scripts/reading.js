@@ -76,7 +76,6 @@ export class Reading {
   #isDue() {
     if (this.#running || contact.index === null) return false;
     if (!this.#last) return true;
-    if (document.hidden) return false;
     const { moved, settle = Infinity, anyway = Infinity } = this.#pace;
     const waited = performance.now() - this.#last.endedAt;
     if (this.#last.outcome === "failed") return waited >= RETRY_MS;

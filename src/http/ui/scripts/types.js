@@ -19,7 +19,7 @@
  *   Reason: ?string, FoundBy: ?string}} ServiceRow
  * @typedef {Link & {Address: ?string, Datacenter: ?string}} NodeRow
  * @typedef {Extent & {Services: ServiceRow[], Conditions: Partial<Record<Condition, number>>, Nodes: Paged<NodeRow>,
- *   Path: ?string}} Matches
+ *   Path: ?string, NearMisses: string[]}} Matches
  */
 
 /** `/ui/detail`

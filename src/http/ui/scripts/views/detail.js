@@ -71,7 +71,7 @@ function explanation({ Summary, Stale, AgeSeconds, Steps, Notes, Service, Key })
 }
 
 /** @type {(names: string[]) => Content} */
-function nearMisses(names) {
+export function nearMisses(names) {
   const items = names.map((name) => html("li", { "data-key": name }, shared.nameLink(name)));
   return names.length > 0 && section("near-misses", "Did you mean", html("ul", "rows", items));
 }

@@ -6,7 +6,7 @@
 import { changed, parameter, to, withQuery } from "../address.js";
 import { html } from "../dom.js";
 import { CONDITIONS, number, working, worstFirst } from "../words.js";
-import { detail } from "./detail.js";
+import { detail, nearMisses } from "./detail.js";
 import * as shared from "./shared.js";
 
 const { aside, choice, faint, section, table } = shared;
@@ -34,7 +34,8 @@ function found(matches, health, sort) {
   const counts = worstFirst(matches.Conditions);
   if (counts.length === 0 && matches.Nodes.Total === 0) {
     const hint = "A name that is fetched on demand, as in another datacenter, opens when you paste it whole.";
-    return parameter("q") ? faint(`No mirrored service or node matches. ${hint}`) : faint("No source has any service.");
+    const none = parameter("q") ? `No mirrored service or node matches. ${hint}` : "No source has any service.";
+    return [faint(none), nearMisses(matches.NearMisses)];
   }
   const all = counts.reduce((sum, [, count]) => sum + count, 0);
   /** @type {(value: string, label: Content, count: number) => Element} */

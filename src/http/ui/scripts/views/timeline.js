@@ -43,7 +43,10 @@ export function timeline(read, key) {
 function past(history) {
   const end = knownUntil();
   const { start, lanes } = lanesOf(history, end);
-  const rows = lanes.slice(0, MOST_LANES).map((lane) => {
+  const drawn = lanes.filter((lane) => lanes.length <= MOST_LANES || lane.lastChange > 0).slice(0, MOST_LANES);
+  const undrawn = lanes.slice(drawn.length);
+  const steady = undrawn.filter((lane) => lane.lastChange === 0).length;
+  const rows = drawn.map((lane) => {
     const { Address, Port, Node } = lane.instance;
     const label = html("div", "label", code(socket(Address, Port)), html("span", "faint small", ` ${Node}`));
     return html(
@@ -59,8 +62,9 @@ function past(history) {
   const axis = html("div", "axis small", html("span", {}, clock(start)), legend, html("span", {}, clock(end)));
   const events = history.Changes.length + history.Gaps.length;
   return [
-    lanes.length > 0 && html("div", "lanes", rows, html("div", "lane", html("div", {}), axis)),
-    lanes.length > MOST_LANES && aside(`And ${counted(lanes.length - MOST_LANES, "instance")} with no later change.`),
+    drawn.length > 0 && html("div", "lanes", rows, html("div", "lane", html("div", {}), axis)),
+    undrawn.length > steady && aside(`${counted(undrawn.length - steady, "more instance")} changed before these.`),
+    steady > 0 && aside(`${counted(steady, "instance was", "instances were")} served with no change.`),
     history.Truncated && aside(`Only the instances in the last ${counted(MOST_READ, "change")} are drawn.`),
     events > 0 ? changes(history, MOST_CHANGES, false) : faint("No change since ", moment(history.Since), "."),
     events > MOST_CHANGES && aside("For the earlier changes, use ", code("keyway history"), "."),

@@ -55,7 +55,7 @@ fn an_incident_is_followed_from_the_overview_to_its_cause() {
         page.wait_for_text("#attention", "app-5: node check disk (Disk space) is critical: /var is 100% full");
         page.wait_for_text("#drains", "kernel upgrade");
         page.wait_for_text("#misses", "bd.service.consul from 127.0.0.1");
-        // HISTORY-OVERVIEW
+        page.wait_for_text("#all-sources", &dc1.http_addr().to_string());
         page.resize(1280, 1100);
         page.screenshot("ui");
         page.resize(1280, 860);
@@ -70,7 +70,10 @@ fn an_incident_is_followed_from_the_overview_to_its_cause() {
         page.go("/_consul/service/web");
         page.wait_for_text(INSTANCES, "503 Service Unavailable");
         page.wait_for_texts("#zones li", &["eu-a 2 of 2 healthy", "eu-b 1 of 2 degraded"]);
-        // HISTORY-SERVICE
+        page.wait_for_text("#usage", "Nobody has asked");
+        assert_eq!(keyway.dns().source("127.0.0.9").addresses("v1.web.service.consul"), ["10.0.0.1", "10.0.0.3"]);
+        page.wait_for_text("#usage", "Asked 1 time 1 by DNS");
+        page.wait_for_text("#usage li", "127.0.0.9");
         page.screenshot("ui-service");
         page.click("eu-b");
         page.wait_for_text(".summary", "1 of 4 instances are served");

@@ -110,5 +110,9 @@ fn any_name_is_found_flagged_and_shown_as_text() {
             page.wait_for_text("main", text);
         }
         assert_eq!(keyway.json("/misses"), json!([]));
+        let usage = keyway.json("/usage");
+        let used = usage["Services"].as_array().unwrap().iter().filter(|service| service["Count"] != 0);
+        assert!(used.clone().all(|service| service["Name"].as_str().unwrap().starts_with("search.")), "{usage}");
+        assert!(used.clone().all(|service| service["Count"] == 1) && used.count() > 0, "{usage}");
     });
 }

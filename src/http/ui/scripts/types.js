@@ -43,13 +43,13 @@
 
 /** `/status` and `/misses`
  * @typedef {{Name: string, State: "syncing" | "live" | "stale" | "failed", AgeSeconds: ?number, Error: ?string}} Part
- * @typedef {Part & {Address?: ?string, Services: number, Instances: number, Partial: boolean, Parts: Part[],
+ * @typedef {Part & {Address: ?string, Services: number, Instances: number, Partial: boolean, Parts: Part[],
  *   Warnings: string[]}} Source
  * @typedef {{Service: string, Namespace: string, Datacenter: ?string, Instance: string, Matches: number, Since: string,
  *   Until: string, Reason: string, By: ?string}} Drain
- * @typedef {{Version: string, Datacenter: ?string, StartedAt?: string, Sources: Source[], Drains: Drain[],
- *   Problems: {Topic: string, Subject: string, Message: string}[], Followers?: {Address: ?string, Since: string}[],
- *   LastReload?: ?{Time: string, Error: ?string}, XdsClients: unknown[]}} Status
+ * @typedef {{Version: string, Datacenter: ?string, StartedAt: string, Sources: Source[], Drains: Drain[],
+ *   Problems: {Topic: string, Subject: string, Message: string}[], Followers: {Address: ?string, Since: string}[],
+ *   LastReload: ?{Time: string, Error: ?string}, XdsClients: unknown[]}} Status
  * @typedef {{Name: string, Count: number, Clients: string[]}} Miss
  */
 
@@ -60,7 +60,7 @@
  * @typedef {{Since: string, Before: Served[], Changes: Change[], Gaps: Gap[], Truncated: boolean}} History
  * @typedef {{Time: string, Instances: Served[]}} Moment
  * @typedef {{Count: number, Dns: number, Http: number, Xds: number, Watchers: number, LastAsked: ?string,
- *   Clients: string[], WatchingSince: string}} Usage
+ *   Clients: string[], LastAskedBy: Record<string, string>, WatchingSince: string}} Usage
  */
 
 export {};

@@ -13,7 +13,7 @@ const { aside, code, facts, faint, link, moment, section } = shared;
 
 /** @type {(read: Read, detail: Detail, service: Service) => Content} */
 export function service(read, detail, service) {
-  const usageUrl = service.PathOfService && under("/usage", service.PathOfService);
+  const usageUrl = detail.Key && under("/usage", service.PathOfService ?? detail.Key);
   const isPart = service.PathOfService !== detail.Key;
   const usage = usageUrl && shared.loaded(read("usage", usageUrl), clients);
   const past = detail.Key && timeline(read, detail.Key);
@@ -94,19 +94,21 @@ function zones(all) {
 }
 
 /** @type {(usage: Usage) => Content} */
-function clients({ Count, Dns, Http, Xds, Watchers, LastAsked, Clients, WatchingSince }) {
+function clients({ Count, Dns, Http, Xds, Watchers, LastAsked, Clients, LastAskedBy, WatchingSince }) {
   const since = ["keyway has been counting since ", moment(WatchingSince), "."];
   if (!LastAsked && Watchers === 0) return faint("Nobody has asked. ", since);
   const ways = Object.entries({ DNS: Dns, HTTP: Http, xDS: Xds }).filter(([, count]) => count > 0);
   // Searching for a client's address finds its node.
-  const addresses = Clients.map((q) => html("div", { "data-key": q }, html("a", { href: to(LIST, { q }) }, code(q))));
+  const addresses = Clients.map((q) => {
+    const when = html("span", "faint", LastAskedBy[q] && ago(LastAskedBy[q]));
+    return html("li", { "data-key": q }, html("a", { href: to(LIST, { q }) }, code(q)), when);
+  });
   const all = facts([
     ["Asked", [counted(Count, "time"), aside(ways.map(([way, count]) => `${number(count)} by ${way}`).join(", "))]],
     ["Last", LastAsked && ago(LastAsked)],
     ["Watching now", Watchers > 0 && number(Watchers)],
-    ["Clients", Clients.length > 0 && addresses],
   ]);
-  return [all, aside(since)];
+  return [all, html("ul", "rows", addresses), aside(since)];
 }
 
 /** @type {(service: Service) => Content} */

@@ -69,7 +69,7 @@ export const sourceTable = ({ Sources }) =>
   );
 
 /** @type {(status: Status) => Element} */
-export function server({ Version, Datacenter, StartedAt, LastReload, Followers = [], XdsClients }) {
+export function server({ Version, Datacenter, StartedAt, LastReload, Followers, XdsClients }) {
   const followers = Followers.slice(0, MOST_FOLLOWERS).map(({ Address, Since }) =>
     aside(code(Address ?? "unix socket"), " since ", moment(Since)),
   );
@@ -80,7 +80,7 @@ export function server({ Version, Datacenter, StartedAt, LastReload, Followers =
     facts([
       ["Version", Version],
       ["Datacenter", Datacenter],
-      ["Started", StartedAt && [moment(StartedAt), `, ${ago(StartedAt)}`]],
+      ["Started", [moment(StartedAt), `, ${ago(StartedAt)}`]],
       ["Last reload", reload],
       ["Followers", Followers.length > 0 && [number(Followers.length), followers]],
       ["xDS streams", XdsClients.length > 0 && number(XdsClients.length)],

@@ -25,6 +25,12 @@ fn fail(consul: &Consul, instance: &Instance, output: &str) {
     set_check(consul, instance.node["Node"].as_str().unwrap(), check);
 }
 
+/// An expression for the kinds of stretch in one instance's bar on the timeline, from the bottom layer up.
+fn bar(address: &str) -> String {
+    let lane = format!("[...document.querySelectorAll('.lane')].find(lane => lane.innerText.startsWith('{address}:'))");
+    format!("[...{lane}.querySelectorAll('rect')].map(rect => rect.classList[0]).join(' ')")
+}
+
 #[test]
 fn an_incident_is_followed_from_the_overview_to_its_cause() {
     in_namespace(|| {
@@ -55,6 +61,7 @@ fn an_incident_is_followed_from_the_overview_to_its_cause() {
         page.wait_for_text("#attention", "app-5: node check disk (Disk space) is critical: /var is 100% full");
         page.wait_for_text("#drains", "kernel upgrade");
         page.wait_for_text("#misses", "bd.service.consul from 127.0.0.1");
+        page.wait_for_text("#changes tr", "removed db.service.consul 10.0.0.5:8080 on app-5 node check disk");
         page.wait_for_text("#all-sources", &dc1.http_addr().to_string());
         page.resize(1280, 1100);
         page.screenshot("ui");
@@ -74,7 +81,19 @@ fn an_incident_is_followed_from_the_overview_to_its_cause() {
         assert_eq!(keyway.dns().source("127.0.0.9").addresses("v1.web.service.consul"), ["10.0.0.1", "10.0.0.3"]);
         page.wait_for_text("#usage", "Asked 1 time 1 by DNS");
         page.wait_for_text("#usage li", "127.0.0.9");
+        dc1.set_status(&webs[2], "critical");
+        page.wait_for_text("#timeline tr", "removed 10.0.0.3:8080");
+        dc1.set_status(&webs[2], "passing");
+        page.wait_for(&bar("10.0.0.3"), "served served out");
+        assert_eq!([page.evaluate(&bar("10.0.0.2")), page.evaluate(&bar("10.0.0.1"))], ["served out", "served"]);
+        page.wait_for_text("#timeline tr", "503 Service Unavailable");
+        page.resize(1280, 1180);
         page.screenshot("ui-service");
+        page.resize(1280, 860);
+        let changes = keyway.json("/history/web.service.consul")["Changes"].take();
+        let removal = changes.as_array().unwrap().iter().rfind(|change| change["Change"] == "removed").unwrap();
+        page.go(&format!("/_consul/service/web?at={}", removal["Time"].as_str().unwrap()));
+        page.wait_for_texts("#moment code", &["10.0.0.1:8080", "10.0.0.4:8080"]);
         page.click("eu-b");
         page.wait_for_text(".summary", "1 of 4 instances are served");
 

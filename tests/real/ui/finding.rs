@@ -95,6 +95,8 @@ fn any_name_is_found_flagged_and_shown_as_text() {
             page.click(name);
             page.wait_for_text(INSTANCES, &format!("10.0.0.{last}:80"));
             assert_eq!(page.texts("h1"), [name]);
+            let past = if name == ".." { "A browser cannot ask".to_owned() } else { format!("10.0.0.{last}:80") };
+            page.wait_for_text("#timeline", &past);
         }
         page.wait_for_text("#tags", MARKUP);
         assert_eq!(page.evaluate("[document.images.length, 'ran' in window]"), json!([0, false]));

@@ -70,7 +70,7 @@ fn the_keyboard_is_enough_and_an_update_disturbs_nothing() {
 #[test]
 fn eight_tabs_work_and_a_stopped_keyway_is_noticed() {
     in_namespace(|| {
-        let keyway = Keyway::serving(services(&[]));
+        let mut keyway = Keyway::builder().settings("state_dir = 'state'").catalog(services(&[])).start();
         let mut page = Page::open(&url(&keyway, "/_consul/service/svc-10"));
         for n in 11..18 {
             page.wait_for_text(INSTANCES, &format!("10.0.0.{}:80", n - 1));
@@ -96,5 +96,12 @@ fn eight_tabs_work_and_a_stopped_keyway_is_noticed() {
         keyway.signal(Signal::SIGCONT);
         page.wait_for_texts(FLAG, &["down"]);
         assert_eq!(page.texts("#contact, #sources"), ["file live", ""]);
+
+        keyway.stop();
+        page.wait_for_text("#contact", "No contact");
+        keyway.restart();
+        page.wait_for_text("#timeline tr", "keyway was not running");
+        page.wait_for("document.querySelector('.lane rect.gap') !== null", true);
+        page.screenshot("gap");
     });
 }

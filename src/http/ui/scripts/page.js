@@ -24,7 +24,7 @@ const PACES = {
   detail: { moved: 0, anyway: 1900 },
   misses: { moved: 3000, anyway: 3000 },
   usage: { moved: 3000, anyway: 3000 },
-  history: { moved: 3000, settle: 6000 },
+  history: { moved: 3000 },
   moment: { moved: Infinity },
 };
 

@@ -8,7 +8,6 @@ const RETRY_MS = 3000;
 /** When to read again, in milliseconds since the last read ended.
  * @typedef {object} Pace
  * @property {number} moved If the catalog has changed.
- * @property {number} [settle] Once more after a change, for what keyway records a moment late.
  * @property {number} [anyway] For what changes without the catalog.
  */
 
@@ -29,7 +28,7 @@ export class Reading {
   /** @type {?AbortController} */
   #running = null;
   /** The last read of `#url`.
-   * @type {?{endedAt: number, index: ?number, outcome: "changed" | "settled" | "failed"}} */
+   * @type {?{endedAt: number, index: ?number, wasAnswered: boolean}} */
   #last = null;
   /** @type {Result<T>} */
   #result = { data: null, error: null, readAt: 0, isCurrent: false };
@@ -76,11 +75,10 @@ export class Reading {
   #isDue() {
     if (this.#running || contact.index === null) return false;
     if (!this.#last) return true;
-    const { moved, settle = Infinity, anyway = Infinity } = this.#pace;
+    const { moved, anyway = Infinity } = this.#pace;
     const waited = performance.now() - this.#last.endedAt;
-    if (this.#last.outcome === "failed") return waited >= RETRY_MS;
-    if (this.#last.index !== contact.index) return waited >= moved;
-    return waited >= anyway || (this.#last.outcome === "changed" && waited >= settle);
+    if (!this.#last.wasAnswered) return waited >= RETRY_MS;
+    return waited >= (this.#last.index === contact.index ? anyway : moved);
   }
 
   async #read() {
@@ -90,19 +88,16 @@ export class Reading {
     const [read] = await Promise.allSettled([reply]);
     if (running.signal.aborted) return;
 
-    /** @type {"changed" | "settled" | "failed"} */
-    let outcome = this.#last?.index === index ? "settled" : "changed";
+    const wasAnswered = read.status === "fulfilled" || read.reason instanceof Refusal;
     if (read.status === "fulfilled") {
       this.#result = { data: read.value, error: null, readAt: now(), isCurrent: true };
-    } else if (read.reason instanceof Refusal) {
+    } else if (wasAnswered) {
       this.#result = { data: null, error: read.reason.message, readAt: now(), isCurrent: true };
-      outcome = "failed";
     } else {
       const data = this.#result.isCurrent ? this.#result.data : null;
       this.#result = { ...this.#result, data, error: "keyway did not answer." };
-      outcome = "failed";
     }
-    [this.#running, this.#last] = [null, { endedAt: performance.now(), index, outcome }];
+    [this.#running, this.#last] = [null, { endedAt: performance.now(), index, wasAnswered }];
     this.#arrived();
   }
 }

@@ -22,8 +22,7 @@ export function lanesOf(history, end) {
     return lane;
   };
 
-  // With the earliest changes cut off, what was served before them says nothing of the time after.
-  for (const instance of history.Truncated ? [] : history.Before) laneOf(instance, true);
+  for (const instance of history.Before) laneOf(instance, true);
   for (const change of history.Changes) {
     const [lane, time] = [laneOf(change, change.Change === "removed"), Date.parse(change.Time)];
     const previous = lane.spans.at(-1);
@@ -36,8 +35,14 @@ export function lanesOf(history, end) {
 
 /** A gap at the very start is skipped, or the first minutes of a new keyway would be a sliver.
  * @type {(history: History) => number} */
-function knownFrom({ Since, Changes, Gaps, Truncated }) {
-  if (Truncated && Changes[0]) return Date.parse(Changes[0].Time);
+function knownFrom({ Since, Gaps }) {
   const leading = Gaps.find((gap) => Date.parse(gap.From) <= Date.parse(Since));
   return Date.parse(leading?.To ?? Since);
+}
+
+/** A gap that is still open ends when history was read. This draws it out to `end`.
+ * @type {(history: History, end: number) => History} */
+export function withOpenGap(history, end) {
+  const open = history.Gaps.slice(-1).map((gap) => ({ ...gap, To: new Date(end).toISOString() }));
+  return { ...history, Gaps: [...history.Gaps.slice(0, -1), ...open] };
 }

@@ -5,8 +5,9 @@
 /** @import { Tone } from "../words.js" */
 /** @import { Read, View } from "./shared.js" */
 import { LIST, to } from "../address.js";
-import { contact, now } from "../contact.js";
+import { contact, knownUntil, now } from "../contact.js";
 import { html } from "../dom.js";
+import { withOpenGap } from "../spans.js";
 import { CONDITIONS, counted, duration, number, worstFirst } from "../words.js";
 import { changes } from "./changes.js";
 import { serviceTable } from "./list.js";
@@ -24,6 +25,7 @@ export function overview(read) {
   const history = read("history", `/history?since=1h&limit=${MOST_CHANGES}`);
   const misses = read("misses", "/misses");
   const [tone, text] = status.data && services.isCurrent ? headline(status.data, services.data) : ["calm", "Overview"];
+  const lacksData = status.data?.Sources.some(({ State, Partial }) => Partial || !["live", "stale"].includes(State));
   const content = [
     html("h1", { class: tone, "data-key": "headline" }, contact.fault && text !== "Overview" && "Last known: ", text),
     loaded(status, troubles),
@@ -35,7 +37,11 @@ export function overview(read) {
       html(
         "div",
         "wide",
-        section("changes", "Recent changes", loaded(history, recent)),
+        section(
+          "changes",
+          "Recent changes",
+          loaded(history, (data) => recent(lacksData ? withOpenGap(data, knownUntil()) : data)),
+        ),
         status.data && sourceTable(status.data),
       ),
       html(

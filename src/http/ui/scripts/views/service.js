@@ -15,8 +15,8 @@ const { aside, code, facts, faint, link, moment, section } = shared;
 export function service(read, detail, service) {
   const usageUrl = detail.Key && under("/usage", service.PathOfService ?? detail.Key);
   const isPart = service.PathOfService !== detail.Key;
-  const usage = usageUrl && shared.loaded(read("usage", usageUrl), clients);
-  const past = detail.Key && timeline(read, detail.Key);
+  const usage = usageUrl && shared.loaded(read("usage", usageUrl), clients, "calm");
+  const past = detail.Key && timeline(read, detail.Key, detail.Outcome === "cannot_tell");
   const listed = instances(service);
   return html(
     "div",

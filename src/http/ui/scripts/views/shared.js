@@ -8,7 +8,7 @@
 import { changed, parameter, pathOf, readable, to } from "../address.js";
 import { contact } from "../contact.js";
 import { html } from "../dom.js";
-import { CONDITIONS, clock, number, sentence } from "../words.js";
+import { CONDITIONS, clock, number } from "../words.js";
 
 /** @typedef {{status: json.Status, services: json.Matches, detail: json.Detail, misses: json.Miss[],
  *   usage: json.Usage, history: json.History, moment: json.Moment}} Replies */
@@ -140,9 +140,9 @@ export function fullOutput(checks) {
 export const moment = (time) => html("time", { datetime: time, title: time }, clock(time));
 
 /** Draws a reading's data. What has not been read never looks like something that is empty.
- * @type {<T>(result: Result<T>, draw: (data: T) => Content) => Content} */
-export function loaded({ data, error, readAt }, draw) {
-  if (data === null) return error ? notice("warn", sentence(error)) : faint("Reading…");
+ * @type {<T>(result: Result<T>, draw: (data: T) => Content, toneOfError?: Tone) => Content} */
+export function loaded({ data, error, readAt }, draw, toneOfError = "warn") {
+  if (data === null) return error ? notice(toneOfError, error) : faint("Reading…");
   return [error && !contact.fault && notice("warn", `${error} This is from ${clock(readAt)}.`), draw(data)];
 }
 

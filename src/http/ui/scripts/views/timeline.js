@@ -7,7 +7,7 @@
 import { changed, parameter, under, withQuery } from "../address.js";
 import { knownUntil } from "../contact.js";
 import { html, svg } from "../dom.js";
-import { identity, lanesOf } from "../spans.js";
+import { identity, lanesOf, withOpenGap } from "../spans.js";
 import { clock, counted, localTime, socket } from "../words.js";
 import { changes } from "./changes.js";
 import { aside, choice, code, faint, loaded, moment, section, sectionWith } from "./shared.js";
@@ -20,8 +20,9 @@ const MOST_SERVED = 200;
 /** In percent, so that a flap of one second still shows in a week. */
 const THINNEST = 0.4;
 
-/** @type {(read: Read, key: string) => Content} */
-export function timeline(read, key) {
+/** `isUntold` is whether keyway cannot tell now what the key serves.
+ * @type {(read: Read, key: string, isUntold: boolean) => Content} */
+export function timeline(read, key, isUntold) {
   const url = under("/history", key);
   if (!url) return section("timeline", "Timeline", faint("A browser cannot ask for this name. Use keyway history."));
   const [since, at] = [parameter("since") || "1h", parameter("at")];
@@ -33,7 +34,7 @@ export function timeline(read, key) {
     "timeline",
     "Timeline",
     windows,
-    loaded(history, past),
+    loaded(history, (data) => past(isUntold ? withOpenGap(data, knownUntil()) : data), "calm"),
     html("label", "at", "What did it serve at ", field),
     at && html("div", { id: "moment" }, loaded(read("moment", withQuery(url, { at })), served)),
   );
@@ -65,7 +66,7 @@ function past(history) {
     drawn.length > 0 && html("div", "lanes", rows, html("div", "lane", html("div", {}), axis)),
     undrawn.length > steady && aside(`${counted(undrawn.length - steady, "more instance")} changed before these.`),
     steady > 0 && aside(`${counted(steady, "instance was", "instances were")} served with no change.`),
-    history.Truncated && aside(`Only the instances in the last ${counted(MOST_READ, "change")} are drawn.`),
+    history.Truncated && aside(`Only the last ${counted(MOST_READ, "change")} are drawn.`),
     events > 0 ? changes(history, MOST_CHANGES, false) : faint("No change since ", moment(history.Since), "."),
     events > MOST_CHANGES && aside("For the earlier changes, use ", code("keyway history"), "."),
   ];

@@ -5,6 +5,8 @@
 /** @typedef {{from: number, to: number, isServed: boolean, reason: string}} Span */
 /** @typedef {{instance: Served, spans: Span[], lastChange: number}} Lane */
 
+const SLOW_REPLY_MS = 5000;
+
 /** @type {(instance: Served) => string} */
 export const identity = ({ Node, ID, Address, Port }) => JSON.stringify([Node, ID, Address, Port]);
 
@@ -41,8 +43,9 @@ function knownFrom({ Since, Gaps }) {
 }
 
 /** A gap that is still open ends when history was read. This draws it out to `end`.
- * @type {(history: History, end: number) => History} */
-export function withOpenGap(history, end) {
-  const open = history.Gaps.slice(-1).map((gap) => ({ ...gap, To: new Date(end).toISOString() }));
-  return { ...history, Gaps: [...history.Gaps.slice(0, -1), ...open] };
+ * @type {(history: History, readAt: number, end: number) => History} */
+export function withOpenGap(history, readAt, end) {
+  const To = new Date(end).toISOString();
+  const Gaps = history.Gaps.map((gap) => (Date.parse(gap.To) > readAt - SLOW_REPLY_MS ? { ...gap, To } : gap));
+  return { ...history, Gaps };
 }

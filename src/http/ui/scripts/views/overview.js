@@ -40,7 +40,7 @@ export function overview(read) {
         section(
           "changes",
           "Recent changes",
-          loaded(history, (data) => recent(lacksData ? withOpenGap(data, knownUntil()) : data)),
+          loaded(history, (data) => recent(lacksData ? withOpenGap(data, history.readAt, knownUntil()) : data)),
         ),
         status.data && sourceTable(status.data),
       ),

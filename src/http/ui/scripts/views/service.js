@@ -16,7 +16,9 @@ export function service(read, detail, service) {
   const usageUrl = detail.Key && under("/usage", service.PathOfService ?? detail.Key);
   const isPart = service.PathOfService !== detail.Key;
   const usage = usageUrl && shared.loaded(read("usage", usageUrl), clients, "calm");
-  const past = detail.Key && timeline(read, detail.Key, detail.Outcome === "cannot_tell");
+  // History has no record of a failover into a datacenter that is fetched on demand.
+  const mayBeUntold = detail.Outcome === "cannot_tell" || service.Condition === "failing_over";
+  const past = detail.Key && timeline(read, detail.Key, mayBeUntold);
   const listed = instances(service);
   return html(
     "div",

@@ -20,9 +20,9 @@ const MOST_SERVED = 200;
 /** In percent, so that a flap of one second still shows in a week. */
 const THINNEST = 0.4;
 
-/** `isUntold` is whether keyway cannot tell now what the key serves.
- * @type {(read: Read, key: string, isUntold: boolean) => Content} */
-export function timeline(read, key, isUntold) {
+/** `mayBeUntold` is whether the present may be in a gap.
+ * @type {(read: Read, key: string, mayBeUntold: boolean) => Content} */
+export function timeline(read, key, mayBeUntold) {
   const url = under("/history", key);
   if (!url) return section("timeline", "Timeline", faint("A browser cannot ask for this name. Use keyway history."));
   const [since, at] = [parameter("since") || "1h", parameter("at")];
@@ -34,7 +34,7 @@ export function timeline(read, key, isUntold) {
     "timeline",
     "Timeline",
     windows,
-    loaded(history, (data) => past(isUntold ? withOpenGap(data, knownUntil()) : data), "calm"),
+    loaded(history, (data) => past(mayBeUntold ? withOpenGap(data, history.readAt, knownUntil()) : data), "calm"),
     html("label", "at", "What did it serve at ", field),
     at && html("div", { id: "moment" }, loaded(read("moment", withQuery(url, { at })), served)),
   );

@@ -32,7 +32,7 @@ pub struct Connection {
     ca_file: Option<String>,
     /// How long to wait for an answer
     #[arg(long, value_name = "DURATION", default_value = "10s", value_parser = humantime::parse_duration)]
-    timeout: Duration,
+    pub timeout: Duration,
     /// Print JSON, as the HTTP API gives it
     #[arg(long)]
     pub json: bool,
@@ -213,7 +213,7 @@ impl Client {
         Unreachable { origin: self.origin.to_string(), cause: cause.to_string() }
     }
 
-    async fn in_time<T>(&self, step: impl Future<Output = reqwest::Result<T>>) -> Result<T, Unreachable> {
+    pub async fn in_time<T>(&self, step: impl Future<Output = reqwest::Result<T>>) -> Result<T, Unreachable> {
         match tokio::time::timeout(self.timeout, step).await {
             Ok(result) => result.map_err(|error| self.unreachable(anyhow::Error::from(error).root_cause())),
             Err(_) => Err(self.unreachable(format!("no answer within {}", humantime::format_duration(self.timeout)))),

@@ -2,6 +2,7 @@
 
 mod check;
 mod client;
+mod compare;
 mod drain;
 mod explain;
 mod get;
@@ -28,7 +29,8 @@ Exit codes:
   3  the service exists, but no instance is served
   4  there is no such name or key
   5  keyway cannot tell, or is not ready, because a source has no data
-  6  keyway cannot be reached";
+  6  keyway cannot be reached
+  7  keyway and Consul differ in a way that is not documented";
 
 /// Serves the healthy instances of Consul, Nomad, Kubernetes and files over DNS and HTTP
 #[derive(Parser)]
@@ -67,6 +69,9 @@ enum Command {
     /// End a drain
     #[command(after_help = EXIT_CODES)]
     Undrain(drain::Undrain),
+    /// Put the same questions to Consul's DNS and to a running keyway, and print how they differ
+    #[command(after_help = EXIT_CODES)]
+    Compare(compare::Arguments),
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },
     /// Print the man page
@@ -83,11 +88,13 @@ enum Exit {
     Unknown = 4,
     CannotTell = 5,
     Unreachable = 6,
+    Different = 7,
 }
 
 impl Exit {
     fn of_error(error: &anyhow::Error) -> Self {
-        if error.is::<Unreachable>() { Self::Unreachable } else { Self::Error }
+        let is_unreachable = error.is::<Unreachable>() || error.is::<compare::KeywayIsSilent>();
+        if is_unreachable { Self::Unreachable } else { Self::Error }
     }
 }
 
@@ -113,6 +120,7 @@ fn run(command: Command) -> anyhow::Result<Exit> {
         Command::Usage(arguments) => return runtime()?.block_on(usage::run(&arguments)),
         Command::Drain(arguments) => return Ok(runtime()?.block_on(drain::drain(&arguments))),
         Command::Undrain(arguments) => return Ok(runtime()?.block_on(drain::undrain(&arguments))),
+        Command::Compare(arguments) => return compare::run(&arguments),
         Command::Completions { shell } => drop(output::print(&manual::completions(shell))?),
         Command::Man => drop(output::print(&manual::man_page()?)?),
     }

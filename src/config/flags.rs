@@ -97,6 +97,11 @@ pub struct Given {
 struct Reader<'a>(Environment<'a>);
 
 impl Flags {
+    /// Just the two that lead to a Consul agent.
+    pub(super) fn of_agent(url: Option<String>, consul_config: Option<String>) -> Self {
+        Self { consul: Vec::from_iter(url), consul_config, ..Self::default() }
+    }
+
     pub(super) fn over(&self, environment: Environment) -> anyhow::Result<Given> {
         let read = Reader(environment);
         Ok(Given {

@@ -34,6 +34,12 @@ pub fn load(flags: &Flags) -> anyhow::Result<Loaded> {
     load_on(flags, &host::this_host(), &|name| std::env::var(name).ok())
 }
 
+/// What `serve` would make of `--consul` and `--consul-config` alone, with Consul's variables and none of keyway's.
+pub fn load_agent(url: Option<String>, consul_config: Option<String>) -> anyhow::Result<Settings> {
+    let environment = |name: &str| std::env::var(name).ok().filter(|_| !name.starts_with("KEYWAY_"));
+    Ok(load_on(&Flags::of_agent(url, consul_config), &host::this_host(), &environment)?.settings)
+}
+
 fn load_on(flags: &Flags, host: &Host, environment: Environment) -> anyhow::Result<Loaded> {
     let given = flags.over(environment)?;
     let file = file::File::read(given.config.as_deref(), host, environment)?;

@@ -23,6 +23,7 @@ pub use name::NameForm;
 pub use path::{ROOT, encode_segment};
 pub use pattern::Pattern;
 pub use scope::{Qualifier, Scope};
+pub use text::parse_labels;
 
 /// Borrowed from the packet on the DNS path, owned elsewhere.
 pub type Label<'a> = Cow<'a, str>;

@@ -60,3 +60,8 @@ pub(super) fn parse(name: &str) -> Option<Vec<Vec<u8>>> {
     }
     Some(labels)
 }
+
+/// As [`parse`], but only for a name that DNS has room for.
+pub fn parse_labels(name: &str) -> Option<Vec<Vec<u8>>> {
+    parse(name).filter(|labels| wire(labels).is_some())
+}

@@ -56,7 +56,7 @@ impl Settings {
         format!("Consul at {}", addresses.join(" or "))
     }
 
-    pub(super) fn remote(&self, resolver: Arc<dyn Resolver>) -> anyhow::Result<Remote> {
+    pub fn remote(&self, resolver: Arc<dyn Resolver>) -> anyhow::Result<Remote> {
         let credentials = self.remote.credentials(HeaderName::from_static("x-consul-token"))?;
         let (addresses, tls) = (self.origins(), self.remote.tls.clone());
         Remote::new(Target { product: "Consul", addresses, tls, credentials, probe: "/v1/status/leader" }, resolver)

@@ -124,7 +124,7 @@ fn links_lead_to_files_that_exist() {
 fn an_agents_dns_moves_over_by_the_migration_page() {
     in_namespace(|| {
         let folder = TempDir::new().unwrap();
-        let settings = r#"ports { http = 8500, dns = 8600 } alt_domain = "svc.example"
+        let settings = r#"ports { http = 8500, dns = 8600 } alt_domain = "svc.example" node_name = "this-host"
             dns_config { only_passing = true, service_ttl { "*" = "5s", "web" = "9s" } }"#;
         write_atomically(&folder.path().join("consul.d/dns.hcl"), settings);
         let mut agent = program("consul");
@@ -146,14 +146,26 @@ fn an_agents_dns_moves_over_by_the_migration_page() {
         let steps = blocks("sh").into_iter().filter(|(page, _)| page.ends_with("migrating.md"));
         let steps =
             steps.map(|(_, step)| step.replace("/etc/consul.d", "consul.d").replace("/var/lib/keyway", "state"));
-        let [check, serve, compare, ..] = &steps.collect::<Vec<_>>()[..] else { panic!("the page has lost a step") };
+        let [check, serve, compare, _, keep] = &steps.collect::<Vec<_>>()[..] else {
+            panic!("the page has lost a step")
+        };
         assert!(shell(check, folder.path()).success().contains("health = \"passing\""));
         let arguments = serve.split_whitespace().skip(1);
         let mut keyway = Process::spawn(isolated(env!("CARGO_BIN_EXE_keyway")).args(arguments).current_dir(&folder));
         keyway.wait_until("readiness", |_| Http::new("http://127.0.0.1:8680").is_ok("/readyz"));
-        assert_eq!(shell(compare, folder.path()).success(), "");
+        assert!(shell(compare, folder.path()).success().ends_with("No difference but the documented ones.\n"));
 
         let reply = Dns::new("127.0.0.1:8653".parse().unwrap()).ask("web.service.svc.example", A);
         assert_eq!(reply.answer_lines(), [1, 2].map(|last| format!("web.service.svc.example. 9 IN A 10.0.0.{last}")));
+
+        // The saved settings serve any host, and answer as the agent's own did.
+        shell(keep, folder.path()).success();
+        assert!(shell(check, folder.path()).success().contains("this-host"));
+        assert!(!fs::read_to_string(folder.path().join("keyway.toml")).unwrap().contains("this-host"));
+        keyway.stop();
+        let mut serve = isolated(env!("CARGO_BIN_EXE_keyway"));
+        let mut keyway = Process::spawn(serve.args(["serve", "-c", "keyway.toml"]).current_dir(&folder));
+        keyway.wait_until("readiness", |_| Http::new("http://127.0.0.1:8680").is_ok("/readyz"));
+        shell(compare, folder.path()).success();
     });
 }

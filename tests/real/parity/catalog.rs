@@ -1,10 +1,10 @@
 //! A seeded random catalog for two datacenters, plus the odd entries that chance would not produce.
 
 use std::collections::BTreeMap;
-use std::net::IpAddr;
 
 use fastrand::Rng;
 
+use super::rules::{self, Addresses};
 use crate::support::{Consul, Instance, Value, json};
 
 pub const LOCAL: &str = "dc1";
@@ -25,25 +25,8 @@ const SERVICES: [&str; 16] = [
     "query", "dc2", "7up", "queue", "x",
 ];
 
-/// A plain address, which a service may leave empty, and tagged ones.
-#[derive(Clone, Default)]
-pub struct Addresses {
-    pub plain: String,
-    pub tagged: BTreeMap<&'static str, String>,
-}
-
-impl Addresses {
-    fn only(plain: &str) -> Self {
-        Self { plain: plain.to_owned(), tagged: BTreeMap::new() }
-    }
-
-    /// What Consul's A (or AAAA) rule picks from these, with WAN translation if `remote`.
-    pub fn ip(&self, v6: bool, remote: bool) -> Option<IpAddr> {
-        let (lan, wan) = if v6 { ("lan_ipv6", "wan_ipv6") } else { ("lan_ipv4", "wan_ipv4") };
-        let translated = |key| self.tagged.get(key).filter(|_| remote);
-        let chosen = translated(wan).or(self.tagged.get(lan)).or(translated("wan")).unwrap_or(&self.plain);
-        chosen.parse().ok().filter(|ip: &IpAddr| ip.is_ipv6() == v6)
-    }
+fn only(plain: &str) -> Addresses {
+    Addresses { plain: plain.to_owned(), tagged: BTreeMap::new() }
 }
 
 #[derive(Clone, Default)]
@@ -99,18 +82,21 @@ impl Catalog {
         catalog
     }
 
-    /// The entry behind an SRV record.
-    pub fn entry_at(&self, port: u16) -> Option<&Entry> {
-        self.entries.iter().find(|entry| entry.port == port & !1)
-    }
-
-    pub fn first_entry(&self, service: &str) -> &Entry {
-        self.entries.iter().find(|entry| entry.service == service).unwrap()
-    }
-
-    /// Whether some entry has this DNS name for its address.
-    pub fn is_host_name(&self, name: &str) -> bool {
-        self.entries.iter().any(|entry| name.strip_suffix('.') == Some(&entry.addresses.plain))
+    /// As a Consul in the local datacenter that translates addresses sees them.
+    pub fn instances(&self) -> Vec<rules::Instance> {
+        let instance = |Entry { node, service, addresses, port, .. }: &Entry| {
+            let is_translated = node.datacenter != LOCAL;
+            rules::Instance {
+                service: service.clone(),
+                node: node.name.clone(),
+                datacenter: node.datacenter.to_owned(),
+                is_translated,
+                addresses: addresses.clone(),
+                node_addresses: node.addresses.clone(),
+                port: port + u16::from(is_translated && addresses.tagged.contains_key("wan")),
+            }
+        };
+        self.entries.iter().map(instance).collect()
     }
 
     fn add_random(&mut self, datacenter: &'static str) {
@@ -156,7 +142,7 @@ impl Catalog {
         let node = self.rng.choice(nodes).unwrap().clone();
         let addresses = match self.rng.u8(..10) {
             0..3 => self.random_addresses(),
-            3 => Addresses::only(&node.addresses.plain),
+            3 => only(&node.addresses.plain),
             _ => Addresses::default(),
         };
         Entry {
@@ -174,17 +160,17 @@ impl Catalog {
 
     fn random_addresses(&mut self) -> Addresses {
         let v6 = self.chance(15);
-        let mut addresses = Addresses::only(&self.next_ip(v6));
+        let mut addresses = only(&self.next_ip(v6));
         for (tag, percent) in
             [("lan", 10), ("lan_ipv4", 15), ("lan_ipv6", 20), ("wan", 25), ("wan_ipv4", 20), ("wan_ipv6", 10)]
         {
             if self.chance(percent) {
-                addresses.tagged.insert(tag, self.next_ip(tag.ends_with('6')));
+                addresses.tagged.insert(tag.to_owned(), self.next_ip(tag.ends_with('6')));
             }
         }
         if self.registrar == Registrar::Agent {
             for tag in ["lan", if v6 { "lan_ipv6" } else { "lan_ipv4" }] {
-                addresses.tagged.insert(tag, addresses.plain.clone());
+                addresses.tagged.insert(tag.to_owned(), addresses.plain.clone());
             }
         }
         addresses
@@ -226,7 +212,7 @@ impl Catalog {
     }
 
     fn add_node(&mut self, name: &str, address: Option<&str>) -> Node {
-        let addresses = Addresses::only(address.unwrap_or(&self.next_ip(false)));
+        let addresses = only(address.unwrap_or(&self.next_ip(false)));
         let node = Node { datacenter: LOCAL, name: name.to_owned(), addresses, ..Node::default() };
         self.nodes.push(node.clone());
         node
@@ -237,7 +223,7 @@ impl Catalog {
         self.entries.push_mut(Entry {
             node: node.clone(),
             service: service.to_owned(),
-            addresses: Addresses::only(address),
+            addresses: only(address),
             port,
             status: "passing",
             ..Entry::default()
@@ -289,7 +275,17 @@ impl Node {
 }
 
 impl Entry {
-    fn register(&self, consul: &Consul) {
+    /// A copy on a port of its own.
+    pub fn sibling(&self, port: u16, status: &'static str) -> Self {
+        Self { port, status, in_maintenance: false, ..self.clone() }
+    }
+
+    pub fn deregister(&self, consul: &Consul) {
+        let body = json!({"Node": self.node.name, "ServiceID": format!("{}-{}", self.service, self.port)});
+        consul.api.put("/v1/catalog/deregister", &body).ok();
+    }
+
+    pub fn register(&self, consul: &Consul) {
         let id = format!("{}-{}", self.service, self.port);
         let mut service = json!({
             "ID": id,

@@ -3,16 +3,17 @@
 
 mod api;
 mod catalog;
-mod outcome;
+mod compare;
 mod question;
+#[path = "../../../src/cli/compare/parity/mod.rs"]
 mod rules;
 mod survey;
 
 use std::collections::BTreeSet;
 
-use self::catalog::{Catalog, LOCAL, REMOTE, Registrar};
-use self::question::ALT_DOMAIN;
-use self::rules::{Case, RULES};
+use self::catalog::{Catalog, LOCAL, LONG_META_NODE, LONG_META_SIZE, LONG_NODE_SERVICE, REMOTE, Registrar};
+use self::question::{ALT_DOMAIN, DOMAIN, Original, ask, show};
+use self::rules::{Case, RULES, Setup, Witness};
 use crate::support::*;
 
 const NODE_TTL: u32 = 7;
@@ -83,12 +84,15 @@ fn an_agents_own_settings_give_its_replies() {
 fn compare(catalog: &Catalog, consul: Dns, keyway: Dns) {
     let questions = survey::generate(catalog, seed());
     let (mut equal, mut differences, mut used_rules) = (0, Vec::new(), BTreeSet::new());
+    let setup = &Setup { main_domain: DOMAIN.to_owned(), node_ttl: NODE_TTL, keyway_ip: keyway.server.ip() };
+    let witness = &Original { dns: consul, instances: catalog.instances() };
     for question in &questions {
-        let (original, actual) = (question.ask_consul(consul), &question.ask(keyway));
+        let (original, actual) = (witness.ask_consul(question), &ask(keyway, question));
         assert!(actual.code.is_some(), "no reply from keyway to {question:?}");
-        let case = Case { question, catalog, consul, actual };
+        let case = Case { question, setup, witness, actual, depth: 0 };
         let (expected, applied) = case.expected(original.clone());
         if *actual != expected {
+            let [original, expected, actual] = [&original, &expected, actual].map(show);
             differences.push(format!(
                 "{question:?}\n  Consul: {original}  expected after {applied:?}: {expected}  keyway: {actual}"
             ));
@@ -96,6 +100,16 @@ fn compare(catalog: &Catalog, consul: Dns, keyway: Dns) {
         equal += usize::from(*actual == original);
         used_rules.extend(applied);
     }
+
+    // For these Consul is silent, so the rules have no reply to go by.
+    let long_text = keyway.ask(&format!("{LONG_META_NODE}.node.consul"), TXT).answer_lines();
+    let strings = format!("\"k={}\" \"{}\"", "v".repeat(253), "v".repeat(LONG_META_SIZE - 255));
+    assert_eq!(long_text, [format!("{LONG_META_NODE}.node.consul. {NODE_TTL} IN TXT {strings}")]);
+    let entry = catalog.entries.iter().find(|entry| entry.service == LONG_NODE_SERVICE).unwrap();
+    let (name, ip) = (format!("{LONG_NODE_SERVICE}.service.consul."), &entry.node.addresses.plain);
+    let (reply, target) = (keyway.ask(&name, SRV), format!("{}.addr.dc1.consul.", question::hex(ip.parse().unwrap())));
+    assert_eq!(reply.answer_lines(), [format!("{name} {SERVICE_TTL} IN SRV 1 1 {} {target}", entry.port)]);
+    assert_eq!(reply.additional_lines(), [format!("{target} {SERVICE_TTL} IN A {ip}")]);
 
     println!("{} questions, {equal} replies equal without any rule", questions.len());
     let shown = differences[..differences.len().min(SHOWN_DIFFERENCES)].join("\n");

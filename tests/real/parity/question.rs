@@ -1,96 +1,49 @@
-//! One question, and how it is put to a server.
+//! How a question is put to a server, and how its reply is shown.
 
 use std::net::IpAddr;
 use std::time::Duration;
 
-use hickory_proto::op::OpCode;
-use hickory_proto::rr::DNSClass;
-
-use super::outcome::Outcome;
-use crate::support::*;
+use super::catalog::{LONG_META_NODE, LONG_NODE_SERVICE};
+use super::rules::{Instance, Outcome, Packet, Question, Record, Witness};
+use crate::support::{Dns, Reply, ResponseCode};
 
 pub const DOMAIN: &str = "consul.";
 pub const ALT_DOMAIN: &str = "alt.example.";
-pub const UNKNOWN_DATACENTER: &str = "nowhere";
 
-/// What a name was built to be. Rules go by this, so that they need no parser of their own.
-#[derive(Clone, Debug, PartialEq)]
-pub enum Form {
-    /// `.service`, `.connect` or `.query`.
-    Service,
-    /// `_<service>._<tag>` without `.service`.
-    ShortService,
-    Node,
-    Addr,
-    /// `.addr` with a wrong number of digits.
-    BadAddr,
-    Reverse,
-    Apex,
-    NameServer,
-    /// A name with nothing of its own, above this one.
-    ParentOf(String),
-    /// A spelling that this Consul lacks, of the name given.
-    NewSpelling(String),
-    /// `_udp`, where no instance has that tag; the name given has `_tcp`.
-    Udp(String),
-    /// Several tags; the names given have one each.
-    SeveralTags([String; 2]),
-    /// The datacenter `all`; the names given have one datacenter each.
-    AllDatacenters([String; 2]),
-    Nonsense,
-    Outside,
+/// Consul's DNS, and the catalog that it was given.
+pub struct Original {
+    pub dns: Dns,
+    pub instances: Vec<Instance>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Packet {
-    Tcp,
-    Udp,
-    Edns,
-    DnssecOk,
-    EdnsVersion1,
-    ChaosClass,
-    Notify,
-    /// Over UDP, with little patience: Consul is known to stay silent.
-    Unanswered,
-}
-
-#[derive(Clone, Debug)]
-pub struct Question {
-    pub name: String,
-    pub kind: RecordType,
-    pub form: Form,
-    pub packet: Packet,
-}
-
-impl Question {
-    pub fn domain(&self) -> &'static str {
-        if self.name.to_lowercase().ends_with(ALT_DOMAIN) { ALT_DOMAIN } else { DOMAIN }
+impl Witness for Original {
+    fn ask_consul(&self, question: &Question) -> Outcome {
+        let stays_silent = [LONG_META_NODE, LONG_NODE_SERVICE].iter().any(|name| question.name.starts_with(name));
+        ask(if stays_silent { self.dns.timeout(Duration::from_millis(500)) } else { self.dns }, question)
     }
 
-    pub fn ask(&self, server: Dns) -> Outcome {
-        let client = match self.packet {
-            Packet::Tcp => server.tcp(),
-            Packet::Udp => server,
-            _ => server.edns(8192),
-        };
-        let mut message = client.query(&self.name, self.kind);
-        match (self.packet, &mut message.edns) {
-            (Packet::DnssecOk, Some(edns)) => _ = edns.set_dnssec_ok(true),
-            (Packet::EdnsVersion1, Some(edns)) => _ = edns.set_version(1),
-            (Packet::ChaosClass, _) => message.queries[0].query_class = DNSClass::CH,
-            (Packet::Notify, _) => message.metadata.op_code = OpCode::Notify,
-            _ => {}
-        }
-        let reply = client.raw(&message.to_vec().unwrap());
-        reply.map(|bytes| Outcome::of(&Reply::parse(bytes))).unwrap_or_default()
+    fn instances(&self) -> &[Instance] {
+        &self.instances
     }
+}
 
-    pub fn ask_consul(&self, consul: Dns) -> Outcome {
-        match self.packet {
-            Packet::Unanswered => self.ask(consul.timeout(Duration::from_millis(500))),
-            _ => self.ask(consul),
+pub fn ask(server: Dns, question: &Question) -> Outcome {
+    let client = if question.packet == Packet::Tcp { server.tcp() } else { server };
+    let reply = client.raw(&question.message().unwrap().to_vec().unwrap());
+    reply.map(|bytes| Outcome::of(&Reply::parse(bytes))).unwrap_or_default()
+}
+
+pub fn show(outcome: &Outcome) -> String {
+    let Some(code) = outcome.code.map(<ResponseCode as From<u16>>::from) else {
+        return "no reply\n".to_owned();
+    };
+    let mut text = format!("{code:?} tc={} do={} soa={:?}\n", outcome.truncated, outcome.dnssec_ok, outcome.soa);
+    for (section, records) in [("answer", &outcome.answers), ("additional", &outcome.additional)] {
+        for Record { owner, kind, data, ttl } in records {
+            text += &format!("    {section}: {owner} {ttl} {kind} {data}\n");
         }
     }
+    text
 }
 
 /// An address as it is written in an `.addr` name.

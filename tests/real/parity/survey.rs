@@ -7,7 +7,8 @@ use fastrand::Rng;
 use hickory_proto::rr::Name;
 
 use super::catalog::*;
-use super::question::*;
+use super::question::{ALT_DOMAIN, DOMAIN, hex};
+use super::rules::{Form, Packet, Question};
 use crate::support::*;
 
 pub fn generate(catalog: &Catalog, seed: u64) -> Vec<Question> {
@@ -47,7 +48,8 @@ impl List {
                 name = name.chars().map(flip).collect();
             }
             let packet = if self.rng.bool() { Packet::Tcp } else { Packet::Edns };
-            self.questions.push(Question { name, kind, form: form.clone(), packet });
+            let domain = if domain.is_empty() { DOMAIN } else { domain }.to_owned();
+            self.questions.push(Question { name, domain, kind, form: form.clone(), packet });
         }
     }
 
@@ -95,7 +97,8 @@ impl List {
         for name in
             stored.into_iter().filter(|name| *name != "any-").chain(["any-web", "any-x", "any-absent", "absent"])
         {
-            self.add(Form::Service, &format!("{name}.query{locality}"), &[A, AAAA, SRV, TXT]);
+            let form = if name == "absent" && locality == ".dc2" { Form::UnknownRemoteQuery } else { Form::Service };
+            self.add(form, &format!("{name}.query{locality}"), &[A, AAAA, SRV, TXT]);
         }
         for name in ["web", "db", "api", "absent", "ignored.web"] {
             self.add(Form::Service, &format!("{name}.connect{locality}"), &[A, AAAA, SRV]);
@@ -119,9 +122,7 @@ impl List {
         let form = if locality == ".dc2" { Form::Node } else { Form::ParentOf("host-1.rack.example.node".to_owned()) };
         self.add(form, &format!("rack.example.node{locality}"), &[A, SRV, NS]);
         match locality.strip_prefix('.') {
-            Some(datacenter) => {
-                self.add(Form::ParentOf(format!("consul.service{locality}")), datacenter, &[A, SRV, NS])
-            }
+            Some(datacenter) => self.add(Form::Folder, datacenter, &[A, SRV, NS]),
             None => self.add(Form::Apex, "", &[A, SRV, TXT, SOA, SOA, NS, NS]),
         }
     }
@@ -149,9 +150,9 @@ impl List {
             let name = |left: &str, right: &str| format!("{left}{service}.service{right}");
             self.add(Form::NewSpelling(name("", ".dc2")), &name("", ".dc2.dc"), kinds);
             self.add(Form::NewSpelling(name("", ".dc1")), &name("", ".default.ns.dc1.dc"), kinds);
-            self.add(Form::AllDatacenters([name("", ".dc1"), name("", ".dc2")]), &name("", ".all"), kinds);
+            self.add(Form::AllDatacenters(vec![name("", ".dc1"), name("", ".dc2")]), &name("", ".all"), kinds);
             for [left, right] in [["primary.", "qa."], ["replica.", "snake_tag."]] {
-                let form = Form::SeveralTags([name(left, ""), name(right, "")]);
+                let form = Form::SeveralTags(vec![name(left, ""), name(right, "")]);
                 self.add(form, &name(&format!("{left}{right}"), ""), &[SRV]);
             }
             self.add(Form::Udp(format!("_{service}._tcp.service")), &format!("_{service}._udp.service"), kinds);
@@ -163,7 +164,7 @@ impl List {
 
     fn misses(&mut self) {
         for name in ["web.service", "host-2.node", "plain.query", "web.connect"] {
-            self.add(Form::Nonsense, &format!("{name}.{UNKNOWN_DATACENTER}"), &[A]);
+            self.add(Form::UnknownDatacenter, &format!("{name}.nowhere"), &[A]);
         }
         for name in [
             "web",
@@ -184,15 +185,16 @@ impl List {
     fn packets(&mut self) {
         let mut add = |form: &Form, name: &str, kind, packet| {
             let name = format!("{name}.{DOMAIN}");
-            self.questions.push(Question { name, kind, form: form.clone(), packet });
+            self.questions.push(Question { name, domain: DOMAIN.to_owned(), kind, form: form.clone(), packet });
         };
         for service in ["web", "api", "db", "same-node", "absent", LARGE_SERVICE] {
             add(&Form::Service, &format!("{service}.service"), A, Packet::Udp);
+            add(&Form::Service, &format!("{service}.service"), A, Packet::SmallEdns);
         }
         for packet in [Packet::DnssecOk, Packet::EdnsVersion1, Packet::ChaosClass, Packet::Notify] {
             add(&Form::Service, "same-node.service", A, packet);
         }
-        add(&Form::Service, &format!("{LONG_NODE_SERVICE}.service"), SRV, Packet::Unanswered);
-        add(&Form::Node, &format!("{LONG_META_NODE}.node"), TXT, Packet::Unanswered);
+        add(&Form::Service, &format!("{LONG_NODE_SERVICE}.service"), SRV, Packet::Edns);
+        add(&Form::Node, &format!("{LONG_META_NODE}.node"), TXT, Packet::Edns);
     }
 }

@@ -1,16 +1,16 @@
 //! The part of a reply that is compared, in a form that ignores the order of records.
 
-use std::fmt;
 use std::net::IpAddr;
 
-use hickory_proto::rr::Record as WireRecord;
+use hickory_proto::op::{Message, ResponseCode};
+use hickory_proto::rr::RecordType::{self, A, AAAA, CNAME, SOA, SRV};
+use hickory_proto::rr::{Name, RData, Record as WireRecord};
 
-use crate::support::*;
-
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Record {
     pub owner: String,
     pub kind: RecordType,
+    /// As in a zone file, but for an SOA's serial number.
     pub data: String,
     pub ttl: u32,
 }
@@ -25,22 +25,32 @@ impl Record {
     }
 
     fn from_wire(record: &WireRecord) -> Self {
-        let line = dns::line(record);
-        let mut words: Vec<_> = line.split(' ').skip(4).collect();
-        if record.record_type() == SOA {
-            words[2] = "<serial>";
-        }
-        Self::new(&record.name.to_ascii(), record.ttl, record.record_type(), words.join(" "))
+        let data = match &record.data {
+            RData::SRV(srv) => format!("{} {} {} {}", srv.priority, srv.weight, srv.port, spell(&srv.target)),
+            RData::CNAME(name) => spell(name),
+            RData::NS(name) => spell(name),
+            RData::PTR(name) => spell(name),
+            RData::SOA(soa) => {
+                let (server, mailbox) = (spell(&soa.mname), spell(&soa.rname));
+                format!("{server} {mailbox} <serial> {} {} {} {}", soa.refresh, soa.retry, soa.expire, soa.minimum)
+            }
+            RData::TXT(txt) => {
+                Vec::from_iter(txt.txt_data.iter().map(|text| format!("{:?}", String::from_utf8_lossy(text)))).join(" ")
+            }
+            other => other.to_string(),
+        };
+        Self::new(&spell(&record.name), record.ttl, record.record_type(), data)
     }
 
     /// Of an SRV record.
-    pub fn port(&self) -> u16 {
-        self.data.split(' ').nth(2).unwrap().parse().unwrap()
+    pub fn port(&self) -> Option<u16> {
+        self.data.split(' ').nth(2).filter(|_| self.kind == SRV)?.parse().ok()
     }
 
-    /// Of an SRV, CNAME or NS record.
+    /// Of an SRV, CNAME, PTR or NS record.
     pub fn target(&self) -> &str {
-        self.data.rsplit(' ').next().unwrap()
+        let numbers = if self.kind == SRV { 3 } else { 0 };
+        self.data.splitn(numbers + 1, ' ').last().unwrap_or_default()
     }
 
     pub fn set_target(&mut self, target: &str) {
@@ -49,7 +59,12 @@ impl Record {
     }
 }
 
-#[derive(Clone, Default, PartialEq)]
+/// As a question's name is spelled.
+fn spell(name: &Name) -> String {
+    name.iter().map(|label| String::from_utf8_lossy(label).into_owned() + ".").collect()
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Outcome {
     /// `None` if there was no reply.
     pub code: Option<u16>,
@@ -62,15 +77,15 @@ pub struct Outcome {
 }
 
 impl Outcome {
-    pub fn of(reply: &Reply) -> Self {
+    pub fn of(reply: &Message) -> Self {
         let soa = reply.authorities.iter().find(|record| record.record_type() == SOA);
         Self {
-            truncated: reply.truncated(),
+            truncated: reply.metadata.truncation,
             dnssec_ok: reply.edns.as_ref().is_some_and(|edns| edns.flags().dnssec_ok),
             answers: reply.answers.iter().map(Record::from_wire).collect(),
-            soa: soa.map(|record| record.name.to_ascii().to_lowercase()),
+            soa: soa.map(|record| spell(&record.name).to_lowercase()),
             additional: reply.additionals.iter().map(Record::from_wire).collect(),
-            ..Self::bare(reply.code())
+            ..Self::bare(reply.metadata.response_code)
         }
         .sorted()
     }
@@ -81,11 +96,15 @@ impl Outcome {
     }
 
     pub fn positive(answers: Vec<Record>, additional: Vec<Record>) -> Self {
-        Self { answers, additional, ..Self::bare(NoError) }
+        Self { answers, additional, ..Self::bare(ResponseCode::NoError) }
     }
 
     pub fn is(&self, code: ResponseCode) -> bool {
         self.code == Some(code.into())
+    }
+
+    pub fn leading_cname(&self) -> Option<&Record> {
+        self.answers.first().filter(|first| first.kind == CNAME)
     }
 
     /// Leading CNAMEs keep their places, since clients depend on that order.
@@ -94,21 +113,5 @@ impl Outcome {
         self.answers[aliases..].sort();
         self.additional.sort();
         self
-    }
-}
-
-impl fmt::Display for Outcome {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Some(code) = self.code else {
-            return writeln!(f, "no reply");
-        };
-        let code: ResponseCode = code.into();
-        writeln!(f, "{code:?} tc={} do={} soa={:?}", self.truncated, self.dnssec_ok, self.soa)?;
-        for (section, records) in [("answer", &self.answers), ("additional", &self.additional)] {
-            for Record { owner, kind, data, ttl } in records {
-                writeln!(f, "    {section}: {owner} {ttl} {kind} {data}")?;
-            }
-        }
-        Ok(())
     }
 }

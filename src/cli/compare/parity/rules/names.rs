@@ -1,17 +1,16 @@
 //! Rules about which names exist, and which types they have.
 
-use super::Case;
-use crate::parity::NODE_TTL;
-use crate::parity::outcome::{Outcome, Record};
-use crate::parity::question::{Form, Question, UNKNOWN_DATACENTER};
-use crate::support::*;
+use hickory_proto::op::ResponseCode::{NXDomain, NoError, Refused, ServFail};
+use hickory_proto::rr::RecordType::{self, A, ANY, CNAME, NS, SOA, SRV, TXT};
+
+use super::{Case, Form, Outcome, Question, Record};
 
 pub fn parent_names(case: &Case, consul: &Outcome) -> Option<Outcome> {
     let has_child = match &case.question.form {
-        Form::Apex => true,
+        Form::Apex | Form::Folder => true,
         Form::ParentOf(child) => {
-            let name = format!("{child}.{}", case.question.domain());
-            Question { name, kind: ANY, ..case.question.clone() }.ask_consul(case.consul).is(NoError)
+            let name = format!("{child}.{}", case.question.domain);
+            case.witness.ask_consul(&Question { name, kind: ANY, ..case.question.clone() }).is(NoError)
         }
         _ => false,
     };
@@ -19,13 +18,11 @@ pub fn parent_names(case: &Case, consul: &Outcome) -> Option<Outcome> {
 }
 
 pub fn unknown_datacenter(case: &Case, consul: &Outcome) -> Option<Outcome> {
-    let named = case.question.name.to_lowercase().contains(UNKNOWN_DATACENTER);
-    (named && consul.is(ServFail)).then(|| case.negative(NXDomain))
+    (case.question.form == Form::UnknownDatacenter && consul.is(ServFail)).then(|| case.negative(NXDomain))
 }
 
 pub fn unknown_remote_query(case: &Case, consul: &Outcome) -> Option<Outcome> {
-    let named = case.question.name.to_lowercase().starts_with("absent.query.dc2.");
-    (named && consul.is(ServFail)).then(|| case.negative(NXDomain))
+    (case.question.form == Form::UnknownRemoteQuery && consul.is(ServFail)).then(|| case.negative(NXDomain))
 }
 
 pub fn outside_the_zone(case: &Case, consul: &Outcome) -> Option<Outcome> {
@@ -56,40 +53,49 @@ pub fn several_tags(case: &Case, _: &Outcome) -> Option<Outcome> {
     let Form::SeveralTags(names) = &case.question.form else {
         return None;
     };
-    let [mut both, other] = names.each_ref().map(|name| case.with_name(name));
-    both.answers.retain(|record| other.answers.contains(record));
-    let entries = both.answers.iter().filter_map(|srv| case.catalog.entry_at(srv.port()));
-    let nodes: Vec<_> = entries.map(|entry| format!("{}.node.", entry.node.name)).collect();
-    both.additional.retain(|record| match record.kind {
+    let mut of_each = names.iter().map(|name| case.with_name(name));
+    let mut common = of_each.next()?;
+    for other in of_each {
+        common.answers.retain(|record| other.answers.contains(record));
+    }
+    let instances = case.witness.instances().iter();
+    let left = instances.filter(|instance| common.answers.iter().any(|srv| instance.domain_in(srv).is_some()));
+    let nodes: Vec<_> = left.map(|instance| instance.node_name()).collect();
+    common.additional.retain(|record| match record.kind {
         TXT => nodes.iter().any(|node| record.owner.starts_with(node)),
-        _ => both.answers.iter().any(|srv| srv.target() == record.owner),
+        _ => common.answers.iter().any(|srv| srv.target() == record.owner),
     });
-    (!both.answers.is_empty()).then_some(both)
+    (!common.answers.is_empty()).then_some(common)
 }
 
 pub fn all_datacenters(case: &Case, _: &Outcome) -> Option<Outcome> {
     let Form::AllDatacenters(names) = &case.question.form else {
         return None;
     };
-    let [one, two] = names.each_ref().map(|name| case.with_name(name));
-    Some(match (one.answers.is_empty() && two.answers.is_empty(), one.is(NXDomain)) {
+    let join = |one: Outcome, two: Outcome| match (one.answers.is_empty() && two.answers.is_empty(), one.is(NXDomain)) {
         (true, true) => two,
         (true, false) => one,
         (false, _) => Outcome::positive([one.answers, two.answers].concat(), [one.additional, two.additional].concat()),
-    })
+    };
+    names.iter().map(|name| case.with_name(name)).reduce(join)
 }
 
-pub fn name_server(case: &Case, _: &Outcome) -> Option<Outcome> {
+pub fn name_server(case: &Case, consul: &Outcome) -> Option<Outcome> {
     let Question { name, kind, form, .. } = case.question;
     // At the apex, names under the domain repeat the question's letter case.
-    let server = format!("ns.{name}");
-    let address = |owner| vec![Record::new(owner, NODE_TTL, A, "127.0.0.1")];
-    match (form, kind) {
-        (Form::NameServer, A) => Some(Outcome::positive(address(name), vec![])),
-        (Form::Apex, NS) => Some(Outcome::positive(vec![Record::new(name, NODE_TTL, NS, &server)], address(&server))),
+    let (server, ttl) = (format!("ns.{name}"), case.setup.node_ttl);
+    let address = |owner| Record::address(owner, ttl, case.setup.keyway_ip);
+    match (form, *kind) {
+        (Form::NameServer, _) if [address(name).kind, ANY].contains(kind) => {
+            Some(Outcome::positive(vec![address(name)], vec![]))
+        }
+        (Form::NameServer, _) => Some(case.negative(NoError)),
+        (Form::Apex, NS) => Some(Outcome::positive(vec![Record::new(name, ttl, NS, &server)], vec![address(&server)])),
         (Form::Apex, SOA) => {
-            let data = format!("{server} hostmaster.{name} <serial> 3600 600 86400 0");
-            Some(Outcome::positive(vec![Record::new(name, 0, SOA, data)], address(&server)))
+            let soa = consul.answers.iter().find(|record| record.kind == SOA)?;
+            let numbers = soa.data.splitn(3, ' ').nth(2)?;
+            let data = format!("{server} hostmaster.{name} {numbers}");
+            Some(Outcome::positive(vec![Record::new(name, soa.ttl, SOA, data)], vec![address(&server)]))
         }
         _ => None,
     }

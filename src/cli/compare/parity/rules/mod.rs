@@ -6,13 +6,18 @@ mod names;
 mod packets;
 mod records;
 
-use super::catalog::Catalog;
-use super::outcome::Outcome;
-use super::question::{Form, Packet, Question};
-use crate::support::*;
+use std::net::IpAddr;
+
+use hickory_proto::op::ResponseCode;
+use hickory_proto::rr::RecordType;
+
+use super::{Form, Instance, Outcome, Packet, Question, Record};
 
 /// Gives the new expectation, or `None` if the rule does not concern this question.
 type Rule = fn(&Case, &Outcome) -> Option<Outcome>;
+
+/// Host-name addresses can point at each other in a loop.
+const MAX_DEPTH: u8 = 6;
 
 /// Applied in this order, each to the result of the one before.
 pub const RULES: &[(&str, Rule)] = &[
@@ -46,13 +51,33 @@ pub const RULES: &[(&str, Rule)] = &[
     ("class-and-opcode", packets::class_and_opcode),
 ];
 
+/// What holds for every question to a pair of servers.
+pub struct Setup {
+    /// Consul's `domain`, with the final dot.
+    pub main_domain: String,
+    /// Consul's `node_ttl`.
+    pub node_ttl: u32,
+    /// The address at which keyway is asked.
+    pub keyway_ip: IpAddr,
+}
+
+/// Where the rules learn more than one reply says.
+pub trait Witness {
+    fn ask_consul(&self, question: &Question) -> Outcome;
+
+    /// At least those that stand behind the name in question.
+    fn instances(&self) -> &[Instance];
+}
+
 #[derive(Clone, Copy)]
 pub struct Case<'a> {
     pub question: &'a Question,
-    pub catalog: &'a Catalog,
-    pub consul: Dns,
-    /// keyway's reply, for the one rule under which it may choose among right answers.
+    pub setup: &'a Setup,
+    pub witness: &'a dyn Witness,
+    /// keyway's reply, for the rules under which it may choose among right answers, or Consul gives none.
     pub actual: &'a Outcome,
+    /// How many questions led to this one: 0 for the one that was asked.
+    pub depth: u8,
 }
 
 impl Case<'_> {
@@ -72,7 +97,11 @@ impl Case<'_> {
     /// What keyway must say to a related question.
     fn related(&self, question: Question) -> Outcome {
         let question = &Question { packet: Packet::Tcp, ..question };
-        Case { question, ..*self }.expected(question.ask_consul(self.consul)).0
+        let consul = self.witness.ask_consul(question);
+        if self.depth == MAX_DEPTH {
+            return consul;
+        }
+        Case { question, depth: self.depth + 1, ..*self }.expected(consul).0
     }
 
     fn with_kind(&self, kind: RecordType) -> Outcome {
@@ -81,7 +110,7 @@ impl Case<'_> {
 
     /// The answer for another name, given without its domain, as if it were for this one.
     fn with_name(&self, name: &str) -> Outcome {
-        let name = format!("{name}.{}", self.question.domain());
+        let name = format!("{name}.{}", self.question.domain);
         let mut outcome = self.related(Question { name: name.clone(), form: Form::Service, ..self.question.clone() });
         for record in outcome.answers.iter_mut().filter(|record| record.owner == name) {
             record.owner = self.question.name.clone();
@@ -89,7 +118,11 @@ impl Case<'_> {
         outcome
     }
 
+    fn is_host_name(&self, name: &str) -> bool {
+        self.witness.instances().iter().any(|instance| instance.has_host_name(name))
+    }
+
     fn negative(&self, code: ResponseCode) -> Outcome {
-        Outcome { soa: Some(self.question.domain().to_owned()), ..Outcome::bare(code) }
+        Outcome { soa: Some(self.question.domain.clone()), ..Outcome::bare(code) }
     }
 }

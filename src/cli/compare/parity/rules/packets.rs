@@ -1,17 +1,19 @@
 //! Rules about sizes, EDNS and the header.
 
-use super::Case;
-use crate::parity::outcome::Outcome;
-use crate::parity::question::Packet;
-use crate::support::*;
+use hickory_proto::op::ResponseCode::{self, Refused};
+use hickory_proto::rr::RecordType::A;
+
+use super::{Case, Outcome, Packet};
 
 pub fn whole_udp_answers(case: &Case, _: &Outcome) -> Option<Outcome> {
     const A_RECORD_SIZE: usize = 16;
-    if case.question.packet != Packet::Udp {
-        return None;
-    }
+    let opt_record = match case.question.packet {
+        Packet::Udp => 0,
+        Packet::SmallEdns => 11,
+        _ => return None,
+    };
     let header_and_question = 12 + case.question.name.len() + 1 + 4;
-    let room = (512 - header_and_question) / A_RECORD_SIZE;
+    let room = 512_usize.saturating_sub(header_and_question + opt_record) / A_RECORD_SIZE;
     let mut outcome = case.with_kind(A);
     if outcome.answers.len() > room {
         // Any members will do, so expect those that keyway chose, if they are members.

@@ -189,6 +189,10 @@ impl Difference {
 }
 
 impl Symptom {
+    pub fn has_code(&self, code: Code) -> bool {
+        matches!(self, Self::Code { consul, keyway, .. } if [*consul, *keyway].contains(&code))
+    }
+
     pub fn kind(&self) -> Kind {
         match self {
             Self::Domain { .. } => Kind::Domain,

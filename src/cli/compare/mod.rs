@@ -9,6 +9,7 @@ mod api;
 mod difference;
 mod domains;
 mod exchange;
+mod expectation;
 mod form;
 mod judge;
 mod listing;
@@ -134,9 +135,8 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<Exit> {
     let tally = rounds::run(&pair, &probes, *settle)?;
     ensure!(
         tally.compared() > 0,
-        "nothing was compared: each of the {} questions got SERVFAIL or REFUSED from both servers; \
-         check that the names are in Consul's domain, and that Consul has a leader",
-        tally.unanswered
+        "nothing was compared: every question failed or was refused at both servers, or kept changing; \
+         check that the names are in Consul's domain, and that Consul has a leader"
     );
     let report = Report::new(&pair, tally, file.map(|file| file.unread_lines).unwrap_or_default(), warnings);
     if connection.json {

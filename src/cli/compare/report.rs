@@ -5,12 +5,12 @@ use std::net::SocketAddr;
 
 use serde::Serialize;
 
-use super::difference::{Kind, Symptom};
+use super::difference::{Code, Kind, Symptom};
 use super::judge::Pair;
 use super::parity::{Packet, Question, Record};
 use super::rounds::Tally;
 use super::{Warnings, advice};
-use crate::cli::output::Page;
+use crate::cli::output::{self, Page};
 
 const NAMES_SHOWN: usize = 5;
 const RECORDS_SHOWN: usize = 2;
@@ -59,25 +59,24 @@ struct Asked {
 
 impl Report {
     pub fn new(pair: &Pair<'_>, tally: Tally<'_>, unread_lines: Vec<usize>, mut warnings: Warnings) -> Self {
-        if !tally.changing.is_empty() {
-            let (count, first) = (tally.changing.len(), &tally.changing[0].name);
-            warnings.add(format!("{count} questions never settled, and are not compared; the first is for {first}"));
-        }
-        if tally.unanswered > 0 {
-            warnings.add(format!(
-                "{} questions failed or were refused at both servers, and are not compared",
-                tally.unanswered
-            ));
+        if let Some(first) = tally.changing.first() {
+            let questions = output::counted(tally.changing.len(), "question");
+            warnings
+                .add(format!("{questions} kept changing, and could not be compared; the first is for {}", first.name));
         }
         if !tally.has_records && tally.compared() == tally.same {
             warnings.add("neither server has a record for any of these names".to_owned());
         }
 
+        let all = || tally.different.iter().flat_map(|(question, found)| found.iter().map(move |one| (*question, one)));
+        // A name that only one server has gives NODATA for the types that it lacks, which is no news.
+        let answered = all().filter(|(_, one)| one.symptom.has_code(Code::Answer));
+        let by_name: BTreeMap<_, _> = answered.map(|(question, one)| (&question.name, &one.symptom)).collect();
         let mut groups: BTreeMap<&Symptom, Vec<Asked>> = BTreeMap::new();
-        for (question, differences) in &tally.different {
-            for one in differences {
-                groups.entry(&one.symptom).or_default().push(Asked::new(question, &one.consul, &one.keyway));
-            }
+        for (question, one) in all() {
+            let follows = one.symptom.has_code(Code::NoData) && !one.symptom.has_code(Code::Answer);
+            let symptom = by_name.get(&question.name).filter(|_| follows).copied().unwrap_or(&one.symptom);
+            groups.entry(symptom).or_default().push(Asked::new(question, &one.consul, &one.keyway));
         }
         let group = |(symptom, questions): (&Symptom, _)| Group {
             kind: symptom.kind(),
@@ -123,8 +122,8 @@ impl Report {
         }
         let in_part = format!(", {} the same as far as either gave records", self.same_in_part);
         page.line(&format!(
-            "Compared {} questions: {} the same{}, {} with a documented difference, {} with another.",
-            self.compared,
+            "Compared {}: {} the same{}, {} with a documented difference, {} with another.",
+            output::counted(self.compared, "question"),
             self.same,
             if self.same_in_part > 0 { &in_part } else { "" },
             self.documented,
@@ -133,6 +132,9 @@ impl Report {
         if !self.rules.is_empty() {
             let rules = Vec::from_iter(self.rules.iter().map(|(rule, count)| format!("{rule} {count}")));
             page.line(&format!("Documented in consul-differences.md: {}.", rules.join(", ")));
+        }
+        if self.unanswered > 0 {
+            page.line(&format!("{} more failed or were refused at both servers.", self.unanswered));
         }
         if self.settled > 0 {
             page.line(&format!("{} differed at first, and agreed when asked again.", self.settled));
@@ -149,7 +151,7 @@ impl Group {
     fn write(&self, page: &mut Page) {
         let mut seen = BTreeSet::new();
         let names = Vec::from_iter(self.questions.iter().filter(|asked| seen.insert(asked.name.to_ascii_lowercase())));
-        page.line(&format!("{} ({} name{})", self.summary, names.len(), if names.len() == 1 { "" } else { "s" }));
+        page.line(&format!("{} ({})", self.summary, output::counted(names.len(), "name")));
         page.line(&format!("  {}", self.advice));
         for asked in names.iter().take(NAMES_SHOWN) {
             page.line(&format!("    {} {}{}", asked.name, asked.r#type, if asked.udp { " over UDP" } else { "" }));

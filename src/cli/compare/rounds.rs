@@ -10,6 +10,7 @@ use super::difference::Difference;
 use super::judge::{Judge, Pair, Probe, Verdict};
 use super::parity::Question;
 use super::progress::Progress;
+use crate::cli::output;
 
 /// Enough to keep up the rate while some names wait for another datacenter.
 const THREADS: usize = 8;
@@ -53,7 +54,8 @@ struct Suspect<'a> {
 pub fn run<'a>(pair: &Pair<'_>, probes: &'a [Probe], settle: Duration) -> anyhow::Result<Tally<'a>> {
     let (progress, mut tally) = (Progress::new(), Tally::default());
     let (consul, keyway) = (pair.consul.address, pair.keyway.address);
-    progress.announce(&format!("up to {} questions for Consul at {consul} and keyway at {keyway}", probes.len()));
+    let questions = output::counted(probes.len(), "question");
+    progress.announce(&format!("asking Consul at {consul} and keyway at {keyway} up to {questions}"));
     let first_look = |probe: &'a Probe, judge: &mut Judge<'_>| {
         Ok(match judge.judge(probe)? {
             Verdict::Different(differences) => Err(Suspect::new(probe, differences, 0)),

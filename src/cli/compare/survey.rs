@@ -53,7 +53,7 @@ pub fn probes(listing: &Listing, domains: &Domains<'_>, warnings: &mut Warnings)
     if !skipped.is_empty() {
         let some = Vec::from_iter(skipped.iter().take(SKIPPED_SHOWN).map(|name| format!("{name:?}"))).join(", ");
         warnings.add(format!(
-            "{} services, tags or nodes are left out, since they make no host name: {some}",
+            "services, tags and nodes that make no host name are left out: {} in all, such as {some}",
             skipped.len()
         ));
     }

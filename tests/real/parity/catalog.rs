@@ -87,7 +87,7 @@ impl Catalog {
         let instance = |Entry { node, service, addresses, port, .. }: &Entry| {
             let is_translated = node.datacenter != LOCAL;
             rules::Instance {
-                service: service.clone(),
+                is_self_named: service == SELF_NAMED_SERVICE,
                 node: node.name.clone(),
                 datacenter: node.datacenter.to_owned(),
                 is_translated,

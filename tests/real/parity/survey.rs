@@ -194,6 +194,8 @@ impl List {
         for packet in [Packet::DnssecOk, Packet::EdnsVersion1, Packet::ChaosClass, Packet::Notify] {
             add(&Form::Service, "same-node.service", A, packet);
         }
+        add(&Form::Service, &format!("{SELF_NAMED_SERVICE}.service"), SRV, Packet::Tcp);
+        add(&Form::Node, &format!("{LONG_META_NODE}.node"), AAAA, Packet::Edns);
         add(&Form::Service, &format!("{LONG_NODE_SERVICE}.service"), SRV, Packet::Edns);
         add(&Form::Node, &format!("{LONG_META_NODE}.node"), TXT, Packet::Edns);
     }

@@ -16,12 +16,13 @@ pub struct Addresses {
 
 #[derive(Clone)]
 pub struct Instance {
-    pub service: String,
     pub node: String,
     pub datacenter: String,
     /// Whether its WAN addresses apply.
     pub is_translated: bool,
     pub addresses: Addresses,
+    /// Whether its address is the DNS name of its own service.
+    pub is_self_named: bool,
     pub node_addresses: Addresses,
     /// The one that SRV gives.
     pub port: u16,
@@ -40,7 +41,7 @@ impl Addresses {
 impl Instance {
     /// At most one of each family, IPv4 first.
     pub fn ips(&self) -> Vec<IpAddr> {
-        let has_own = !self.addresses.plain.is_empty() && !self.has_own_name_as_address();
+        let has_own = !self.addresses.plain.is_empty() && !self.is_self_named;
         let addresses = if has_own { &self.addresses } else { &self.node_addresses };
         [false, true].into_iter().filter_map(|v6| addresses.ip(v6, self.is_translated)).collect()
     }
@@ -92,10 +93,6 @@ impl Instance {
     /// Whether its address is this host name, given with the final dot.
     pub(super) fn has_host_name(&self, name: &str) -> bool {
         is_same_name(name, &self.addresses.plain)
-    }
-
-    pub(super) fn has_own_name_as_address(&self) -> bool {
-        self.addresses.plain.to_lowercase().starts_with(&format!("{}.service.", self.service.to_lowercase()))
     }
 
     pub(super) fn has_long_node_name(&self) -> bool {

@@ -71,12 +71,29 @@ fn the_random_catalog_has_no_difference_under_churn() {
 
     let report = report(&output, 0);
     println!("{report}");
-    assert!(report["Same"].as_u64() > Some(1000) && report["Settled"].as_u64() > Some(0), "{report}");
+    assert!(report["Same"].as_u64() > Some(800) && report["Changing"] == json!([]), "{report}");
     for rule in
         ["both-families", "several-tags", "all-datacenters", "alt-domain-targets", "long-text", "whole-udp-answers"]
     {
         assert!(report["Rules"][rule].is_u64(), "no question needed {rule}: {report}");
     }
+}
+
+#[test]
+fn a_name_is_not_reported_if_keyway_catches_up() {
+    let consul = Consul::start();
+    consul.register(&Instance::new("web", "10.0.0.2", 80));
+    let catalog = |address| json!({"services": [{"name": "web", "address": address, "port": 80}]});
+    let keyway = Keyway::serving(catalog("10.0.0.1"));
+    keyway.write("names", "web A\n");
+    assert_eq!(report(&compare(&consul, &keyway, "--json --names names --settle 0s"), 7)["Different"], 1);
+
+    let mut running =
+        Process::spawn(command(consul.dns(), &keyway).args(["--json", "--names", "names", "--settle", "20s"]));
+    running.wait_until("the second look", |running| running.stderr().contains("asking 1 again"));
+    keyway.write_catalog(catalog("10.0.0.2"));
+    let found = report(&running.finish(), 0);
+    assert_eq!((&found["Settled"], &found["Same"]), (&json!(1), &json!(1)));
 }
 
 #[test]

@@ -90,6 +90,18 @@ fn a_service_that_keyways_token_hides_is_found() {
 }
 
 #[test]
+fn addresses_that_only_one_server_translates_are_found() {
+    let (local, remote) = Consul::federation("");
+    remote.register(&Instance::new("web", "10.0.0.1", 80).node_field("TaggedAddresses", json!({"wan": "192.0.2.1"})));
+    let found = report(&compare(&local, &mirror(&local, "translate_wan_addrs = true"), "--json --settle 0s"), 7);
+    assert!(
+        groups(&found)[0].starts_with("records: web.service.dc2.consul A, web.service.dc2.consul SRV"),
+        "{found:#}"
+    );
+    assert_eq!(found["Differences"][0]["Advice"], "Set translate_wan_addrs as it is in Consul.");
+}
+
+#[test]
 fn a_missing_domain_is_found_by_dns_alone() {
     let consul = filled(Consul::builder().hcl(r#"domain = "corp.example" alt_domain = "svc.example""#).start());
     let keyway = mirror(&consul, "domain = 'consul'");

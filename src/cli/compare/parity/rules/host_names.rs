@@ -1,18 +1,20 @@
 //! Rules about nodes and instances whose address is a host name.
 
 use hickory_proto::op::ResponseCode::NoError;
-use hickory_proto::rr::RecordType::{A, ANY, CNAME, SRV};
+use hickory_proto::rr::RecordType::{A, ANY, CNAME, SRV, TXT};
 
 use super::{Case, Form, Instance, Outcome, Question, Record};
 
 pub fn own_name_as_address(case: &Case, consul: &Outcome) -> Option<Outcome> {
     let self_named = |record: &Record| -> Vec<&Instance> {
-        if !matches!(record.kind, CNAME | SRV) || !record.target().contains(".service.") {
-            return Vec::new();
-        }
-        let instances = case.witness.instances().iter().filter(|instance| instance.has_own_name_as_address());
-        let has_port = |instance: &&Instance| record.port().is_none_or(|port| port == instance.port);
-        instances.filter(|instance| instance.has_host_name(record.target())).filter(has_port).collect()
+        // Asked in the very spelling of the address, Consul falls back to the node by itself.
+        let is_at_node = |instance: &Instance| record.kind == SRV && record.target().starts_with(&instance.node_name());
+        let is_meant = |instance: &&Instance| {
+            record.port().is_none_or(|port| port == instance.port)
+                && (is_at_node(instance)
+                    || matches!(record.kind, CNAME | SRV) && instance.has_host_name(record.target()))
+        };
+        case.witness.instances().iter().filter(|instance| instance.is_self_named).filter(is_meant).collect()
     };
     let first = consul.answers.iter().find(|record| !self_named(record).is_empty())?;
     let kind = case.question.kind;
@@ -25,7 +27,8 @@ pub fn own_name_as_address(case: &Case, consul: &Outcome) -> Option<Outcome> {
 
     let mut outcome = consul.clone();
     outcome.answers.retain(|srv| self_named(srv).is_empty());
-    outcome.additional.retain(|record| record.owner != first.target());
+    let is_still_target = outcome.answers.iter().any(|srv| srv.target() == first.target());
+    outcome.additional.retain(|record| is_still_target || record.kind == TXT || record.owner != first.target());
     for srv in &consul.answers {
         for instance in self_named(srv) {
             let target = instance.target() + &case.setup.main_domain;
@@ -56,9 +59,10 @@ pub fn cname_following(case: &Case, consul: &Outcome) -> Option<Outcome> {
         "service" | "query" => Some(Form::Service),
         _ => None,
     })?;
+    let domain = case.setup.main_domain.clone();
     let mut outcome = match case.question.kind {
         CNAME => Outcome::bare(NoError),
-        _ => case.related(Question { name: cname.target().to_owned(), form, ..case.question.clone() }),
+        _ => case.related(Question { name: cname.target().to_owned(), domain, form, ..case.question.clone() }),
     };
     outcome.answers.insert(0, cname);
     Some(outcome)

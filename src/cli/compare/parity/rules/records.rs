@@ -2,9 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use hickory_proto::op::ResponseCode::NoError;
 use hickory_proto::rr::RecordType::{A, AAAA, ANY, CNAME, SRV, TXT};
 
-use super::{Case, Form, Instance, Outcome, Record};
+use super::{Case, Form, Instance, Outcome, Question, Record};
 
 pub fn no_repeats(_: &Case, consul: &Outcome) -> Option<Outcome> {
     let mut outcome = consul.clone();
@@ -69,9 +70,19 @@ pub fn alt_domain_targets(case: &Case, consul: &Outcome) -> Option<Outcome> {
 
 /// Consul gives nothing to go by, so keyway's reply stands if it shows why Consul is silent.
 pub fn long_text(case: &Case, consul: &Outcome) -> Option<Outcome> {
+    if consul.code.is_some() {
+        return None;
+    }
     let mut records = case.actual.answers.iter().chain(&case.actual.additional);
-    let has_several_strings = |record: &Record| record.kind == TXT && record.data.contains("\" \"");
-    (consul.code.is_none() && records.any(has_several_strings)).then(|| case.actual.clone())
+    if records.any(|record| record.kind == TXT && record.data.contains("\" \"")) {
+        return Some(case.actual.clone());
+    }
+    // Consul also adds a node's meta to a reply without answers, where keyway has none to show.
+    let text = Question { kind: TXT, ..case.question.clone() };
+    let is_nodata = case.question.form == Form::Node
+        && matches!(case.question.kind, A | AAAA)
+        && *case.actual == case.negative(NoError);
+    (is_nodata && case.witness.ask_consul(&text).code.is_none()).then(|| case.actual.clone())
 }
 
 /// As for [`long_text`].

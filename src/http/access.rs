@@ -14,6 +14,7 @@ use tokio::sync::Notify;
 use super::failure::Failure;
 use super::parameters::Parameters;
 use super::settings::Checked;
+use crate::net::credentials;
 use crate::reread;
 use crate::secret::SecretFile;
 
@@ -127,11 +128,6 @@ pub fn check_admin(settings: &Checked, headers: &HeaderMap) -> Result<(), Failur
             "a write needs the token in http.admin_token_file, as \"Authorization: Bearer\" or with --token-file",
         ),
     }
-}
-
-fn credentials<'a>(headers: &'a HeaderMap, scheme: &str) -> Option<&'a str> {
-    let (given, credentials) = headers.get(header::AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
-    given.eq_ignore_ascii_case(scheme).then(|| credentials.trim())
 }
 
 /// Consul's own client library cannot send a bearer token, hence the other ways.

@@ -1,6 +1,7 @@
 //! What the listeners share: who may connect, how many, and with which certificate.
 
 mod allow;
+mod authorization;
 mod connections;
 pub mod descriptors;
 pub mod interfaces;
@@ -10,4 +11,5 @@ pub mod template;
 pub mod tls;
 
 pub use allow::{AllowList, Network};
+pub use authorization::credentials;
 pub use connections::{Connections, Ticket, accept};

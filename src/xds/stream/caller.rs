@@ -7,6 +7,7 @@ use arc_swap::ArcSwap;
 use tonic::Status;
 use tonic::metadata::MetadataMap;
 
+use crate::net::credentials;
 use crate::secret::Secret;
 use crate::xds::settings::Checked;
 
@@ -18,9 +19,8 @@ pub struct Caller {
 
 impl Caller {
     pub fn of(address: IpAddr, metadata: &MetadataMap, settings: Arc<ArcSwap<Checked>>) -> Self {
-        let authorization = metadata.get("authorization").and_then(|value| value.to_str().ok()?.split_once(' '));
-        let bearer = authorization.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
-        Self { address, token: bearer.map(|(_, token)| token.trim().to_owned().into()), settings }
+        let token = credentials(metadata.as_ref(), "bearer").map(|token| token.to_owned().into());
+        Self { address, token, settings }
     }
 
     pub fn check(&self) -> Result<(), Status> {

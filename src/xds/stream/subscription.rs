@@ -3,12 +3,14 @@
 //! Only one update is under way at a time, and the next is made when the client has answered it. So
 //! nothing is queued for a slow client but names, and it skips to the latest version of each.
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 use tonic::Status;
 
+use super::second_tries::SecondTries;
+use super::unlisted::Unlisted;
 use crate::catalog::Text;
 use crate::xds::resources::{Kind, Resource, Resources, Version, WILDCARD, cluster};
 use crate::xds::topics::Reader;
@@ -66,9 +68,10 @@ pub struct Subscription {
     holds_unknown: bool,
     updates_sent: u64,
     unanswered: Option<Batch>,
-    /// The parts of a rejected update. Each is sent once more by itself, so that one bad resource
-    /// does not cost the client the others.
-    second_tries: VecDeque<Batch>,
+    second_tries: SecondTries,
+    unlisted: Unlisted,
+    /// `max_names`, as of the last request.
+    limit: usize,
 }
 
 impl Subscription {
@@ -84,7 +87,9 @@ impl Subscription {
             holds_unknown: false,
             updates_sent: 0,
             unanswered: None,
-            second_tries: VecDeque::new(),
+            second_tries: SecondTries::default(),
+            unlisted: Unlisted::default(),
+            limit: 0,
         }
     }
 
@@ -98,6 +103,7 @@ impl Subscription {
         limit: usize,
         mut follow: impl FnMut(&Text) -> Result<Reader, Status>,
     ) -> Result<(), Status> {
+        self.limit = limit;
         let (added, dropped, held) = self.as_changes(names);
         if added.len().max(held.len()) > limit {
             return Err(too_many(limit));
@@ -177,11 +183,8 @@ impl Subscription {
     pub fn take_answer(&mut self, nonce: &str, is_rejection: bool) -> bool {
         let Some(batch) = self.unanswered.take_if(|_| nonce.parse() == Ok(self.updates_sent)) else { return false };
         if is_rejection && !self.is_sent_whole() && batch.resources.len() + batch.removed.len() > 1 {
-            let removals = batch.removed.into_iter().map(|name| Batch { resources: Vec::new(), removed: vec![name] });
-            let singles = batch.resources.into_iter().map(|one| Batch { resources: vec![one], removed: Vec::new() });
-            self.second_tries.extend(removals.chain(singles));
-            let told = &self.told;
-            self.second_tries.retain_mut(|batch| batch.keep_current(told));
+            self.second_tries.add(batch, self.limit);
+            self.second_tries.retain_resources(|one| is_as_told(one, &self.told));
         }
         true
     }
@@ -208,11 +211,19 @@ impl Subscription {
             return None;
         }
         let mut all = BTreeMap::new();
-        for reader in self.readers.values() {
+        for (name, reader) in &self.readers {
             let latest = reader.latest().filter(|latest| !(latest.may_lack_some && self.holds_unknown))?;
             all.extend(latest.by_name.iter().map(|(name, resource)| (name.clone(), Arc::clone(resource))));
+            if name != WILDCARD {
+                continue;
+            }
+            self.unlisted.update(
+                &latest,
+                self.told.keys().filter(|name| !self.readers.contains_key(*name)),
+                self.limit,
+            );
             // Only a list of clusters may lack some, and a cluster follows from its name.
-            for name in self.told.keys().filter(|_| latest.may_lack_some) {
+            for name in self.told.keys().filter(|name| self.unlisted.keeps(name)) {
                 all.entry(name.clone()).or_insert_with(|| Arc::new(cluster(name)));
             }
         }
@@ -246,11 +257,14 @@ impl Subscription {
 
     /// What the client must be told is absent, now that the reader of `name` has `latest`.
     fn removals(&mut self, name: &Text, latest: &Resources) -> Vec<Text> {
-        if !self.is_incremental || latest.may_lack_some {
+        if !self.is_incremental {
             return Vec::new();
         }
         if name == WILDCARD {
-            let is_gone = |name: &Text| !latest.by_name.contains_key(name) && !self.readers.contains_key(name);
+            self.unlisted.update(latest, self.told.keys().filter(|name| !self.readers.contains_key(*name)), self.limit);
+            let is_gone = |name: &Text| {
+                !latest.by_name.contains_key(name) && !self.readers.contains_key(name) && !self.unlisted.keeps(name)
+            };
             return self.told.extract_if(|name, _| is_gone(name)).map(|(name, _)| name).collect();
         }
         let is_news = latest.by_name.is_empty() && self.told.insert(name.clone(), Told::Absent) != Some(Told::Absent);
@@ -259,7 +273,7 @@ impl Subscription {
 
     fn second_try(&mut self) -> Option<Batch> {
         loop {
-            let mut batch = self.second_tries.pop_front()?;
+            let mut batch = self.second_tries.pop()?;
             if batch.keep_current(&self.told) {
                 return Some(batch);
             }
@@ -279,10 +293,14 @@ impl Batch {
 
     /// Drops what a later update has overtaken. Returns whether anything is left.
     fn keep_current(&mut self, told: &HashMap<Text, Told>) -> bool {
-        self.resources.retain(|one| told.get(&one.name) == Some(&Told::Has(one.version)));
+        self.resources.retain(|one| is_as_told(one, told));
         self.removed.retain(|name| !matches!(told.get(name), Some(Told::Has(_))));
         !self.is_empty()
     }
+}
+
+fn is_as_told(resource: &Resource, told: &HashMap<Text, Told>) -> bool {
+    told.get(&resource.name) == Some(&Told::Has(resource.version))
 }
 
 fn too_many(limit: usize) -> Status {

@@ -134,6 +134,28 @@ fn while_an_optional_source_has_no_data_a_wildcard_adds_clusters_and_removes_non
 }
 
 #[test]
+fn what_a_wildcard_keeps_while_an_optional_source_has_no_data_is_bounded() {
+    let script = Script::down();
+    let optional = crate::feed::source("feed", &[&script.url()], "required = false");
+    let settings =
+        format!("datacenter = 'dc1'\nxds.max_names = 1\n{optional}[[source]]\ntype = 'file'\npaths = ['own.json']");
+    let keyway = with_xds().settings(settings).file("own.json", on_ports(&[("a", 1)]).to_string()).start();
+    let mut whole = client(&keyway).state_of_the_world().unwrap();
+    whole.send(asking(CLUSTER, &[]));
+    let mut incremental = client(&keyway).incremental().unwrap();
+    incremental.send(subscribing(CLUSTER, &[]));
+
+    // There is room for the longest list and `max_names`, which makes two.
+    for (service, news, count) in [("a", "a", 1), ("b", "b", 2), ("c", "c", 3), ("d", "d -c", 3)] {
+        keyway.write("own.json", on_ports(&[(service, 1)]).to_string());
+        assert_eq!(names(&accept(&mut incremental)).join(" ").replace(".service.consul", ""), news);
+        let update = whole.receive();
+        assert_eq!(update.resources.len(), count);
+        whole.send(DiscoveryRequest { response_nonce: update.nonce, ..asking(CLUSTER, &[]) });
+    }
+}
+
+#[test]
 fn a_rejected_update_is_reported_and_its_parts_get_one_more_try_each() {
     let keyway = with_xds().catalog(on_ports(&[("web", 1), ("db", 1)])).start();
     let mut stream = client(&keyway).incremental().unwrap();

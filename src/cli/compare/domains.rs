@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use anyhow::bail;
 use hickory_proto::op::ResponseCode::NoError;
 use hickory_proto::rr::RecordType::{self, A, ANY, PTR, SOA};
 
@@ -41,6 +42,14 @@ impl<'a> Domains<'a> {
         // The first that Consul has becomes the main one.
         for candidate in by_reverse.as_deref().into_iter().chain([USUAL_DOMAIN]).chain(keyways) {
             domains.consider(candidate)?;
+        }
+        let is_answered = |own: &String| domains.tried.get(&format!("{own}.")).is_some_and(|by| by.contains(&Side::Keyway));
+        if let Some(own) = status.and_then(|status| status.domains.iter().find(|own| !is_answered(own))) {
+            bail!(
+                "keyway's DNS at {} gives no answer in its own domain {own}; check that this host is in [dns] allow, \
+                 and that --dns and --http lead to the same keyway",
+                keyway.address
+            );
         }
         // Consul has no such name.
         if !domains.main.is_empty() && first(consul, &format!("ns.{}", domains.main), A)?.is_some() {
@@ -113,9 +122,13 @@ impl<'a> Domains<'a> {
         self.served().filter(|domain| is_in(name, domain)).max_by_key(|domain| domain.len())
     }
 
-    /// The server that lacks a domain of the other's.
+    pub fn has_consuls(&self) -> bool {
+        !self.main.is_empty()
+    }
+
+    /// The server that lacks a domain of the other's. If Consul has shown none, its replies must speak for themselves.
     pub fn lacking(&self, domain: &str) -> Option<Side> {
-        if let [only] = self.tried.get(domain)?[..] { Some(only.other()) } else { None }
+        if let [only] = self.tried.get(domain).filter(|_| self.has_consuls())?[..] { Some(only.other()) } else { None }
     }
 
     pub fn setup(&self) -> anyhow::Result<Setup> {

@@ -130,6 +130,10 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<Exit> {
         }
     };
 
+    if !domains.has_consuls() {
+        warnings.add(format!("{consul_address} serves no domain as Consul would; check that --with leads to Consul"));
+    }
+
     let (setup, api) = (domains.setup()?, status.is_some().then_some(&api));
     let pair = Pair { consul: &consul, keyway: &keyway, api, listing: &listing, domains: &domains, setup };
     let tally = rounds::run(&pair, &probes, *settle)?;

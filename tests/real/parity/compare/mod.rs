@@ -155,6 +155,8 @@ fn comparing_nothing_is_a_failure() {
     let with = consul.dns().server.to_string();
     let output = Keyway::run(["compare", "--with", &with, "--http", &keyway.url(), "--dns", &free_addr().to_string()]);
     assert!(output.code == Some(6) && output.stderr.contains("keyway does not answer DNS"), "{output:?}");
+    let closed = mirror(&consul, "dns.allow = ['192.0.2.0/24']");
+    assert!(compare(&consul, &closed, "--json").failure().contains("[dns] allow"));
     let unready = Keyway::builder().args(["--consul", &free_addr().to_string()]).start_unready();
     assert_eq!(compare(&consul, &unready, "--json").code, Some(5));
 }

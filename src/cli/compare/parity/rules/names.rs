@@ -27,7 +27,9 @@ pub fn unknown_remote_query(case: &Case, consul: &Outcome) -> Option<Outcome> {
 
 pub fn outside_the_zone(case: &Case, consul: &Outcome) -> Option<Outcome> {
     let outside = matches!(case.question.form, Form::Outside | Form::Reverse);
-    (outside && consul.is(ServFail)).then(|| Outcome::bare(Refused))
+    // Newer versions deny a reverse name with their own SOA, which no recursor would give.
+    let is_denied = consul.is(NXDomain) && consul.soa.as_ref() == Some(&case.setup.main_domain);
+    (outside && (consul.is(ServFail) || is_denied)).then(|| Outcome::bare(Refused))
 }
 
 pub fn short_srv_form(case: &Case, _: &Outcome) -> Option<Outcome> {

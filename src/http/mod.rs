@@ -39,5 +39,5 @@ pub use failure::ErrorBody;
 pub use operations::{SourceStatus, Status};
 pub use server::{Listener, Records, Server};
 pub use settings::{Checked, Listen, Settings, SocketMode};
-pub use usage::{ServiceUsage, UsageOfAll, UsageOfOne, Watching};
+pub use usage::{ServiceUsage, UNCOUNTED_HEADER, UsageOfAll, UsageOfOne, Watching};
 pub use views::{AddrView, DrainView, FolderView, InstanceView, NodeKeyView, ServiceView};

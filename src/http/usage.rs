@@ -30,7 +30,7 @@ use crate::moment::Moment;
 use crate::usage::{Reading, Usage, Watched};
 
 /// A request with it counts neither as use of a service nor as a miss.
-const UNCOUNTED_HEADER: HeaderName = HeaderName::from_static("x-keyway-uncounted");
+pub const UNCOUNTED_HEADER: HeaderName = HeaderName::from_static("x-keyway-uncounted");
 
 #[derive(Deserialize, Serialize, ToSchema)]
 #[serde(rename_all = "PascalCase")]

@@ -13,6 +13,7 @@ use super::Warnings;
 use super::domains::Domains;
 use super::listing::Listing;
 use crate::config::{self, Settings};
+use crate::http::Status;
 use crate::source::remote::{Remote, Request};
 use crate::source::{Fault, Kind, Resolver};
 
@@ -50,8 +51,12 @@ struct PreparedQuery {
 struct SystemResolver;
 
 impl Agent {
-    pub fn new(url: Option<String>, consul_config: Option<String>) -> anyhow::Result<Self> {
+    pub fn new(url: Option<String>, consul_config: Option<String>, keyway: Option<&Status>) -> anyhow::Result<Self> {
         let (is_named, has_its_settings) = (url.is_some() || consul_config.is_some(), consul_config.is_some());
+        // A token goes only to an address that the operator gave, and never to one that keyway names.
+        let has_variables = std::env::vars_os()
+            .any(|(name, value)| name.as_encoded_bytes().starts_with(b"CONSUL_") && !value.is_empty());
+        let url = url.or_else(|| read_by(keyway?).filter(|_| !is_named && !has_variables));
         let settings = config::load_agent(url, consul_config)?;
         let source =
             settings.sources.iter().find_map(|one| if let Kind::Consul(own) = &one.kind { Some(own) } else { None });
@@ -114,6 +119,13 @@ impl Agent {
     fn get<T: DeserializeOwned>(&self, request: Request) -> Result<T, Fault> {
         self.runtime.block_on(async { self.remote.send(&request).await?.success().await?.json().await })
     }
+}
+
+/// The agent that keyway reads, if it speaks plain HTTP. `/status` tells a source's type only by its usual name.
+fn read_by(keyway: &Status) -> Option<String> {
+    let source = keyway.sources.iter().find(|source| source.name.starts_with("consul"))?;
+    let address = source.address.as_deref()?.split(' ').next()?;
+    address.starts_with("http://").then(|| address.to_owned())
 }
 
 #[async_trait]

@@ -12,12 +12,9 @@ use super::Warnings;
 use super::listing::Listing;
 use super::pace::Pace;
 use crate::cli::client::{Client, Connection};
-use crate::http::{InstanceView, ServiceView, Status};
+use crate::http::{InstanceView, ServiceView, Status, UNCOUNTED_HEADER};
 use crate::key::encode_segment;
 use crate::misses::Miss;
-
-/// Keeps a request out of keyway's counts of use and of misses.
-const UNCOUNTED_HEADER: &str = "x-keyway-uncounted";
 
 pub struct Api {
     client: Client,

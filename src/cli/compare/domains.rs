@@ -43,7 +43,8 @@ impl<'a> Domains<'a> {
         for candidate in by_reverse.as_deref().into_iter().chain([USUAL_DOMAIN]).chain(keyways) {
             domains.consider(candidate)?;
         }
-        let is_answered = |own: &String| domains.tried.get(&format!("{own}.")).is_some_and(|by| by.contains(&Side::Keyway));
+        let is_answered =
+            |own: &String| domains.tried.get(&format!("{own}.")).is_some_and(|by| by.contains(&Side::Keyway));
         if let Some(own) = status.and_then(|status| status.domains.iter().find(|own| !is_answered(own))) {
             bail!(
                 "keyway's DNS at {} gives no answer in its own domain {own}; check that this host is in [dns] allow, \

@@ -13,9 +13,7 @@ use hickory_proto::rr::rdata::opt::EdnsOption;
 
 use super::pace::Pace;
 use super::parity::{Form, Outcome, Packet, Question};
-
-/// An empty EDNS option that keeps a query out of keyway's counts of use and of misses.
-pub(crate) const UNCOUNTED_OPTION: u16 = 65001;
+use crate::dns::UNCOUNTED_OPTION;
 
 /// The size offered to a Consul that answers only over UDP.
 const LARGE_DATAGRAM: u16 = 60_000;

@@ -60,7 +60,7 @@ pub struct Arguments {
     /// Ask for the names in this list or query log, in place of the catalog's; - is standard input
     #[arg(long, value_name = "FILE", value_hint = FilePath)]
     names: Option<PathBuf>,
-    /// Consul's HTTP address, to find the names and domains that keyway lacks [default: CONSUL_HTTP_ADDR, else 127.0.0.1:8500]
+    /// Consul's HTTP address, to find the names and domains that keyway lacks [default: CONSUL_HTTP_ADDR, else the one that keyway reads]
     #[arg(long, value_name = "URL", conflicts_with = "names")]
     consul: Option<String>,
     /// The Consul agent's settings, which give that address, its certificates and a token
@@ -124,7 +124,7 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<Exit> {
             file.probes(&domains)
         }
         None => {
-            let agent = Agent::new(arguments.consul.clone(), arguments.consul_config.clone())?;
+            let agent = Agent::new(arguments.consul.clone(), arguments.consul_config.clone(), status.as_ref())?;
             agent.add_to(&mut listing, &mut domains, &mut warnings)?;
             survey::probes(&listing, &domains, &mut warnings)
         }

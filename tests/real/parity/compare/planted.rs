@@ -39,7 +39,10 @@ fn filled(consul: Consul) -> Consul {
 #[test]
 fn each_wrong_setting_is_found_and_named() {
     let consul = filled(Consul::builder().hcl(CONSUL).start());
-    report(&compare(&consul, &mirror(&consul, RIGHT), "--json"), 0);
+    let keyway = mirror(&consul, RIGHT);
+    report(&compare(&consul, &keyway, "--json"), 0);
+    assert_eq!((keyway.json("/misses"), &keyway.json("/usage/web.service.consul")["Count"]), (json!([]), &json!(0)));
+    assert!(keyway.json("/usage")["Services"].as_array().unwrap().iter().all(|service| service["Count"] == 0));
 
     for (right, wrong, kind, question, advice) in [
         ("\"5s\"", "\"4s\"", "ttl", "v1.web.service.consul SRV", "Set ttl = \"5s\""),
@@ -64,7 +67,9 @@ fn each_wrong_setting_is_found_and_named() {
 fn many_equal_differences_make_a_short_page() {
     let consul = filled(Consul::builder().hcl(CONSUL).start());
     consul.seed((1..=100).map(|n| Instance::new(&format!("app-{n}"), "10.0.1.1", n)));
-    let output = compare(&consul, &mirror(&consul, "defaults.health = 'passing'"), "--settle 0s");
+    // Nothing names Consul's HTTP address, which keyway's status gives.
+    let keyway = mirror(&consul, "defaults.health = 'passing'");
+    let output = run(command(consul.dns(), &keyway).args(["--rate", "5000"]));
     println!("{}{}", output.stderr, output.stdout);
     assert_eq!(output.code, Some(7));
     assert!(output.stdout.lines().count() < 35, "{}", output.stdout);

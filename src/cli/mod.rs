@@ -30,7 +30,7 @@ Exit codes:
   4  there is no such name or key
   5  keyway cannot tell, or is not ready, because a source has no data
   6  keyway cannot be reached
-  7  keyway and Consul differ in a way that is not documented";
+  7  compare found a difference that is not a documented one";
 
 /// Serves the healthy instances of Consul, Nomad, Kubernetes and files over DNS and HTTP
 #[derive(Parser)]

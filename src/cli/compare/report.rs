@@ -134,7 +134,7 @@ impl Report {
             page.line(&format!("Documented in consul-differences.md: {}.", rules.join(", ")));
         }
         if self.unanswered > 0 {
-            page.line(&format!("{} more failed or were refused at both servers.", self.unanswered));
+            page.line(&format!("Not compared, since both servers failed or refused: {}.", self.unanswered));
         }
         if self.settled > 0 {
             page.line(&format!("{} differed at first, and agreed when asked again.", self.settled));

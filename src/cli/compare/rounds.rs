@@ -73,7 +73,9 @@ pub fn run<'a>(pair: &Pair<'_>, probes: &'a [Probe], settle: Duration) -> anyhow
     if !suspects.is_empty() {
         progress.announce(&format!("asking {} again, in case their names were changing", suspects.len()));
     }
+    // Nobody has watched these since their first look, so the time until now says nothing about them.
     let mut round_start = Instant::now();
+    suspects.iter_mut().for_each(|suspect| suspect.since = round_start);
     while !suspects.is_empty() {
         std::thread::sleep((settle / ROUNDS).saturating_sub(round_start.elapsed()));
         round_start = Instant::now();

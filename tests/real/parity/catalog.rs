@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use fastrand::Rng;
 
-use super::rules::{self, Addresses};
+use super::shared::{self, Addresses};
 use crate::support::{Consul, Instance, Value, json};
 
 pub const LOCAL: &str = "dc1";
@@ -83,10 +83,10 @@ impl Catalog {
     }
 
     /// As a Consul in the local datacenter that translates addresses sees them.
-    pub fn instances(&self) -> Vec<rules::Instance> {
+    pub fn instances(&self) -> Vec<shared::Instance> {
         let instance = |Entry { node, service, addresses, port, .. }: &Entry| {
             let is_translated = node.datacenter != LOCAL;
-            rules::Instance {
+            shared::Instance {
                 is_self_named: service == SELF_NAMED_SERVICE,
                 node: node.name.clone(),
                 datacenter: node.datacenter.to_owned(),

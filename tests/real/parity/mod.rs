@@ -6,14 +6,14 @@ mod catalog;
 mod compare;
 mod question;
 #[path = "../../../src/cli/compare/parity/mod.rs"]
-mod rules;
+mod shared;
 mod survey;
 
 use std::collections::BTreeSet;
 
 use self::catalog::{Catalog, LOCAL, LONG_META_NODE, LONG_META_SIZE, LONG_NODE_SERVICE, REMOTE, Registrar};
 use self::question::{ALT_DOMAIN, DOMAIN, Original, ask, show};
-use self::rules::{Case, RULES, Setup, Witness};
+use self::shared::{Case, RULES, Setup, Witness};
 use crate::support::*;
 
 const NODE_TTL: u32 = 7;

@@ -4,7 +4,7 @@ use std::net::IpAddr;
 use std::time::Duration;
 
 use super::catalog::{LONG_META_NODE, LONG_NODE_SERVICE};
-use super::rules::{Instance, Outcome, Packet, Question, Record, Witness};
+use super::shared::{Instance, Outcome, Packet, Question, Record, Witness};
 use crate::support::{Dns, Reply, ResponseCode};
 
 pub const DOMAIN: &str = "consul.";

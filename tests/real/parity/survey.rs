@@ -8,7 +8,7 @@ use hickory_proto::rr::Name;
 
 use super::catalog::*;
 use super::question::{ALT_DOMAIN, DOMAIN, hex};
-use super::rules::{Form, Packet, Question};
+use super::shared::{Form, Packet, Question};
 use crate::support::*;
 
 pub fn generate(catalog: &Catalog, seed: u64) -> Vec<Question> {

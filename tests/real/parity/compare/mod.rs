@@ -64,9 +64,12 @@ fn the_random_catalog_has_no_difference_under_churn() {
     };
     let output = std::thread::scope(|scope| {
         scope.spawn(churn);
-        let output = compare(&local, &keyway, "--json");
+        let mut command = command(local.dns(), &keyway);
+        let mut running = Process::spawn(command.args(["--consul", &local.url(), "--rate", "5000", "--json"]));
+        // Thousands of queries to three agents can outlast the usual deadline on a busy machine.
+        wait::within(wait::DEADLINE * 4, || (!running.is_running()).then_some(()));
         is_done.store(true, Relaxed);
-        output
+        running.finish()
     });
 
     let report = report(&output, 0);

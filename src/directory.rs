@@ -13,6 +13,7 @@ use tokio::time::Instant;
 use crate::catalog::{Compiled, Coverage, Delivery, Demand, Lease, SourceId, Supplier, Supplies, Supply, Text};
 use crate::fault::Fault;
 use crate::key::Key;
+use crate::lag::Lags;
 use crate::lookup::{Catalog, Certainty, Fetch, Fetched, Judged, Leased, Rules, Snapshot, View};
 use crate::usage::Usage;
 
@@ -26,6 +27,7 @@ pub struct Directory {
     pub usage: Arc<Usage>,
     /// By source name.
     suppliers: ArcSwap<Vec<(Text, Arc<dyn Supplier>)>>,
+    lags: ArcSwap<Lags>,
     judged: moka::sync::Cache<Demand, JudgedSupply>,
     leased: ArcSwap<Leased>,
     /// When expired leases were last dropped. It is held while `leased` is replaced.
@@ -68,6 +70,7 @@ impl Directory {
             catalog,
             usage: Arc::default(),
             suppliers: ArcSwap::default(),
+            lags: ArcSwap::default(),
             judged,
             leased: ArcSwap::default(),
             swept_at: Mutex::new(Instant::now()),
@@ -76,6 +79,14 @@ impl Directory {
 
     pub fn set_suppliers(&self, suppliers: Vec<(Text, Arc<dyn Supplier>)>) {
         self.suppliers.store(Arc::new(suppliers));
+    }
+
+    pub fn set_lags(&self, lags: Lags) {
+        self.lags.store(Arc::new(lags));
+    }
+
+    pub fn lags(&self) -> Arc<Lags> {
+        self.lags.load_full()
     }
 
     /// Lock-free. Hold the guard for one batch of work, never across a wait.

@@ -22,6 +22,7 @@ mod history;
 mod http;
 mod key;
 mod kv;
+mod lag;
 mod lookup;
 mod metrics;
 mod misses;

@@ -15,7 +15,8 @@ use crate::catalog::{Identity, Standing, Text};
 use crate::config::Settings;
 use crate::directory::Directory;
 use crate::fatal;
-use crate::source::{self, Built, Context, Host, Kind, Kv, Supplier};
+use crate::lag::Lag;
+use crate::source::{self, Built, Context, Host, Interest, Kind, Kv, Supplier};
 
 const FILES_FIRST: Duration = Duration::from_millis(200);
 
@@ -23,6 +24,7 @@ pub struct Sources {
     directory: Arc<Directory>,
     resolver: Arc<OwnResolver>,
     metrics: Arc<SourceMetrics>,
+    pub interest: Interest,
     /// In the order of the settings.
     running: Vec<Running>,
 }
@@ -38,12 +40,13 @@ struct Running {
     task: JoinHandle<()>,
     supplier: Option<Arc<dyn Supplier>>,
     kv: Option<Arc<dyn Kv>>,
+    lag: Option<Arc<dyn Lag>>,
 }
 
 impl Sources {
     pub fn new(directory: Arc<Directory>, resolver: Arc<OwnResolver>) -> Self {
         let metrics = Arc::new(SourceMetrics::new(Arc::clone(&directory)));
-        Self { directory, resolver, metrics, running: Vec::new() }
+        Self { directory, resolver, metrics, interest: Interest::default(), running: Vec::new() }
     }
 
     pub fn collector(&self) -> Box<dyn Collector> {
@@ -65,6 +68,7 @@ impl Sources {
                 held: inherited.map(|position| snapshot.sources[position].saved()).unwrap_or_default(),
                 keyway: snapshot.keyway,
                 host: settings.host.clone(),
+                interest: self.interest.clone(),
                 resolver: Arc::clone(&self.resolver) as _,
             };
             let built = source.kind.build(context).with_context(|| format!("source {}", source.name))?;
@@ -83,15 +87,18 @@ impl Sources {
     }
 
     pub fn run(&mut self, new: Vec<New>, settings: &Settings) {
-        for New { settings: own, built: Built { task, supplier, kv } } in new {
+        for New { settings: own, built: Built { task, supplier, kv, lag } } in new {
             let task = tokio::spawn(fatal::must_last("a source's task", CancellationToken::new(), task));
-            self.running.push(Running { settings: own, host: settings.host.clone(), task, supplier, kv });
+            self.running.push(Running { settings: own, host: settings.host.clone(), task, supplier, kv, lag });
         }
         self.running
             .sort_by_key(|running| settings.sources.iter().position(|source| source.name == running.settings.name));
         let suppliers =
             self.running.iter().filter_map(|running| Some((running.settings.name.clone(), running.supplier.clone()?)));
         self.directory.set_suppliers(suppliers.collect());
+        let lags =
+            self.running.iter().filter_map(|running| Some((running.settings.name.clone(), running.lag.clone()?)));
+        self.directory.set_lags(lags.collect());
     }
 
     /// By source name. Consul itself comes before any gateway.

@@ -98,6 +98,7 @@ fn check_source(source: &source::Settings, settings: &Settings, missing: Missing
                 held: Vec::new(),
                 keyway: Default::default(),
                 host,
+                interest: Default::default(),
                 resolver: Arc::new(Offline),
             })?;
         }

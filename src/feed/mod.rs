@@ -8,6 +8,7 @@
 
 mod demand;
 mod digest;
+mod interest;
 mod nodes;
 mod packing;
 mod parse;
@@ -20,6 +21,7 @@ use serde::{Deserialize, Serialize, Serializer};
 
 pub use demand::DemandReply;
 pub use digest::{Digest, Digester, Entry, Position};
+pub use interest::{INTEREST_INTERVAL, InterestReply, InterestRequest, MOST_PASSED_UP, PassedUp};
 pub use nodes::SharedNodes;
 pub use packing::{Effort, PACKED, Unpacker, pack, store};
 pub use parse::{Message, Parsed, parse};

@@ -19,6 +19,7 @@ use super::replies::{JSON, to_json};
 use super::streams::Streams;
 use super::views::DrainView;
 use crate::catalog::{Part, Source, Standing};
+use crate::lag::{Lags, whole_seconds};
 use crate::misses::Miss;
 use crate::moment::Moment;
 use crate::problems;
@@ -76,6 +77,9 @@ pub struct SourceStatus {
     pub address: Option<String>,
     /// Since its data was last known to be current: 0 while it is live, null before it has any.
     pub age_seconds: Option<u64>,
+    /// How long a change in the registry may have gone unread, rounded up. Null if it cannot tell.
+    #[serde(default)]
+    pub behind_seconds: Option<u64>,
     pub services: usize,
     pub instances: usize,
     pub error: Option<String>,
@@ -101,8 +105,8 @@ pub struct PartStatus {
     pub error: Option<String>,
 }
 
-impl From<&Source> for SourceStatus {
-    fn from(source: &Source) -> Self {
+impl SourceStatus {
+    pub fn new(source: &Source, lags: &Lags) -> Self {
         let (services, instances) = source.counts();
         Self {
             name: source.name().to_string(),
@@ -110,6 +114,7 @@ impl From<&Source> for SourceStatus {
             required: source.spec.required,
             address: source.address.as_deref().map(str::to_owned),
             age_seconds: source.age().map(|age| age.as_secs()),
+            behind_seconds: lags.behind(source, None).map(whole_seconds),
             services,
             instances,
             error: source.fault(),
@@ -182,7 +187,7 @@ fn current_status(context: &Context) -> Status {
         version: VERSION.to_owned(),
         datacenter: snapshot.local.name.as_deref().map(str::to_owned),
         domains: snapshot.rules.domains.iter().map(ToString::to_string).collect(),
-        sources: snapshot.sources.iter().map(SourceStatus::from).collect(),
+        sources: snapshot.sources.iter().map(|source| SourceStatus::new(source, &context.directory.lags())).collect(),
         problems: problems::current().into_iter().map(problem).collect(),
         drains: DrainView::all(&snapshot, &context.drains.list()),
         xds_clients: context.xds_clients.streams.list(),

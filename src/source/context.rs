@@ -7,8 +7,9 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use async_trait::async_trait;
 use futures_util::future::BoxFuture;
 
-use super::Fault;
+use super::{Fault, Interest};
 use crate::catalog::{KeywayId, Saved, Sink, Supplier, Text, Update};
+use crate::lag::Lag;
 
 #[derive(Clone)]
 pub struct Context {
@@ -19,6 +20,7 @@ pub struct Context {
     pub held: Vec<Saved>,
     pub keyway: KeywayId,
     pub host: Host,
+    pub interest: Interest,
     /// Resolves a source's own host name, even where keyway is the host's resolver.
     pub resolver: Arc<dyn Resolver>,
 }
@@ -42,6 +44,8 @@ pub struct Built {
     pub task: BoxFuture<'static, ()>,
     pub supplier: Option<Arc<dyn Supplier>>,
     pub kv: Option<Arc<dyn super::Kv>>,
+    /// `None` if it is told of every change as it happens.
+    pub lag: Option<Arc<dyn Lag>>,
 }
 
 #[async_trait]
@@ -70,6 +74,6 @@ impl Context {
 
 impl Built {
     pub fn new(task: impl Future<Output = ()> + Send + 'static) -> Self {
-        Self { task: Box::pin(task), supplier: None, kv: None }
+        Self { task: Box::pin(task), supplier: None, kv: None, lag: None }
     }
 }

@@ -6,6 +6,7 @@ mod context;
 mod cursor;
 pub mod feed;
 pub mod file;
+mod interest;
 #[cfg(feature = "kubernetes")]
 pub mod kubernetes;
 mod kv;
@@ -20,6 +21,7 @@ mod service_parts;
 mod settings;
 
 pub use context::{Built, Context, Host, Resolver, Stats};
+pub use interest::{Interest, Shift, Sought};
 pub use pacer::Pacer;
 pub use remote::Origin;
 pub use retry::{Attempt, USUAL_INTERVAL, repeat};

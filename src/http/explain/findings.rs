@@ -11,6 +11,7 @@ use crate::http::background::give_way;
 use crate::http::operations::SourceStatus;
 use crate::http::views::{ShownInstance, dns_name};
 use crate::key::{Key, Qualifier, Subject, is_host_name};
+use crate::lag::{self, Lags, whole_seconds};
 use crate::lookup::policy::Choice;
 use crate::lookup::{Asker, Found, Gap, Hit, Miss, Snapshot, Verdict, View, reasons};
 
@@ -34,26 +35,27 @@ impl InstanceFinding {
 }
 
 /// For text that has the shape of no key.
-pub fn of_malformed(snapshot: &Snapshot, text: &str, cause: &str) -> Findings {
+pub fn of_malformed(snapshot: &Snapshot, lags: &Lags, text: &str, cause: &str) -> Findings {
     let explanation = Explanation {
         summary: cause.to_owned(),
         near_misses: near::for_text(snapshot, text),
-        ..Explanation::resting_on(snapshot.sources.iter())
+        ..Explanation::resting_on(snapshot.sources.iter(), lags)
     };
     Findings { explanation, instances: Vec::new() }
 }
 
-pub fn of_key(view: View<'_>, key: &Key<'static>, asker: Asker<'_>) -> Findings {
+pub fn of_key(view: View<'_>, lags: &Lags, key: &Key<'static>, asker: Asker<'_>) -> Findings {
     let snapshot = view.snapshot;
     let plain = |outcome, summary: &str| Explanation {
         outcome,
         summary: summary.to_owned(),
-        ..Explanation::resting_on(snapshot.sources.iter())
+        behind_seconds: lags.of_any(&snapshot.sources).map(whole_seconds),
+        ..Explanation::resting_on(snapshot.sources.iter(), lags)
     };
     let mut instances = Vec::new();
     let mut explanation = match view.lookup(key, asker) {
         Ok(Hit::Instances(found)) => {
-            let findings = of_service(view, key, asker, &found);
+            let findings = of_service(view, lags, key, asker, &found);
             instances = findings.instances;
             findings.explanation
         }
@@ -91,7 +93,7 @@ pub fn of_key(view: View<'_>, key: &Key<'static>, asker: Asker<'_>) -> Findings 
     Findings { explanation, instances }
 }
 
-fn of_service(view: View<'_>, key: &Key<'static>, asker: Asker<'_>, found: &Found<'_>) -> Findings {
+fn of_service(view: View<'_>, lags: &Lags, key: &Key<'static>, asker: Asker<'_>, found: &Found<'_>) -> Findings {
     let snapshot = view.snapshot;
     let explained = snapshot.rules.explain(&found.service.service);
     let mut notes = explained.ignored;
@@ -142,17 +144,19 @@ fn of_service(view: View<'_>, key: &Key<'static>, asker: Asker<'_>, found: &Foun
             || found.services.iter().flat_map(|one| &one.endpoints).any(|endpoint| endpoint.source == *id)
     };
     let sources = SourceId::all().zip(&snapshot.sources).filter(is_involved).map(|(_, source)| source);
+    let behind = lag::worst(found.services.iter().map(|one| lags.of_service(&snapshot.sources, &one.service)));
     let policy =
         explained.keys.into_iter().map(|(key, value, origin)| PolicyKey { key, value, set_by: origin.to_string() });
     let explanation = Explanation {
         outcome,
         summary,
         stale: found.certainty.is_stale(),
+        behind_seconds: behind.map(whole_seconds),
         policy: policy.collect(),
         steps,
         notes,
         near_misses: near::for_tags(snapshot, key, found),
-        ..Explanation::resting_on(sources)
+        ..Explanation::resting_on(sources, lags)
     };
     Findings { explanation, instances }
 }
@@ -259,8 +263,8 @@ fn unspellable(key: &Key<'static>) -> &'static str {
 }
 
 impl Explanation {
-    fn resting_on<'a>(sources: impl Iterator<Item = &'a Source>) -> Self {
-        let sources: Vec<_> = sources.map(SourceStatus::from).collect();
+    fn resting_on<'a>(sources: impl Iterator<Item = &'a Source>, lags: &Lags) -> Self {
+        let sources: Vec<_> = sources.map(|source| SourceStatus::new(source, lags)).collect();
         Self { age_seconds: sources.iter().filter_map(|source| source.age_seconds).max(), sources, ..Self::default() }
     }
 }
@@ -276,7 +280,12 @@ mod tests {
         let unchecked = Instance { unchecked: true, ..fixture::at("web", "10.0.0.1", 80) };
         let resting = fixture::at("web", "10.0.0.2", 80).checked("_service_maintenance:web", Status::Critical);
         let snapshot = fixture::catalog("", [unchecked, resting]).await.snapshot();
-        let report = of_key(View::new(&snapshot), &Key::from_path("/_consul/service/web").unwrap(), Asker::default());
+        let report = of_key(
+            View::new(&snapshot),
+            &Lags::default(),
+            &Key::from_path("/_consul/service/web").unwrap(),
+            Asker::default(),
+        );
         assert!(report.instances[0].served && report.instances[0].reason.starts_with("unchecked"));
         assert_eq!(report.instances[1].reason, "in maintenance (_service_maintenance:web)");
         assert_eq!(report.explanation.notes, ["1 of those served are unchecked: their source cannot run their checks"]);

@@ -5,6 +5,7 @@ pub(super) mod near;
 mod report;
 mod steps;
 
+use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 use axum::Extension;
@@ -27,6 +28,7 @@ use super::tree;
 use super::unanswered::Unanswered;
 use crate::directory::OwnedView;
 use crate::key::{Key, ROOT};
+use crate::lag::{Lags, whole_seconds};
 use crate::lookup::{Asker, Gap};
 
 const PREFIX: &str = "/explain/";
@@ -37,9 +39,21 @@ struct Explain {
     asker: OwnedAsker,
     /// An explanation says how the zone was found, so it is not shared among a zone's clients.
     client: Client,
-    /// Of the sources' parts, in seconds. They grow in an outage while the catalog stays the same,
-    /// so they tell this request from the one whose reply was kept a second ago.
-    ages: Vec<Option<u64>>,
+    present: Present,
+}
+
+/// Ages and lags grow while the catalog stays the same, so they tell this request from the one whose
+/// reply was kept a second ago.
+struct Present {
+    /// The ages of the sources' parts, and then the sources' lags.
+    seconds: Vec<Option<u64>>,
+    lags: Arc<Lags>,
+}
+
+impl Hash for Present {
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        self.seconds.hash(hasher);
+    }
 }
 
 #[derive(Hash)]
@@ -84,9 +98,12 @@ async fn explain(
         Ok(key) => Asked::Key(Box::new(key)),
         Err(failure) => Asked::Malformed { text: text.into_owned(), cause: failure.message },
     };
-    let ages = snapshot.parts().map(|(_, part)| part.age().map(|age| age.as_secs())).collect();
+    let lags = context.directory.lags();
+    let ages = snapshot.parts().map(|(_, part)| part.age().map(|age| age.as_secs()));
+    let behind = snapshot.sources.iter().map(|source| lags.behind(source, None).map(whole_seconds));
+    let present = Present { seconds: ages.chain(behind).collect(), lags };
     drop(snapshot);
-    context.replies.reply(Explain { asked, asker, client, ages }, None, &streams).await
+    context.replies.reply(Explain { asked, asker, client, present }, None, &streams).await
 }
 
 impl Resource for Explain {
@@ -100,9 +117,9 @@ impl Resource for Explain {
         let Findings { explanation, instances } = match &self.asked {
             Asked::Key(key) => match view.lookup(key, asker) {
                 Err(Gap::NeedsFetch(demands)) => return Err(Unanswered::Needs(demands)),
-                _ => findings::of_key(view, key, asker),
+                _ => findings::of_key(view, &self.present.lags, key, asker),
             },
-            Asked::Malformed { text, cause } => findings::of_malformed(view.snapshot, text, cause),
+            Asked::Malformed { text, cause } => findings::of_malformed(view.snapshot, &self.present.lags, text, cause),
         };
         // The instances take the place of the closing brace, one fragment each.
         let mut head = to_json(&explanation);

@@ -19,6 +19,9 @@ pub struct Explanation {
     pub stale: bool,
     /// Of the oldest data that the answer rests on: 0 while its sources are live.
     pub age_seconds: Option<u64>,
+    /// How long a change to this name may have gone unread, rounded up. Null if that is not known.
+    #[serde(default)]
+    pub behind_seconds: Option<u64>,
     /// The client's zone, if it has one.
     #[serde(default)]
     pub zone: Option<String>,

@@ -9,6 +9,7 @@ use tokio::time::Instant;
 
 use super::budget::Budget;
 use super::datacenters::Datacenters;
+use super::ledger::Ledger;
 use super::waits::{Interruption, SHORTEST_WAIT, Waits};
 use crate::catalog::Instance;
 use crate::source::remote::{Remote, Reply, Request, is_tidy};
@@ -29,6 +30,7 @@ pub struct Api {
     pub context: Context,
     pub budget: Budget,
     pub datacenters: Datacenters,
+    pub ledger: Arc<Ledger>,
     pub learns_servers: bool,
     pub waits: Mutex<Waits>,
     /// Some reply has come from an agent's view of a stream.

@@ -1,10 +1,11 @@
 //! Shares out the connections. An agent allows a client 200, and other programs on the host draw
-//! on the same number, so a source stays under 100.
+//! on the same number, so a source stays at about 100.
 //!
 //! | Over HTTP/1.1                                 | Connections |
 //! |-----------------------------------------------|-------------|
 //! | Service watches, less 7 a further datacenter  | 50          |
 //! | The local mirror's lists, heartbeat and reads | 9           |
+//! | Each mirror's refreshes of services in use    | 2           |
 //! | On-demand names                               | 12 + 4      |
 //! | Each datacenter that is being asked for them  | 1           |
 //! | KV                                            | 10 + 4      |
@@ -16,6 +17,7 @@ use std::time::Duration;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::Instant;
 
+use super::claims::Claims;
 use crate::source::Fault;
 use crate::source::remote::{MOST_STREAMS, Remote};
 
@@ -24,6 +26,8 @@ const SERVICE_WATCHES: usize = 50;
 const MIRROR_WATCHES: usize = 5;
 pub const LOCAL_READS: usize = 4;
 pub const REMOTE_READS: usize = 2;
+/// Apart from the other reads, which must not wait for them.
+pub const REFRESHES: usize = 2;
 /// For on-demand names, beyond the one that each datacenter has to itself.
 pub const COMMON_READS: usize = 4;
 /// How many of those one datacenter may have.
@@ -36,6 +40,8 @@ pub const MAX_MIRRORED_DATACENTERS: usize = SERVICE_WATCHES / (MIRROR_WATCHES + 
 
 pub struct Budget {
     pub services: Pool,
+    /// On the permits in `services`.
+    pub claims: Claims,
     pub on_demand: Pool,
     pub kv: Pool,
     refused_at: Mutex<Option<Instant>>,
@@ -61,6 +67,7 @@ impl Budget {
         // All the streams together fit in 57 connections.
         Self {
             services: pool(spare.min(most), SERVICE_STREAMS.min(most)),
+            claims: Claims::default(),
             on_demand: pool(12, 1024),
             kv: pool(10, 512),
             refused_at: Mutex::default(),

@@ -4,10 +4,12 @@
 mod api;
 mod budget;
 mod bulk;
+mod claims;
 mod datacenters;
 mod driver;
 mod inherited;
 mod kv;
+mod ledger;
 mod listed;
 mod mirror;
 mod names;
@@ -52,6 +54,7 @@ impl Settings {
             budget: Budget::new(&remote, mirrored.len(), self.max_watches),
             datacenters: Datacenters::new(mirrored.clone(), &inherited.local.topology, tenancy),
             waits: Waits::new(max_wait).into(),
+            ledger: Arc::default(),
             is_streaming: false.into(),
             started: tokio::time::Instant::now(),
             learns_servers: self.learn_servers,
@@ -61,6 +64,7 @@ impl Settings {
         Ok(Built {
             supplier: Some(Arc::new(OnDemand::new(names::Names::new(Arc::clone(&api))))),
             kv: Some(Arc::new(Store::new(kv::Keys(Arc::clone(&api))))),
+            lag: Some(Arc::clone(&api.ledger) as _),
             task: Box::pin(run(api, mirrored, inherited)),
         })
     }

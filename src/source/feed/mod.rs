@@ -4,6 +4,7 @@ mod demand;
 mod endpoint;
 mod follower;
 mod held;
+mod interest;
 mod kv;
 mod lines;
 mod mirror;
@@ -17,11 +18,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::ensure;
+use futures_util::future::{FutureExt, OptionFuture, join};
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 
 use self::endpoint::Endpoint;
 use self::follower::Follower;
+use self::interest::Messenger;
 #[cfg(test)]
 pub use self::mirror::Mirror;
 use super::{Built, Context, Origin, remote, repeat};
@@ -72,8 +75,12 @@ impl Settings {
         let endpoints: Arc<[Endpoint]> = endpoints.collect::<anyhow::Result<_>>()?;
         let (in_use, followed) = watch::channel(0);
         let kv = kv::store(Arc::clone(&endpoints), followed.clone());
+        let messenger =
+            Messenger::new(Arc::clone(&endpoints), followed.clone(), self.services.clone(), &context.interest);
+        let lag = messenger.as_ref().map(|messenger| Arc::clone(&messenger.lag) as _);
         let supplier = demand::supplier(Arc::clone(&endpoints), followed);
         let follower = Follower::new(context, self.services.clone(), endpoints, in_use);
-        Ok(Built { supplier: Some(supplier), kv, ..Built::new(repeat(follower)) })
+        let task = join(repeat(follower), OptionFuture::from(messenger.map(repeat))).map(drop);
+        Ok(Built { supplier: Some(supplier), kv, lag, ..Built::new(task) })
     }
 }

@@ -16,7 +16,7 @@ use crate::catalog::Update;
 use crate::source::Context;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(200);
-const LONGEST_POLL_INTERVAL: Duration = Duration::from_secs(2);
+pub const LONGEST_POLL_INTERVAL: Duration = Duration::from_secs(2);
 /// A large folder is polled less often, so that polling takes one part in this many of a core.
 const POLL_SHARE: u32 = 50;
 /// Results that come this close together are published together.

@@ -15,6 +15,7 @@ mod stored;
 mod tests;
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
@@ -22,6 +23,7 @@ use self::files::Files;
 use self::plan::Plan;
 use super::{Built, Context, Host};
 use crate::catalog::Text;
+use crate::lag::Polled;
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 #[serde(default, deny_unknown_fields)]
@@ -58,6 +60,7 @@ impl Settings {
     }
 
     pub fn build(&self, context: Context) -> anyhow::Result<Built> {
-        Ok(Built::new(mirror::run(Files::open(self, &context.held)?, self.surroundings.clone(), context)))
+        let task = mirror::run(Files::open(self, &context.held)?, self.surroundings.clone(), context);
+        Ok(Built { lag: Some(Arc::new(Polled(mirror::LONGEST_POLL_INTERVAL))), ..Built::new(task) })
     }
 }

@@ -92,12 +92,11 @@ impl Remote {
     /// Any status is a reply; see [`Reply::success`]. Nothing is retried.
     pub async fn send(&self, request: &Request) -> Result<Reply, Fault> {
         let link = self.link().await?;
-        let headers = self.0.credentials.headers(&request.sender, &link.server.origin)?;
         let token = match &request.sender {
             Sender::Source | Sender::Relay(_) => self.token(),
             Sender::Caller(token) => token.clone(),
         };
-        Ok(Reply { token, ..link.send(request, headers).await? })
+        Ok(Reply { token, ..link.send(request, Some(&self.0.credentials)).await? })
     }
 
     /// The source's own token, as its file now has it.

@@ -7,20 +7,24 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError, Weak};
 use std::time::Duration;
 
-use reqwest::header::HeaderMap;
-use reqwest::{Client, Url, Version};
+use axum::http;
+use reqwest::header::{ACCEPT, CONTENT_TYPE, HeaderMap, HeaderValue, USER_AGENT};
+use reqwest::{Client, Method, Response, Url, Version};
+use rustls::pki_types::ServerName;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
-use super::{Origin, Reply, Request, Scheme, streams};
+use super::multiplexed::{self, CONNECT_TIMEOUT, Destination, Failure, KEEPALIVE, Multiplexed};
+use super::{Credentials, Origin, Reply, Request, Scheme, streams};
 use crate::source::{Fault, FaultKind};
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 /// A blocking query is silent whether or not its server lives, so a quiet server is probed.
 const PROBE_INTERVAL: Duration = Duration::from_millis(1500);
 const PROBE_TIMEOUT: Duration = Duration::from_secs(3);
 const IDLE_CONNECTIONS: usize = 4;
-const KEEPALIVE: Duration = Duration::from_secs(15);
+const AGENT: &str = concat!("keyway/", env!("CARGO_PKG_VERSION"));
+/// Of a request that an HTTP/2 server turns away unread.
+const MOST_TRIES: u8 = 3;
 
 /// One alternative: an address as it was given, and one of the places that it resolves to.
 #[derive(Clone, Debug, PartialEq)]
@@ -43,16 +47,38 @@ pub(super) struct Link {
     dialler: Arc<Dialler>,
     /// The host in URLs, which is also the name that TLS announces.
     host: String,
-    /// How many requests share a connection. Set only for HTTP/2.
-    streams: OnceLock<usize>,
+    /// With how many requests share a connection. Set only for HTTP/2.
+    multiplexing: OnceLock<(Arc<Destination>, usize)>,
     lanes: Mutex<Vec<Arc<Lane>>>,
     was_heard: AtomicBool,
     fault: OnceLock<Fault>,
     abandoned: CancellationToken,
 }
 
-/// A pool of HTTP/1.1 connections, or a single HTTP/2 one. Each request in flight holds a reference.
-pub(super) struct Lane(Client);
+/// Each request in flight holds a reference.
+pub(super) enum Lane {
+    /// Of HTTP/1.1 connections. It also finds out whether the server speaks HTTP/2.
+    Pool(Client),
+    Multiplexed(Multiplexed),
+}
+
+/// An error of either kind of lane.
+pub(super) trait Broken: Error + 'static {
+    /// No connection could be made, so other requests will fail too.
+    fn is_connect(&self) -> bool;
+}
+
+impl Broken for reqwest::Error {
+    fn is_connect(&self) -> bool {
+        self.is_connect() || self.is_builder()
+    }
+}
+
+impl Broken for Failure {
+    fn is_connect(&self) -> bool {
+        matches!(self, Self::Connecting(_))
+    }
+}
 
 impl Link {
     /// Succeeds once the server has answered a probe.
@@ -65,7 +91,7 @@ impl Link {
             host: announced.map_or_else(|| server.origin.host().to_owned(), |name| name.to_ascii_lowercase()),
             server,
             dialler,
-            streams: OnceLock::new(),
+            multiplexing: OnceLock::new(),
             lanes: Mutex::default(),
             was_heard: AtomicBool::new(false),
             fault: OnceLock::new(),
@@ -78,20 +104,28 @@ impl Link {
         let is_multiplexed = reply.response.version() == Version::HTTP_2;
         // Reading the body frees the connection for the next request.
         timeout(PROBE_TIMEOUT, reply.bytes()).await.ok();
-        if is_multiplexed {
-            let limit = timeout(PROBE_TIMEOUT, link.stream_limit()).await.ok().flatten();
-            link.streams.get_or_init(|| streams::usable(limit.unwrap_or(streams::ASSUMED_LIMIT)));
+        if let Some(destination) = link.destination().filter(|_| is_multiplexed) {
+            let limit = timeout(PROBE_TIMEOUT, streams::ask_limit(&destination)).await.ok().flatten();
+            link.multiplexing
+                .get_or_init(|| (Arc::new(destination), streams::usable(limit.unwrap_or(streams::ASSUMED_LIMIT))));
+            link.lanes.lock().unwrap_or_else(PoisonError::into_inner).clear();
         }
         tokio::spawn(monitor(Arc::downgrade(&link)));
         Ok(link)
     }
 
     pub fn streams_per_connection(&self) -> Option<usize> {
-        self.streams.get().copied()
+        self.multiplexing.get().map(|(_, streams)| *streams)
     }
 
-    async fn stream_limit(&self) -> Option<usize> {
-        streams::ask_limit(self.server.address?, &self.host, self.dialler.tls.as_ref()?).await
+    /// `None` without TLS.
+    fn destination(&self) -> Option<Destination> {
+        Some(Destination {
+            address: self.server.address?,
+            name: ServerName::try_from(self.host.trim_matches(['[', ']']).to_owned()).ok()?,
+            tls: Arc::new(self.dialler.tls.clone()?),
+            abandoned: self.abandoned.clone(),
+        })
     }
 
     pub fn is_abandoned(&self) -> bool {
@@ -105,13 +139,67 @@ impl Link {
         self.abandoned.cancel();
     }
 
-    pub async fn send(self: &Arc<Self>, request: &Request, mut headers: HeaderMap) -> Result<Reply, Fault> {
-        headers.extend(request.headers.iter().cloned());
+    pub async fn send(self: &Arc<Self>, request: &Request, credentials: Option<&Credentials>) -> Result<Reply, Fault> {
         let lane = self.lane()?;
-        let sending = lane.0.get(self.url(request)?).headers(headers).send();
-        let response = self.supervise(request.timeout, sending).await?;
+        let response = match &*lane {
+            Lane::Multiplexed(connection) => self.send_multiplexed(connection, request, credentials).await?,
+            // Boxed, so that the thousands of watches over HTTP/2 have no room for it.
+            Lane::Pool(client) => Box::pin(self.send_pooled(client, request, credentials)).await?,
+        };
         let (link, timeout, limit) = (Arc::clone(self), request.timeout, request.limit);
         Ok(Reply { response, link, _lane: lane, timeout, limit, received: 0, token: None })
+    }
+
+    async fn send_pooled(
+        &self,
+        client: &Client,
+        request: &Request,
+        credentials: Option<&Credentials>,
+    ) -> Result<Response, Fault> {
+        let sending = client.request(method(request), self.url(request)?).headers(self.headers(request, credentials)?);
+        let sending = request.body.iter().cloned().fold(sending, reqwest::RequestBuilder::body);
+        self.supervise(request.timeout, sending.send()).await
+    }
+
+    async fn send_multiplexed(
+        &self,
+        connection: &Multiplexed,
+        request: &Request,
+        credentials: Option<&Credentials>,
+    ) -> Result<Response, Fault> {
+        let mut tries = 0;
+        loop {
+            tries += 1;
+            // Boxed, so that a watch that is waiting has no room for connecting.
+            let starting = Box::pin(connection.start(self.head(request, credentials)?, request.body.clone()));
+            let exchange = async move {
+                let waiting = starting.await?;
+                waiting.await.map_err(Failure::Exchanging)
+            };
+            match self.within(request.timeout, exchange).await? {
+                Err(failure) if failure.may_be_sent_again() && tries < MOST_TRIES => {}
+                result => return self.judge(result).map(multiplexed::into_response),
+            }
+        }
+    }
+
+    fn head(&self, request: &Request, credentials: Option<&Credentials>) -> Result<http::Request<()>, Fault> {
+        let mut head = http::Request::new(());
+        *head.method_mut() = method(request);
+        *head.uri_mut() = self.url(request)?.as_str().parse().map_err(|_| cannot_be_asked_for(request))?;
+        *head.headers_mut() = self.headers(request, credentials)?;
+        Ok(head)
+    }
+
+    fn headers(&self, request: &Request, credentials: Option<&Credentials>) -> Result<HeaderMap, Fault> {
+        let own = credentials.map(|credentials| credentials.headers(&request.sender, &self.server.origin));
+        let mut headers = own.transpose()?.unwrap_or_default();
+        headers.insert(USER_AGENT, HeaderValue::from_static(AGENT));
+        headers.insert(ACCEPT, HeaderValue::from_static("*/*"));
+        if request.body.is_some() {
+            headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+        }
+        Ok(headers)
     }
 
     /// Runs one step of an exchange, unless time runs out or the server is given up first.
@@ -120,13 +208,18 @@ impl Link {
         limit: Duration,
         step: impl Future<Output = reqwest::Result<T>>,
     ) -> Result<T, Fault> {
-        let result = tokio::select! {
+        self.judge(self.within(limit, step).await?)
+    }
+
+    async fn within<T>(&self, limit: Duration, step: impl Future<Output = T>) -> Result<T, Fault> {
+        tokio::select! {
             biased;
-            () = self.abandoned.cancelled() => {
-                return Err(self.fault.get().cloned().unwrap_or_else(|| self.silent(limit)));
-            }
-            result = timeout(limit, step) => result.map_err(|_| self.silent(limit))?,
-        };
+            () = self.abandoned.cancelled() => Err(self.fault.get().cloned().unwrap_or_else(|| self.silent(limit))),
+            result = timeout(limit, step) => result.map_err(|_| self.silent(limit)),
+        }
+    }
+
+    fn judge<T>(&self, result: Result<T, impl Broken>) -> Result<T, Fault> {
         self.was_heard.store(result.is_ok(), Ordering::Relaxed);
         result.map_err(|error| {
             let fault = self.unreachable(&error);
@@ -139,7 +232,7 @@ impl Link {
 
     async fn probe(self: &Arc<Self>) -> Result<Reply, Fault> {
         let request = Request { timeout: PROBE_TIMEOUT, ..Request::get(self.dialler.probe).limit(1 << 20) };
-        self.send(&request, HeaderMap::new()).await
+        self.send(&request, None).await
     }
 
     fn url(&self, request: &Request) -> Result<Url, Fault> {
@@ -150,23 +243,26 @@ impl Link {
         // The parser resolves `.` and `..`, which would lead to another endpoint.
         url.ok()
             .filter(|url| url.path().strip_prefix(origin.prefix()) == Some(request.path()))
-            .ok_or_else(|| Fault::new(format!("{:?} cannot be asked for over HTTP; use another name", request.path())))
+            .ok_or_else(|| cannot_be_asked_for(request))
     }
 
     fn lane(&self) -> Result<Arc<Lane>, Fault> {
         let mut lanes = self.lanes.lock().unwrap_or_else(PoisonError::into_inner);
-        let has_room = |lane: &&Arc<Lane>| self.streams.get().is_none_or(|streams| Arc::strong_count(lane) <= *streams);
+        let streams = self.streams_per_connection();
+        let has_room = |lane: &&Arc<Lane>| streams.is_none_or(|streams| Arc::strong_count(lane) <= streams);
         if let Some(lane) = lanes.iter().find(has_room) {
             return Ok(Arc::clone(lane));
         }
-        let lane = Arc::new(Lane(self.client().map_err(|error| self.unreachable(&error))?));
+        let lane = Arc::new(match self.multiplexing.get() {
+            Some((to, _)) => Lane::Multiplexed(Multiplexed::new(Arc::clone(to))),
+            None => Lane::Pool(self.client().map_err(|error| self.unreachable(&error))?),
+        });
         lanes.push(Arc::clone(&lane));
         Ok(lane)
     }
 
     fn client(&self) -> reqwest::Result<Client> {
         let mut builder = Client::builder()
-            .user_agent(concat!("keyway/", env!("CARGO_PKG_VERSION")))
             // Either would hand the token to someone else.
             .no_proxy()
             .redirect(reqwest::redirect::Policy::none())
@@ -177,10 +273,6 @@ impl Link {
             Some(config) => builder.tls_backend_preconfigured(config.clone()),
             None => builder.tls_certs_only([]),
         };
-        if self.streams.get().is_some() {
-            // Otherwise each of the first requests would open a connection of its own.
-            builder = builder.http2_prior_knowledge();
-        }
         if let Some(address) = self.server.address {
             builder = builder.resolve(&self.host, address);
         }
@@ -197,7 +289,7 @@ impl Link {
     }
 
     /// Names the root cause only: the outer errors add nothing but the URL.
-    fn unreachable(&self, error: &reqwest::Error) -> Fault {
+    fn unreachable(&self, error: &impl Broken) -> Fault {
         let causes = std::iter::successors(Some(error as &dyn Error), |&error| error.source());
         let cause = causes.last().map(ToString::to_string).unwrap_or_default();
         let remedy = if cause.to_ascii_lowercase().contains("certificate") {
@@ -205,10 +297,17 @@ impl Link {
         } else {
             "check that it is running, and the address and its scheme"
         };
-        let kind =
-            if error.is_connect() || error.is_builder() { FaultKind::Unreachable } else { FaultKind::Interrupted };
+        let kind = if error.is_connect() { FaultKind::Unreachable } else { FaultKind::Interrupted };
         Fault::of(kind, format!("cannot reach {self}: {cause}; {remedy}"))
     }
+}
+
+fn method(request: &Request) -> Method {
+    if request.body.is_some() { Method::POST } else { Method::GET }
+}
+
+fn cannot_be_asked_for(request: &Request) -> Fault {
+    Fault::new(format!("{:?} cannot be asked for over HTTP; use another name", request.path()))
 }
 
 async fn monitor(link: Weak<Link>) {

@@ -7,6 +7,7 @@ mod client;
 mod credentials;
 mod environment;
 mod link;
+mod multiplexed;
 mod origin;
 mod reply;
 mod request;

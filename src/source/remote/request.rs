@@ -1,8 +1,9 @@
-//! One GET, described without the server that it will go to.
+//! One request, described without the server that it will go to.
 
 use std::fmt::{Display, Write};
 use std::time::Duration;
 
+use bytes::Bytes;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use reqwest::header::{HeaderName, HeaderValue};
 
@@ -18,6 +19,8 @@ const DEFAULT_LIMIT: u64 = 64 << 20;
 pub struct Request {
     /// The path and the query.
     pub(super) target: String,
+    /// JSON, which makes it a POST.
+    pub(super) body: Option<Bytes>,
     pub(super) sender: Sender,
     pub(super) headers: Vec<(HeaderName, HeaderValue)>,
     pub(super) timeout: Duration,
@@ -39,11 +42,17 @@ impl Request {
     pub fn get(path: impl Into<String>) -> Self {
         Self {
             target: path.into(),
+            body: None,
             sender: Sender::Source,
             headers: Vec::new(),
             timeout: PATIENCE,
             limit: DEFAULT_LIMIT,
         }
+    }
+
+    /// It may be sent twice, so that must do no harm.
+    pub fn post(path: impl Into<String>, json: Vec<u8>) -> Self {
+        Self { body: Some(json.into()), ..Self::get(path) }
     }
 
     pub fn query(mut self, name: &str, value: impl Display) -> Self {

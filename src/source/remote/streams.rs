@@ -1,13 +1,7 @@
 //! How many requests a server takes at once on one HTTP/2 connection. Go allows 250 and nginx 128.
 //! The HTTP client does not tell; it silently queues the rest, the probe among them.
 
-use std::net::SocketAddr;
-use std::sync::Arc;
-
-use rustls::ClientConfig;
-use rustls::pki_types::ServerName;
-use tokio::net::TcpStream;
-use tokio_rustls::TlsConnector;
+use super::multiplexed::Destination;
 
 /// The most requests that keyway puts on a connection.
 pub const MOST_STREAMS: usize = 240;
@@ -17,12 +11,8 @@ pub const ASSUMED_LIMIT: usize = 100;
 const HEADROOM: usize = 10;
 
 /// Opens a connection just to read the server's settings.
-pub async fn ask_limit(address: SocketAddr, host: &str, tls: &ClientConfig) -> Option<usize> {
-    let name = ServerName::try_from(host.trim_matches(['[', ']']).to_owned()).ok()?;
-    let stream = TcpStream::connect(address).await.ok()?;
-    stream.set_nodelay(true).ok()?;
-    let stream = TlsConnector::from(Arc::new(tls.clone())).connect(name, stream).await.ok()?;
-    let (_requests, mut connection) = h2::client::handshake(stream).await.ok()?;
+pub async fn ask_limit(server: &Destination) -> Option<usize> {
+    let (_requests, mut connection) = server.connect().await.ok()?;
     let mut pings = connection.ping_pong()?;
     // The server sends its settings first, so they have been read by the time that it answers a ping.
     tokio::select! {

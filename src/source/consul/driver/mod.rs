@@ -19,8 +19,8 @@ use tokio_util::sync::DropGuard;
 
 pub use self::publisher::Publisher;
 pub use self::reader::{DatacenterReader, SERVERS};
-use super::mirror::{Action, Answer, Conditions, Event, Mirror, Report, Stop, WatchId};
-use crate::source::{Attempt, Fault};
+use super::mirror::{Action, Answer, Conditions, Event, MOST_IN_USE, Mirror, Report, Stop, WatchId};
+use crate::source::{Attempt, Fault, Shift};
 
 const QUEUED_REPORTS: usize = 64;
 /// Where waits must be short, there are only as many watches as can be renewed at this interval.
@@ -48,11 +48,24 @@ impl Driver {
     fn conditions(&self) -> Conditions {
         let api = &self.reader.api;
         let renewable = api.longest_wait().div_duration_f64(RENEWAL_INTERVAL) as usize;
+        let watch_capacity = api.budget.services.capacity().min(renewable);
         Conditions {
             now: Instant::now(),
-            watch_capacity: api.budget.services.capacity().min(renewable),
+            watch_capacity,
+            watch_share: api.budget.claims.share(self.reader.datacenter.as_ref(), self.mirror.claim(), watch_capacity),
             spare_permits: api.budget.services.spare(),
             start_interval: if api.remote.is_multiplexed() { STREAM_INTERVAL } else { CONNECTION_INTERVAL },
+        }
+    }
+
+    /// `None` if it is about another mirror.
+    fn event_of(&self, shift: Shift) -> Option<Event> {
+        match shift {
+            Shift::Ranked(ranking) => {
+                let own = ranking.iter().filter(|sought| self.publisher.speaks_for(&sought.id)).take(MOST_IN_USE);
+                Some(Event::Ranked(own.map(|sought| (sought.id.name.clone(), sought.weight)).collect()))
+            }
+            Shift::Woken(sought) => self.publisher.speaks_for(&sought.id).then(|| Event::Woken(sought.id.name.clone())),
         }
     }
 }
@@ -64,6 +77,7 @@ impl Attempt for Driver {
         let remote = &reader.api.remote;
         let (token, mut generation) = (remote.token(), remote.generation());
         let mut queries = FuturesUnordered::new();
+        let mut interest = reader.api.context.interest.subscribe();
         let mut event = Event::Start;
         loop {
             for action in self.mirror.handle(event, self.conditions()) {
@@ -75,17 +89,23 @@ impl Attempt for Driver {
                     Action::Unwatch(id) => drop(self.watches.remove(&id)),
                     Action::Synced { datacenter, is_whole, changes } => {
                         self.publisher.synced(datacenter, is_whole, changes).await;
+                        // Only now is it known which of the ranked services are this datacenter's.
+                        interest = reader.api.context.interest.subscribe();
                     }
                     Action::Publish(changes) => self.publisher.changed(changes).await,
+                    Action::Note(note) => self.publisher.note(note),
                     Action::Stop(Stop::Resync) => return Ok(ControlFlow::Continue(())),
                     Action::Stop(Stop::Fault(fault)) => return Err(fault),
                 }
             }
             let deadline = self.mirror.deadline();
-            event = tokio::select! {
-                Some(report) = self.reports.1.recv() => Event::Watch(report),
-                Some(answer) = queries.next() => answer.map_or_else(Event::Failed, Event::Answered),
-                Some(()) = async { sleep_until(deadline?).await; Some(()) } => Event::Timer,
+            event = loop {
+                tokio::select! {
+                    Some(report) = self.reports.1.recv() => break Event::Watch(report),
+                    Some(answer) = queries.next() => break answer.map_or_else(Event::Failed, Event::Answered),
+                    Some(()) = async { sleep_until(deadline?).await; Some(()) } => break Event::Timer,
+                    shift = interest.next() => if let Some(event) = self.event_of(shift) { break event },
+                }
             };
             match event {
                 Event::Answered(Answer::Cluster(_)) => generation = remote.generation(),

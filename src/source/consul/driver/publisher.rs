@@ -13,7 +13,7 @@ use crate::catalog::{Contents, Extent, NodeId, PartName, Registration, ServiceId
 use crate::key::DEFAULT_NAMESPACE;
 use crate::source::Fault;
 use crate::source::consul::api::Api;
-use crate::source::consul::mirror::{Changes, ServiceChange, is_about_the_name};
+use crate::source::consul::mirror::{Changes, Note, ServiceChange, is_about_the_name};
 
 /// Anyone who may register services can make up names that Consul refuses, and a source has few
 /// parts. Past this many in a datacenter, such a service is skipped.
@@ -46,6 +46,9 @@ impl Publisher {
     }
 
     pub(super) async fn synced(&mut self, datacenter: Text, is_whole: bool, changes: Changes) {
+        if self.datacenter != datacenter {
+            self.api.ledger.forget(&self.datacenter);
+        }
         self.datacenter = datacenter;
         let mut updates = if is_whole { self.reset(changes) } else { self.updates(changes) };
         updates.push(Update::Live);
@@ -68,6 +71,15 @@ impl Publisher {
     pub(super) async fn changed(&mut self, changes: Changes) {
         let updates = self.updates(changes);
         self.send(updates).await;
+    }
+
+    pub(super) fn note(&self, note: Note) {
+        self.api.ledger.note(&self.datacenter, note);
+    }
+
+    /// Whether the service is one that this mirror could have.
+    pub(super) fn speaks_for(&self, id: &ServiceId) -> bool {
+        id.datacenter.as_ref() == Some(&self.datacenter) && id.namespace == DEFAULT_NAMESPACE
     }
 
     pub(super) async fn failed(&mut self, fault: Fault) {

@@ -51,6 +51,7 @@ impl DatacenterReader {
             Query::Dump(held, nodes, mode) => Answer::Dump(self.dump(held, nodes, mode).await?),
             Query::Scan(name, mode) => Answer::Scan(name.clone(), self.service(&name, mode).await),
             Query::Reread(name) => Answer::Service(name.clone(), self.service(&name, Mode::Stale).await),
+            Query::Refresh(name) => Answer::Refresh(name.clone(), self.refresh(&name).await),
             Query::Confirm(name) => {
                 self.require_rights().await?;
                 let read = self.service(&name, Mode::Consistent).await;
@@ -149,6 +150,12 @@ impl DatacenterReader {
 
     pub(super) async fn service(&self, name: &Text, mode: Mode) -> Result<Read<Instances>, Fault> {
         self.decode_service(name, self.fetch(&Topic::Service(name.clone()), mode).await?).await
+    }
+
+    /// It takes no permit: the mirror bounds these, and they must not hold up other reads.
+    async fn refresh(&self, name: &Text) -> Result<Read<Instances>, Fault> {
+        let read = self.api.fetch(&path(&Topic::Service(name.clone())), self.scope(), Mode::Stale).await?;
+        self.decode_service(name, read).await
     }
 
     async fn decode_service(&self, name: &Text, read: Read<Bytes>) -> Result<Read<Instances>, Fault> {

@@ -29,6 +29,7 @@ struct WatchTask {
     reader: Arc<DatacenterReader>,
     reports: mpsc::Sender<Report>,
     is_first: bool,
+    started: Instant,
     pacer: Pacer,
     ended: CancellationToken,
     permit: Option<OwnedSemaphorePermit>,
@@ -45,8 +46,16 @@ pub fn spawn(watch: Watch, reader: &Arc<DatacenterReader>, reports: &mpsc::Sende
     tokio::spawn(async move {
         sleep(watch.delay).await;
         let pacer = Pacer::new(READ_BURST);
-        let task =
-            WatchTask { watch, reader, reports: reports.clone(), is_first: true, pacer, ended: ended.clone(), permit };
+        let task = WatchTask {
+            watch,
+            reader,
+            reports: reports.clone(),
+            is_first: true,
+            started: Instant::now(),
+            pacer,
+            ended: ended.clone(),
+            permit,
+        };
         tokio::select! {
             () = repeat(task) => {}
             () = ended.cancelled(), if !must_drain => {}
@@ -64,11 +73,13 @@ impl WatchTask {
             wait = WAIT + (wait - WAIT).mul_f64(fastrand::f64());
         }
         // A watch that a restart breaks off keeps its connection at the agent until its wait ends. So
-        // the sooner keyway has been restarted, the sooner its watches end.
+        // the sooner keyway has been restarted, the sooner its watches end. So does a new watch on
+        // a service, which is the likeliest to pass to another.
         let api = &self.reader.api;
         if !api.remote.is_multiplexed() {
             let first_wait = FIRST_WAITS / (api.budget.services.in_use() as u32 + LIST_WATCHES);
-            wait = wait.min(first_wait.max(api.started.elapsed() / 2));
+            let started = if self.permit.is_some() { self.started } else { api.started };
+            wait = wait.min(first_wait.max(started.elapsed() / 2));
         }
         if cursor.step() == Step::Watch { Mode::Watch { index: cursor.index(), wait } } else { Mode::Stale }
     }

@@ -8,8 +8,9 @@ use tokio::time::Instant;
 use super::scan::Scan;
 use super::services::Verdict;
 use super::set_aside::is_about_one_service;
+use super::unread::Unread;
 use super::{
-    Action, Answer, Instances, Mirror, Names, News, Nodes, Query, READ_PRICE, State, Stop, Topic, is_mass_removal,
+    Action, Answer, Instances, Mirror, Names, News, Nodes, Note, Query, READ_PRICE, State, Stop, Topic, is_mass_removal,
 };
 use crate::catalog::Text;
 use crate::source::Fault;
@@ -25,7 +26,7 @@ impl Mirror {
     pub(super) fn begin_following(&mut self) {
         self.state = State::Following;
         self.heartbeat_due = Some(self.now() + HEARTBEAT_INTERVAL);
-        (self.scan_due, self.is_scan_wanted) = (self.now() + SCAN_INTERVAL, false);
+        (self.scan_due, self.unread) = (self.now() + SCAN_INTERVAL, Unread::default());
         self.streaming.restart(self.names_index);
         self.start_watches();
     }
@@ -36,11 +37,13 @@ impl Mirror {
         while let Some(query) = self.rereads.next() {
             self.ask(query);
         }
+        self.start_refreshes();
         if self.heartbeat_due.take_if(|due| *due <= now).is_some() {
             self.ask(Query::Heartbeat);
         }
         if self.next_scan().is_some_and(|due| due <= now) {
-            (self.scan_due, self.is_scan_wanted) = (now + SCAN_INTERVAL, false);
+            (self.scan_due, self.refreshes.cost) = (now + SCAN_INTERVAL, Duration::ZERO);
+            self.unread.begin_scan();
             let (nodes, index) = (Arc::clone(&self.nodes), self.names_index.max(self.nodes_index));
             self.scan = Some(self.begin_scan(Scan::names(&self.names), nodes, index, Mode::Stale));
         }
@@ -48,13 +51,27 @@ impl Mirror {
         if !changes.services.is_empty() || !changes.nodes.is_empty() {
             self.actions.push(Action::Publish(changes));
         }
+        if self.scan.is_none() && !self.watches.is_bulk {
+            // Only bulk mode repeats a scan that came from a server that was behind.
+            self.unread.end_scan();
+        }
+        let unread = self.unread.span();
+        if std::mem::replace(&mut self.noted_unread, unread) != unread {
+            self.note(Note::Unread(unread));
+        }
+    }
+
+    /// Something has changed that only a scan can find.
+    pub(super) fn want_scan(&mut self) {
+        self.unread.add(self.now());
+        self.refreshes.look_again();
     }
 
     pub(super) fn next_scan(&self) -> Option<Instant> {
         let allowed = self.now() + self.scan_pacer.delay(self.now());
         match self.scan {
             Some(_) => None,
-            None if self.is_scan_wanted => Some(allowed),
+            None if self.unread.needs_scan() => Some(allowed),
             None => self.watches.is_bulk.then(|| self.scan_due.max(allowed)),
         }
     }
@@ -62,6 +79,8 @@ impl Mirror {
     pub(super) fn repeat_scan_if(&mut self, is_behind: bool) {
         if is_behind {
             self.scan_due = self.now() + HEARTBEAT_INTERVAL;
+        } else {
+            self.unread.end_scan();
         }
     }
 
@@ -76,10 +95,11 @@ impl Mirror {
             Answer::Service(name, read) => {
                 self.rereads.answered();
                 match read {
-                    Ok(read) => self.take_service(&name, read),
+                    Ok(read) => self.take_own_read(&name, read),
                     Err(fault) => self.take_service_fault(&name, fault)?,
                 }
             }
+            Answer::Refresh(name, read) => self.take_refresh(&name, read),
             Answer::Streaming(true) => self.distrust_watches(),
             Answer::Streaming(false) => {}
             // The token's rights have changed.
@@ -88,7 +108,10 @@ impl Mirror {
             }
             Answer::Heartbeat { .. } => {
                 self.heartbeat_due = Some(self.now() + HEARTBEAT_INTERVAL);
-                self.is_scan_wanted |= self.streaming.has_missed_a_registration(self.names_index);
+                // In bulk mode every registration has led to a scan already.
+                if self.streaming.has_missed_a_registration(self.names_index) && !self.watches.is_bulk {
+                    self.want_scan();
+                }
                 self.retry_set_aside();
                 // In bulk mode, permits come free as the watches of former services end.
                 if self.watches.is_bulk || self.watches.has_gap {
@@ -132,9 +155,16 @@ impl Mirror {
         if scan.is_mass_removal(&self.services) {
             return Err(Stop::Resync);
         }
-        self.scan_pacer.charge(scan.began, (self.now() - scan.began) * READ_PRICE);
+        // The refreshes have a price of their own, and must not put off the next scan.
+        let took = self.now() - scan.began;
+        self.scan_pacer.charge(scan.began, (took - self.refreshes.cost.min(took / READ_PRICE)) * READ_PRICE);
+        self.refreshes.forget_before(scan.began);
         for (name, read) in scan.services {
-            self.take_service(&name, read);
+            if self.services.may_be_undone_by(&name, &read) {
+                self.rereads.confirm(&name);
+            } else {
+                self.take_service(&name, read);
+            }
         }
         for (name, fault) in scan.unreadable {
             self.take_service_fault(&name, fault)?;
@@ -188,7 +218,9 @@ impl Mirror {
             }
         }
         // The list does not say which service has a new port or another instance.
-        self.is_scan_wanted |= self.watches.is_bulk;
+        if self.watches.is_bulk {
+            self.want_scan();
+        }
         Ok(())
     }
 
@@ -211,6 +243,15 @@ impl Mirror {
             }
         }
         Ok(())
+    }
+
+    /// For a plain read of this service alone.
+    pub(super) fn take_own_read(&mut self, name: &Text, read: Read<Instances>) {
+        let asked = read.stamp.asked;
+        self.take_service(name, read);
+        if self.services.stamp(name).is_some_and(|held| held.asked == asked) {
+            self.note(Note::Read(name.clone(), asked));
+        }
     }
 
     fn take_service(&mut self, name: &Text, read: Read<Instances>) {

@@ -6,7 +6,7 @@ use std::time::Duration;
 use foldhash::HashMap;
 use tokio::time::Instant;
 
-use super::FailingList;
+use super::{FailingList, Span};
 use crate::catalog::{Instance, Node, Registration, Status, Text};
 use crate::source::consul::api::{Mode, Read};
 use crate::source::consul::waits::Interruption;
@@ -20,6 +20,10 @@ pub enum Event {
     /// A query failed.
     Failed(Fault),
     Watch(Report),
+    /// The services in use with their weights, the heaviest first.
+    Ranked(Vec<(Text, f32)>),
+    /// A service is asked for after a quiet spell.
+    Woken(Text),
     /// The time of [`Mirror::deadline`](super::Mirror::deadline) has come.
     Timer,
 }
@@ -30,6 +34,8 @@ pub struct Conditions {
     pub now: Instant,
     /// The most services that may have watches.
     pub watch_capacity: usize,
+    /// How many of those are for this mirror's services in use, if it cannot watch them all.
+    pub watch_share: usize,
     /// How many more watches on services can be started now.
     pub spare_permits: usize,
     /// The time between the starts of two watches on services.
@@ -47,8 +53,27 @@ pub enum Action {
         changes: Changes,
     },
     Publish(Changes),
+    Note(Note),
     /// The mirror is idle until the next [`Event::Start`]. Its watches run on.
     Stop(Stop),
+}
+
+/// What tells how far behind the mirror may be.
+pub enum Note {
+    /// The changes that no scan has read yet.
+    Unread(Option<Span>),
+    /// The service has all the changes from before this time.
+    Read(Text, Instant),
+    /// The service has a watch because it is in use.
+    Watched(Text),
+    Unwatched(Text),
+}
+
+/// How many watches on services a mirror has a use for.
+#[derive(Clone, Copy)]
+pub enum Claim {
+    Whole(usize),
+    InUse(usize),
 }
 
 pub enum Stop {
@@ -68,6 +93,8 @@ pub enum Query {
     Scan(Text, Mode),
     /// One service from any server. Its answer is [`Answer::Service`].
     Reread(Text),
+    /// One service in use, ahead of the scan.
+    Refresh(Text),
     /// One service from the leader, between two checks of the token's rights. Its answer is [`Answer::Service`].
     Confirm(Text),
     /// Fails if the token can see nothing.
@@ -85,6 +112,7 @@ pub enum Answer {
     Dump(Option<Read<Dump>>),
     Scan(Text, Result<Read<Instances>, Fault>),
     Service(Text, Result<Read<Instances>, Fault>),
+    Refresh(Text, Result<Read<Instances>, Fault>),
     Rights,
     Streaming(bool),
     Heartbeat {

@@ -7,12 +7,15 @@
 //! ```
 //!
 //! While it follows, a service has a watch of its own if the budget allows. The others are followed
-//! in bulk: their health from the lists of failing checks, and their instances from scans.
+//! in bulk: their health from the lists of failing checks, and their instances from scans. Those
+//! that are in use do not wait for a scan: the heaviest get the watches, and the rest are refreshed.
 
 mod admission;
 mod failing;
 mod follow;
+mod in_use;
 mod messages;
+mod refreshes;
 mod rereads;
 mod scan;
 mod services;
@@ -21,6 +24,7 @@ mod streaming;
 mod sync;
 #[cfg(test)]
 mod tests;
+mod unread;
 mod watches;
 
 use std::sync::Arc;
@@ -30,7 +34,10 @@ use tokio::time::Instant;
 
 use self::failing::Failing;
 pub use self::failing::FailingList;
+use self::in_use::InUse;
+pub use self::in_use::MOST_IN_USE;
 pub use self::messages::*;
+use self::refreshes::Refreshes;
 use self::rereads::Rereads;
 use self::scan::Scan;
 use self::services::Services;
@@ -39,6 +46,8 @@ use self::set_aside::Retry;
 pub use self::set_aside::is_about_the_name;
 use self::streaming::Streaming;
 use self::sync::Stage;
+pub use self::unread::Span;
+use self::unread::Unread;
 use self::watches::Watches;
 use crate::catalog::{Node, Text, fold};
 use crate::source::pacer::Pacer;
@@ -74,12 +83,15 @@ pub struct Mirror {
     /// Whatever a watch reported before this is older than what the last sync read.
     sync_began: Instant,
     rereads: Rereads,
+    in_use: InUse,
+    refreshes: Refreshes,
     /// The scan that is under way while following.
     scan: Option<Scan>,
     /// When the next regular scan is due in bulk mode.
     scan_due: Instant,
-    /// Something has changed that only a scan can find.
-    is_scan_wanted: bool,
+    unread: Unread,
+    /// As the last [`Note::Unread`] had it.
+    noted_unread: Option<Span>,
     retry: Option<Retry>,
     /// `None` while a heartbeat is under way.
     heartbeat_due: Option<Instant>,
@@ -105,7 +117,13 @@ impl Mirror {
         }
         Self {
             state: State::Idle,
-            conditions: Conditions { now, watch_capacity: 0, spare_permits: 0, start_interval: Duration::ZERO },
+            conditions: Conditions {
+                now,
+                watch_capacity: 0,
+                watch_share: 0,
+                spare_permits: 0,
+                start_interval: Duration::ZERO,
+            },
             actions: Vec::new(),
             cluster: Cluster::default(),
             datacenter: None,
@@ -121,9 +139,12 @@ impl Mirror {
             has_gone_back: false,
             sync_began: now,
             rereads: Rereads::default(),
+            in_use: InUse::default(),
+            refreshes: Refreshes::default(),
             scan: None,
             scan_due: now,
-            is_scan_wanted: false,
+            unread: Unread::default(),
+            noted_unread: None,
             retry: None,
             heartbeat_due: None,
             scan_pacer: Pacer::new(READ_BURST),
@@ -149,7 +170,9 @@ impl Mirror {
         match &self.state {
             State::Idle => None,
             State::Syncing(stage) => stage.deadline(),
-            State::Following => self.heartbeat_due.into_iter().chain(self.next_scan()).min(),
+            State::Following => {
+                [self.heartbeat_due, self.next_scan(), self.refreshes.next_due(self.now())].into_iter().flatten().min()
+            }
         }
     }
 
@@ -158,6 +181,9 @@ impl Mirror {
             Event::Start => self.begin_sync(),
             Event::Failed(fault) => return Err(Stop::Fault(fault)),
             Event::Watch(report) => self.take_report(report)?,
+            Event::Ranked(ranking) => self.take_ranking(ranking),
+            Event::Woken(name) if self.is_left_to_scans(&name) => self.refreshes.wake(name, self.conditions.now),
+            Event::Woken(_) => {}
             Event::Timer if matches!(&self.state, State::Syncing(stage) if stage.deadline().is_some()) => {
                 self.end_pause();
             }
@@ -177,6 +203,10 @@ impl Mirror {
 
     fn ask(&mut self, query: Query) {
         self.actions.push(Action::Ask(query));
+    }
+
+    fn note(&mut self, note: Note) {
+        self.actions.push(Action::Note(note));
     }
 
     /// Takes a new list of nodes, and gives the names of those that changed or left.

@@ -107,6 +107,13 @@ impl Services {
         if is_doubtful { Verdict::Doubtful } else { Verdict::Accept }
     }
 
+    /// Whether a scan's read differs from one that was asked for later, yet has a higher index. A dump
+    /// has the index of the whole catalog, and a service's own does not move with every change.
+    pub fn may_be_undone_by(&self, name: &str, scanned: &Read<Instances>) -> bool {
+        let is_overtaken = |held: Stamp| scanned.stamp.asked < held.asked && scanned.stamp.index > held.index;
+        self.stamp(name).is_some_and(is_overtaken) && scanned.value != self.instances(name)
+    }
+
     /// The other services that hold an instance which is new to this one. Consul wakes no watch
     /// on the service that an instance is renamed away from.
     pub fn former_owners(&self, name: &str, instances: &[Arc<Instance>]) -> Vec<Text> {

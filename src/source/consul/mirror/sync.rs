@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
+use super::refreshes::Refreshes;
 use super::rereads::Rereads;
 use super::scan::{FEW_SERVICES, Scan};
 use super::set_aside::is_about_one_service;
@@ -40,7 +41,7 @@ impl Stage {
 
 impl Mirror {
     pub(super) fn begin_sync(&mut self) {
-        (self.rereads, self.scan) = (Rereads::default(), None);
+        (self.rereads, self.refreshes, self.scan) = (Rereads::default(), Refreshes::default(), None);
         self.ask(Query::Cluster);
         self.wait_in(Stage::AskingCluster);
     }

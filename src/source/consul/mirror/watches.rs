@@ -1,4 +1,5 @@
 //! Which watches a mirror has: its lists always, and one for each service while the budget allows.
+//! `in_use` chooses the services when it does not.
 //!
 //! Watches outlast a sync. One that fails ends, and the mirror retries on behalf of them all, so
 //! that an outage is not met by thousands of retries. One that is only cut off or refused is no
@@ -11,7 +12,8 @@ use foldhash::HashMap;
 use tokio::time::Instant;
 
 use super::admission::Admission;
-use super::{Action, Checks, Mirror, News, Query, Report, State, Stop, Topic, Watch, WatchId};
+use super::set_aside::is_about_one_service;
+use super::{Action, Checks, Mirror, News, Note, Query, Report, State, Stop, Topic, Watch, WatchId};
 use crate::catalog::Text;
 use crate::source::Fault;
 use crate::source::consul::api::WAIT;
@@ -39,19 +41,19 @@ pub struct Watches {
 }
 
 impl Watches {
-    fn has(&self, service: &Text) -> bool {
+    pub fn has(&self, service: &Text) -> bool {
         self.running.contains_key(&Topic::Service(service.clone()))
     }
 
-    fn on_services(&self) -> impl Iterator<Item = &Topic> {
-        self.running.keys().filter(|topic| matches!(topic, Topic::Service(_)))
+    pub fn on_services(&self) -> impl Iterator<Item = &Text> {
+        self.running.keys().filter_map(|topic| if let Topic::Service(name) = topic { Some(name) } else { None })
     }
 }
 
 impl Mirror {
     /// Whether a watch of its own is enough to keep the service current.
     pub(super) fn is_covered(&self, service: &Text) -> bool {
-        !self.streaming.is_in_use && self.watches.has(service)
+        !self.streaming.is_in_use && self.fits() && self.watches.has(service)
     }
 
     pub(super) fn take_report(&mut self, report: Report) -> Result<(), Stop> {
@@ -87,6 +89,10 @@ impl Mirror {
     fn take_failure(&mut self, topic: &Topic, fault: Fault) -> Result<(), Stop> {
         self.stop_watch(topic);
         match topic {
+            Topic::Service(name) if !self.fits() && is_about_one_service(&fault) => {
+                self.bar(name);
+                Ok(())
+            }
             Topic::Service(name) => self.take_service_fault(name, fault),
             _ => Err(Stop::Fault(fault)),
         }
@@ -94,7 +100,7 @@ impl Mirror {
 
     fn take_interruption(&mut self, topic: &Topic, how: Interruption) {
         self.stop_watch(topic);
-        self.watches.has_lost_a_service |= matches!(topic, Topic::Service(_));
+        self.watches.has_lost_a_service |= matches!(topic, Topic::Service(_)) && self.fits();
         match (topic, how) {
             (_, Interruption::CutOff) => self.note_gap(),
             (Topic::Service(_), Interruption::Refused) => {
@@ -135,18 +141,19 @@ impl Mirror {
 
         if self.watches.on_services().count() > self.conditions.watch_capacity {
             self.stop_watches_on_services();
-            self.is_scan_wanted = true;
+            self.want_scan();
         }
-        // A catalog that cannot be watched whole leaves the connections to others.
-        if self.names.len() <= self.conditions.watch_capacity {
-            self.watch_services();
-        }
-        let is_bulk = self.unwatched().next().is_some();
-        self.watches.is_bulk = is_bulk;
-        if is_bulk {
-            self.is_scan_wanted |= has_lost_a_service;
+        if self.fits() {
+            self.watch_every_service();
         } else {
+            self.watch_services_in_use();
+        }
+        let is_bulk = !self.fits() || self.unwatched().next().is_some();
+        self.watches.is_bulk = is_bulk;
+        if !is_bulk {
             self.watches.admission.open();
+        } else if has_lost_a_service {
+            self.want_scan();
         }
 
         // A list that was cut off is started again even if it is no longer needed, or it would go out of date.
@@ -171,10 +178,17 @@ impl Mirror {
         }
     }
 
-    fn watch_services(&mut self) {
+    fn watch_every_service(&mut self) {
         let wait = (WAIT_PER_SERVICE * self.names.len() as u32).clamp(WAIT, LONGEST_WAIT);
-        let count = self.watches.admission.admit(self.now()).min(self.conditions.spare_permits);
-        let chosen: Vec<Text> = self.unwatched().take(count).cloned().collect();
+        self.watch_services(self.unwatched().cloned().collect(), wait);
+    }
+
+    /// Starts with the first, and goes as far as the permits and the agent allow.
+    pub(super) fn watch_services(&mut self, mut chosen: Vec<Text>, wait: Duration) {
+        if chosen.is_empty() {
+            return;
+        }
+        chosen.truncate(self.watches.admission.admit(self.now()).min(self.conditions.spare_permits));
         self.conditions.spare_permits -= chosen.len();
         if !chosen.is_empty() && !self.streaming.is_in_use && !std::mem::replace(&mut self.streaming.is_asked, true) {
             self.ask(Query::Streaming);
@@ -183,6 +197,9 @@ impl Mirror {
             let cursor = Cursor::after(self.services.stamp(&name).map_or(0, |stamp| stamp.index));
             let delay = self.conditions.start_interval * place;
             self.watches.starting_until = self.watches.starting_until.max(Some(self.now() + delay));
+            if !self.fits() {
+                self.note(Note::Watched(name.clone()));
+            }
             self.start_watch(Topic::Service(name), cursor, wait, delay);
         }
     }
@@ -195,8 +212,8 @@ impl Mirror {
     }
 
     fn stop_watches_on_services(&mut self) {
-        for topic in self.watches.on_services().cloned().collect::<Vec<_>>() {
-            self.stop_watch(&topic);
+        for name in self.watches.on_services().cloned().collect::<Vec<_>>() {
+            self.unwatch(&name);
         }
     }
 
@@ -204,6 +221,10 @@ impl Mirror {
         if let Some(id) = self.watches.running.remove(topic) {
             self.watches.deferred.remove(&id);
             self.actions.push(Action::Unwatch(id));
+            if let Topic::Service(name) = topic {
+                self.note(Note::Unwatched(name.clone()));
+                self.refreshes.look_again();
+            }
         }
     }
 }

@@ -57,6 +57,10 @@ impl Catalog {
         self.register(random_node(rng), service.clone(), service, rng.u16(1..), random_status(rng));
     }
 
+    pub fn add_to(&mut self, service: &str) {
+        self.register("server".into(), format_compact!("added-{}", self.index), service.into(), 1, Status::Passing);
+    }
+
     pub fn write_at_random(&mut self, rng: &mut Rng, services: usize) {
         let others = self.instances.keys().filter(|(node, _)| node != "server");
         let Some((node, id)) = rng.choice(others.cloned().collect::<Vec<_>>()) else {

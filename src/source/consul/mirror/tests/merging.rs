@@ -62,6 +62,15 @@ async fn only_a_higher_index_or_the_leader_changes_a_service() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_dump_does_not_bring_back_what_a_later_read_with_a_lower_index_lacks() {
+    let mut services = Services::default();
+    let dump = read(110, &[Status::Passing, Status::Passing]).await;
+    services.accept(WEB, read(50, &[Status::Passing]).await, Instant::now());
+    assert!(services.may_be_undone_by(WEB, &dump));
+    assert!(!services.may_be_undone_by(WEB, &read(120, &[Status::Passing, Status::Passing]).await));
+}
+
+#[tokio::test(start_paused = true)]
 async fn what_did_not_change_is_shared_and_not_sent() {
     let mut services = Services::default();
     services.accept(WEB, read(1, &[Status::Passing, Status::Passing]).await, Instant::now());

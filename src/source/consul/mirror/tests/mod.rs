@@ -3,8 +3,11 @@
 //! `MIRROR_SEEDS=5000 cargo test --lib consul::mirror` runs for longer.
 
 mod catalog;
+mod in_use;
 mod merging;
 mod simulation;
+
+use std::time::Duration;
 
 use self::simulation::{Agent, Setup, Simulation};
 
@@ -38,6 +41,16 @@ fn follows_in_bulk_from_the_dump() {
 }
 
 #[test]
+fn follows_while_the_services_in_use_keep_changing() {
+    let dump_time = Duration::from_secs(1);
+    for agent in [Agent::Forwards, Agent::Stalls, Agent::Interrupts] {
+        let setup = Setup { services: 70, watch_capacity: 10, has_dump: true, dump_time, agent, ..Setup::default() };
+        simulate(Setup { has_clients: true, ..setup });
+    }
+    simulate(Setup { services: 9, watch_capacity: 7, has_clients: true, ..Setup::default() });
+}
+
+#[test]
 fn follows_in_bulk_without_a_dump() {
     simulate(Setup { services: 6, ..Setup::default() });
 }
@@ -59,7 +72,8 @@ fn follows_a_dump_whose_index_is_too_high() {
 
 #[test]
 fn a_service_that_cannot_be_read_harms_no_other() {
-    for watch_capacity in [0, 50] {
-        simulate(Setup { services: 6, watch_capacity, has_unreadable_service: true, ..Setup::default() });
+    for watch_capacity in [0, 3, 50] {
+        let setup = Setup { services: 6, watch_capacity, has_unreadable_service: true, ..Setup::default() };
+        simulate(Setup { has_clients: watch_capacity == 3, ..setup });
     }
 }

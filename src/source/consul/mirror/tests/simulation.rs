@@ -1,6 +1,6 @@
 //! Stands in for the driver, the network and a Consul cluster, and checks what the mirror publishes.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -31,11 +31,15 @@ pub struct Setup {
     pub services: usize,
     pub watch_capacity: usize,
     pub has_dump: bool,
+    /// How long a dump is on its way.
+    pub dump_time: Duration,
     /// The dump's index is then that of the peers' nodes, which can be higher.
     pub has_peers: bool,
     /// Reads of [`UNREADABLE`] fail at times.
     pub has_unreadable_service: bool,
     pub agent: Agent,
+    /// Clients ask for some of the services, and keep changing their minds.
+    pub has_clients: bool,
 }
 
 /// How the agent treats watches.
@@ -93,6 +97,9 @@ pub struct Simulation {
     is_set_aside: bool,
     services: BTreeMap<Text, Arc<Registration>>,
     nodes: Nodes,
+    /// How many of each have been asked for.
+    pub dumps: usize,
+    pub refreshes: usize,
 }
 
 impl Simulation {
@@ -120,6 +127,8 @@ impl Simulation {
             is_set_aside: false,
             services: BTreeMap::new(),
             nodes: Nodes::default(),
+            dumps: 0,
+            refreshes: 0,
         }
     }
 
@@ -134,6 +143,9 @@ impl Simulation {
             6..12 if self.setup.has_unreadable_service => self.is_unreadable = !self.is_unreadable,
             _ => self.leader.write_at_random(&mut self.rng, self.setup.services),
         }
+        if self.setup.has_clients {
+            self.shift_interest();
+        }
         let after = self.leader.names();
         for name in before
             .keys()
@@ -144,6 +156,40 @@ impl Simulation {
         }
         let ticks = if self.rng.bool() { self.rng.u8(..3) } else { self.rng.u8(..40) };
         (0..ticks).for_each(|_| self.tick());
+    }
+
+    fn shift_interest(&mut self) {
+        let mut names: Vec<Text> = (0..self.setup.services).map(|number| format!("s{number}").into()).collect();
+        self.rng.shuffle(&mut names);
+        names.truncate(self.rng.usize(1..=names.len()));
+        if self.rng.u8(..4) == 0 {
+            self.handle(Event::Ranked(
+                names.into_iter().zip(1_u16..).map(|(name, rank)| (name, 1.0 / f32::from(rank))).collect(),
+            ));
+        } else {
+            self.handle(Event::Woken(names.swap_remove(0)));
+        }
+    }
+
+    /// Gives the service a new instance.
+    pub fn add_to(&mut self, service: &str) {
+        self.leader.add_to(service);
+    }
+
+    pub fn shows_all_of(&self, service: &str) -> bool {
+        self.services.get(service).is_some_and(|held| held.instances == self.leader.service(service))
+    }
+
+    pub fn watched(&self) -> BTreeSet<&str> {
+        let topics = self.watches.values().map(|running| &running.watch.topic);
+        topics.filter_map(|topic| if let Topic::Service(name) = topic { Some(name.as_str()) } else { None }).collect()
+    }
+
+    pub fn run_for(&mut self, length: Duration) {
+        let end = self.now + length;
+        while self.now < end {
+            self.tick();
+        }
     }
 
     /// Once nothing more happens, the mirror must be live and equal to the leader, and must then
@@ -247,8 +293,11 @@ impl Simulation {
                 self.queries.push((asked, query));
                 continue;
             }
+            let is_dump = matches!(query, Query::Dump(..));
+            self.dumps += usize::from(is_dump);
+            self.refreshes += usize::from(matches!(query, Query::Refresh(_)));
             let event = self.answer(query, asked).map_or_else(Event::Failed, Event::Answered);
-            let arrival = self.arrival();
+            let arrival = self.arrival() + self.setup.dump_time * is_dump.into();
             self.in_transit.push((arrival, event));
         }
     }
@@ -277,6 +326,7 @@ impl Simulation {
             })),
             Query::Scan(name, mode) => Answer::Scan(name.clone(), self.service(&name, mode, asked)),
             Query::Reread(name) => Answer::Service(name.clone(), self.service(&name, Mode::Stale, asked)),
+            Query::Refresh(name) => Answer::Refresh(name.clone(), self.service(&name, Mode::Stale, asked)),
             Query::Confirm(_) | Query::Rights if !sees_servers => return Err(Fault::of(FaultKind::Denied, "hidden")),
             Query::Confirm(name) => Answer::Service(name.clone(), self.service(&name, Mode::Consistent, asked)),
             Query::Rights => Answer::Rights,
@@ -357,14 +407,20 @@ impl Simulation {
         Ok(self.read(&Topic::Service(name.clone()), mode, asked, |server| server.service(name)))
     }
 
-    fn handle(&mut self, event: Event) {
+    pub fn handle(&mut self, event: Event) {
         let watched = self.watches.values().filter(|running| matches!(running.watch.topic, Topic::Service(_))).count();
         let watch_capacity = self.setup.watch_capacity;
         let spare_permits = watch_capacity.checked_sub(watched).expect("more watches than permits");
-        for action in self
-            .mirror
-            .handle(event, Conditions { now: self.now, watch_capacity, spare_permits, start_interval: TICK / 4 })
-        {
+        for action in self.mirror.handle(
+            event,
+            Conditions {
+                now: self.now,
+                watch_capacity,
+                watch_share: watch_capacity,
+                spare_permits,
+                start_interval: TICK / 4,
+            },
+        ) {
             match action {
                 Action::Ask(query) => self.queries.push((self.now, query)),
                 Action::Watch(watch) => {
@@ -376,6 +432,7 @@ impl Simulation {
                     self.publish(changes);
                 }
                 Action::Publish(changes) => self.publish(changes),
+                Action::Note(_) => {}
                 Action::Stop(stop) => {
                     let is_harmed = matches!(&stop, Stop::Fault(fault) if fault.kind() == FaultKind::TooLarge);
                     assert!(!is_harmed, "seed {}: one service stopped the mirror", self.seed);

@@ -28,6 +28,10 @@ impl Lab {
         Registry::start(self.standard_fleet())
     }
 
+    pub fn medium(&self) -> Registry {
+        Registry::start(self.fleet(2_000, 5))
+    }
+
     /// A row that changes it must change it back.
     pub fn large(&self) -> &Registry {
         self.large.get_or_init(|| Registry::start(self.large_fleet()))

@@ -31,7 +31,7 @@ pub struct Options {
     /// Measures another build
     #[arg(long, value_name = "PATH", default_value = env!("CARGO_BIN_EXE_keyway"), hide_default_value = true)]
     pub keyway: PathBuf,
-    /// Adds the row `baseline`, which measures beside this build
+    /// The build to measure beside; with `standard` or `all` it adds the row `baseline`
     #[arg(long, value_name = "PATH", required_if_eq("names", BASELINE))]
     pub baseline: Option<PathBuf>,
     /// Runs as the echo server.
@@ -46,7 +46,7 @@ impl Options {
     pub fn rows(&self) -> Vec<&'static Row> {
         let is_named = |wanted| self.names.iter().any(|name| name == wanted);
         let is_wanted = |row: &&Row| match row.name {
-            BASELINE => self.baseline.is_some(),
+            BASELINE => self.baseline.is_some() && [BASELINE, "standard", "all"].into_iter().any(is_named),
             name => is_named(name) || (is_named("all") && !LONG.contains(&name)),
         };
         ROWS.iter().filter(is_wanted).collect()

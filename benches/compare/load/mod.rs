@@ -2,6 +2,7 @@
 
 mod check;
 pub mod churn;
+pub mod clients;
 pub mod dns;
 mod queries;
 pub mod readers;

@@ -9,6 +9,7 @@ mod files;
 mod freshness;
 mod heavy_http;
 mod http;
+mod in_use;
 mod install;
 mod manners;
 mod memory;
@@ -24,7 +25,7 @@ use crate::report::Finding;
 /// Each takes about as long as all the others together, so it runs only when it is named.
 pub const LONG: [&str; 2] = ["soak", "install"];
 
-/// It runs whenever there is a build to compare with.
+/// It needs a build to compare with.
 pub const BASELINE: &str = "baseline";
 
 pub struct Row {
@@ -57,6 +58,7 @@ pub static ROWS: &[Row] = &[
     row("heavy-http", "TCP DNS beside root watchers and /explain", &["consul"], heavy_http::both),
     row("blocking", "TCP DNS beside 1,000 watchers of /v1/health/state/any", &["consul"], heavy_http::blocking),
     row("fresh", "From a write to a changed answer, plain HTTP", &["consul"], freshness::plain),
+    row("in-use", "A rolling deploy among 2,000 services, plain HTTP", &["consul"], in_use::medium),
     row("fan-out", "One change to 5,000 watchers and 200 followers", &["consul"], fan_out::both),
     #[cfg(feature = "xds")]
     row("xds", "One change to 1,000 xDS streams, and to one", &["consul"], xds::both),
@@ -70,6 +72,8 @@ pub static ROWS: &[Row] = &[
     row(BASELINE, "Rate and memory beside the build in --baseline", &["consul"], baseline::both_sizes),
     row("churn", "The same under 500 health changes a second", &["consul"], scale::churning),
     row("fresh-tls", "From a write to a changed answer, 10,000 services, TLS", &["consul"], freshness::tls),
+    row("in-use-large", "A rolling deploy among 10,000 services, plain HTTP", &["consul"], in_use::large),
+    row("memory-tls", "Memory with a watch for each of 10,000 services", &["consul"], freshness::memory_over_tls),
     row("restart", "A start from the state file", &["consul"], scale::restart),
     row("idle", "Processor time at rest", &["consul"], manners::idle),
     row("bulk", "Time in bulk reads under instance churn", &["consul"], manners::bulk),

@@ -1,6 +1,7 @@
 //! The feed source and `/feed`, and the catalog's rules, which a scripted feed drives most easily.
 
 mod example;
+mod interest;
 mod merging;
 mod on_demand;
 mod protocol;

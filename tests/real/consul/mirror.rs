@@ -101,10 +101,24 @@ fn a_catalog_past_the_budget_is_followed_in_bulk() {
     let consul = Consul::start();
     consul.seed(fleet(60));
     let tap = Tap::new(consul.http_addr());
-    let keyway = following(&tap.url()).start();
+    let keyway = following_with(&tap.url(), "max_watches = 0").start();
     every_kind_of_change(&consul, &keyway);
     a_restore_converges(&consul, &keyway);
     assert!(tap.requests("/health/service/").iter().all(|request| !request.contains("index=")));
+}
+
+#[test]
+fn a_catalog_past_the_budget_has_watches_for_the_services_in_use_alone() {
+    let consul = Consul::start();
+    consul.seed(fleet(60));
+    let tap = Tap::new(consul.http_addr());
+    let keyway = following(&tap.url()).start();
+    consul.register(&web(1));
+    wait_for_ports(&keyway, "web.service", &[8001]);
+    eventually("a watch", || !tap.requests("/service/web?stale=&index=").is_empty());
+    every_kind_of_change(&consul, &keyway);
+    a_restore_converges(&consul, &keyway);
+    assert!(tap.requests("/health/service/svc-").iter().all(|request| !request.contains("index=")));
 }
 
 #[test]

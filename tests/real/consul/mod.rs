@@ -6,6 +6,7 @@ mod fake;
 mod faults;
 mod federation;
 mod history;
+mod in_use;
 mod interruptions;
 mod isolation;
 mod kv;

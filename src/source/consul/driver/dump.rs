@@ -58,7 +58,7 @@ struct DumpParser {
 
 impl DumpParser {
     fn add(&mut self, dumped: &WireNode<'_>) {
-        let mut node = Arc::new(self.node(dumped));
+        let mut node = self.node(dumped);
         let mut last_modified = dumped.checks.iter().map(|check| check.modify_index).max().unwrap_or_default();
         for service in dumped.services.iter().filter_map(|raw| wire::entry::<WireService>(raw, &self.context)) {
             let name = fold(&service.service);
@@ -67,17 +67,22 @@ impl DumpParser {
             }
             last_modified = last_modified.max(service.modify_index);
             let checks = wire::checks(&dumped.checks, |check| wire::is_same_id(&check.service_id, service.id()));
-            let instance = service.into_instance(Arc::clone(&node), checks);
+            let mut instance = service.into_instance(Arc::clone(&node), checks);
+            let siblings = self.dump.services.entry(name.clone()).or_default();
+            // The instances of a service mostly have the same meta.
+            if let Some(sibling) = siblings.last().filter(|sibling| sibling.meta == instance.meta) {
+                instance.meta = sibling.meta.clone();
+            }
             let held = self.held.get(&name).and_then(|held| find(&held.instances, &instance));
             let instance = held.filter(|held| ***held == instance).cloned().unwrap_or_else(|| Arc::new(instance));
             node = Arc::clone(&instance.node);
-            self.dump.services.entry(name).or_default().push(instance);
+            siblings.push(instance);
         }
         self.dump.last_modified = self.dump.last_modified.max(last_modified);
     }
 
     /// The node as every other endpoint gives it. The dump adds a key to its meta, and has no locality.
-    fn node(&self, dumped: &WireNode<'_>) -> Node {
+    fn node(&self, dumped: &WireNode<'_>) -> Arc<Node> {
         let mut node = dumped.to_node(&dumped.checks);
         let listed = self.nodes.get(&fold(&node.name));
         let has_version = |node: &Node| node.meta.iter().any(|(key, _)| key == VERSION_KEY);
@@ -87,7 +92,7 @@ impl DumpParser {
         if let Some(listed) = listed.filter(|_| node.locality == Locality::default()) {
             node.locality = listed.locality.clone();
         }
-        node
+        listed.filter(|listed| ***listed == node).cloned().unwrap_or_else(|| Arc::new(node))
     }
 }
 

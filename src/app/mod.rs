@@ -2,6 +2,7 @@
 
 mod banner;
 mod bind;
+mod interest;
 mod limits;
 mod listeners;
 mod logging;
@@ -193,6 +194,7 @@ impl App {
 
         tokio::spawn(observe::log_source_states(Arc::clone(&directory)));
         tokio::spawn(observe::log_yields(Arc::clone(&directory)));
+        tokio::spawn(interest::pass_on(Arc::clone(&directory), sources.interest.clone()));
         tokio::spawn(drains.expire());
         tokio::spawn(probes::run(Arc::clone(&directory), Arc::clone(&resolver) as _, probe_stats));
         let recording = Arc::clone(&history).run(directory.catalog.wake_ups(None), stop.clone());

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::catalog::Text;
+use crate::catalog::{ServiceId, Text};
 
 /// A follower repeats its list this often, and a gateway forgets one that is three times as old.
 pub const INTEREST_INTERVAL: Duration = Duration::from_secs(5);
@@ -35,6 +35,12 @@ pub struct PassedUp {
     /// How many keyways passed it up before this one.
     #[serde(default)]
     pub hops: u8,
+}
+
+impl PassedUp {
+    pub fn id(&self) -> ServiceId {
+        ServiceId::new(self.datacenter.as_deref(), &self.namespace, &self.name)
+    }
 }
 
 /// In milliseconds. Null where the gateway cannot tell.

@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use smallvec::SmallVec;
 
+use super::ranking::Trend;
 use crate::catalog::ServiceId;
 use crate::moment::Moment;
 
@@ -48,6 +49,7 @@ pub struct Meter {
     watchers: AtomicU32,
     /// The most recent first.
     clients: Mutex<SmallVec<[Client; 1]>>,
+    trend: Mutex<Trend>,
     pub id: Arc<ServiceId>,
 }
 
@@ -92,6 +94,7 @@ impl Meter {
             notes_this_second: 0.into(),
             watchers: 0.into(),
             clients: Mutex::new(clients.into_iter().take(MOST_CLIENTS).collect()),
+            trend: Mutex::new(Trend::after(dns.saturating_add(http).saturating_add(xds))),
             id,
         }
     }
@@ -139,6 +142,11 @@ impl Meter {
         self.counts.iter().map(|count| count.load(Relaxed)).fold(0, u64::saturating_add)
     }
 
+    /// Gives the asks a second of late.
+    pub(super) fn advance_trend(&self, elapsed: Duration) -> f32 {
+        self.trend.lock().unwrap_or_else(PoisonError::into_inner).advance(self.total(), elapsed)
+    }
+
     pub(super) fn watchers(&self) -> usize {
         self.watchers.load(Relaxed) as usize
     }
@@ -157,7 +165,7 @@ impl Meter {
         Reading { dns, http, xds, watchers: self.watchers(), last_asked: self.last_asked(now), clients }
     }
 
-    fn clients(&self) -> MutexGuard<'_, SmallVec<[Client; 1]>> {
+    pub(super) fn clients(&self) -> MutexGuard<'_, SmallVec<[Client; 1]>> {
         self.clients.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

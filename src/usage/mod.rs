@@ -1,7 +1,9 @@
 //! Who asks for each service, and when they last did. The faces count; `/usage` and the sources read.
 
 mod file;
+mod followers;
 mod meter;
+mod ranking;
 #[cfg(test)]
 mod tests;
 mod upkeep;
@@ -16,15 +18,15 @@ use smallvec::SmallVec;
 use tokio::sync::broadcast;
 use tokio::time::Instant;
 
+use self::followers::Followers;
 use self::meter::Meter;
 pub use self::meter::{Ask, Face, Reading, Watch};
+pub use self::ranking::Ranked;
 pub use self::upkeep::Upkeep;
 use crate::catalog::ServiceId;
 use crate::lookup::{Hit, Judged, Outcome, Snapshot};
 use crate::moment::Moment;
 
-/// A service is in use for this long after an ask.
-const IN_USE: Duration = Duration::from_mins(10);
 /// Of the services that are not in the catalog, those that were asked for last are kept.
 const MOST_ABSENT: usize = 10_000;
 /// Clients can make up names that are fetched on demand. Those get no meter while there are this many.
@@ -37,6 +39,7 @@ pub struct Usage {
     /// What earlier runs watched, and when this one began to.
     watched: Mutex<(Watched, Instant)>,
     awakenings: broadcast::Sender<Arc<ServiceId>>,
+    pub followers: Followers,
 }
 
 /// How long keyway has been counting.
@@ -45,15 +48,6 @@ pub struct Watched {
     pub since: Moment,
     /// Less than the time since then, if keyway has not run throughout.
     pub total: Duration,
-}
-
-pub struct InUse {
-    /// Its datacenter is `None` for the local one.
-    pub id: Arc<ServiceId>,
-    /// Of all asks ever.
-    pub count: u64,
-    pub watchers: usize,
-    pub idle: Duration,
 }
 
 /// The meters of the services behind one answer, for a face that gives the answer again without a lookup.
@@ -66,6 +60,7 @@ impl Default for Usage {
             meters: Mutex::default(),
             watched: Mutex::new((Watched { since: Moment::now(), total: Duration::ZERO }, Instant::now())),
             awakenings: broadcast::Sender::new(AWAKENINGS_KEPT),
+            followers: Followers::default(),
         }
     }
 }
@@ -99,16 +94,6 @@ impl Usage {
     pub fn read_all(&self) -> Vec<(Arc<ServiceId>, Reading)> {
         let now = Moment::now();
         self.all().iter().map(|meter| (Arc::clone(&meter.id), meter.read(now))).collect()
-    }
-
-    /// The services that are watched, or were asked for in the last ten minutes.
-    pub fn in_use(&self) -> Vec<InUse> {
-        let now = Moment::now();
-        let in_use = |meter: &Arc<Meter>| {
-            let idle = Some(now.since(meter.last_asked(now)?)).filter(|idle| *idle <= IN_USE)?;
-            Some(InUse { id: Arc::clone(&meter.id), count: meter.total(), watchers: meter.watchers(), idle })
-        };
-        self.all().iter().filter_map(in_use).collect()
     }
 
     /// Each service as it is asked for after ten seconds or more of silence. A slow reader loses some.

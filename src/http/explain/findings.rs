@@ -144,7 +144,7 @@ fn of_service(view: View<'_>, lags: &Lags, key: &Key<'static>, asker: Asker<'_>,
             || found.services.iter().flat_map(|one| &one.endpoints).any(|endpoint| endpoint.source == *id)
     };
     let sources = SourceId::all().zip(&snapshot.sources).filter(is_involved).map(|(_, source)| source);
-    let behind = lag::worst(found.services.iter().map(|one| lags.of_service(&snapshot.sources, &one.service)));
+    let behind = lag::worst(found.consulted().map(|one| lags.of_service(&snapshot.sources, &one.service)));
     let policy =
         explained.keys.into_iter().map(|(key, value, origin)| PolicyKey { key, value, set_by: origin.to_string() });
     let explanation = Explanation {

@@ -2,6 +2,7 @@
 
 mod demand;
 mod encode;
+mod interest;
 mod manifest;
 mod packer;
 mod stream;
@@ -29,7 +30,7 @@ use crate::process::Follower;
 
 pub fn router() -> OpenApiRouter<Arc<Context>> {
     let feed = OpenApiRouter::default().routes(routes!(feed));
-    feed.layer(Extension((Encoder::new(), Pages::new()))).routes(routes!(demand::demand))
+    feed.layer(Extension((Encoder::new(), Pages::new()))).routes(routes!(demand::demand)).routes(routes!(interest::interest))
 }
 
 /// The catalog, then its changes, as JSON lines: what a feed source reads.

@@ -196,6 +196,7 @@ impl Link {
         let mut headers = own.transpose()?.unwrap_or_default();
         headers.insert(USER_AGENT, HeaderValue::from_static(AGENT));
         headers.insert(ACCEPT, HeaderValue::from_static("*/*"));
+        headers.extend(request.headers.iter().cloned());
         if request.body.is_some() {
             headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
         }

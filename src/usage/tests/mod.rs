@@ -91,12 +91,13 @@ async fn a_watched_service_is_in_use_however_long_ago_it_was_asked_for() {
     usage.count_all(&meters, long_ago);
     usage.count_all(&meters, long_ago);
     assert_eq!((awakenings.try_recv().is_ok(), awakenings.try_recv().is_ok()), (true, false));
-    assert!(usage.in_use().is_empty());
+    let in_use_after = |elapsed| usage.rank(&catalog.snapshot(), elapsed).len();
+    assert_eq!((in_use_after(Duration::ZERO), in_use_after(Duration::from_hours(1))), (1, 0));
 
     let watch = meters.watch(Some(client(1)));
-    assert_eq!(usage.in_use().iter().map(|one| (one.count, one.watchers)).collect::<Vec<_>>(), [(2, 1)]);
+    assert_eq!(in_use_after(Duration::from_hours(1)), 1);
     drop(watch);
-    assert_eq!(usage.in_use().iter().map(|one| one.watchers).collect::<Vec<_>>(), [0]);
+    assert_eq!(in_use_after(Duration::ZERO), 0);
     assert_eq!(clients(&usage, "web"), [client(1)]);
 }
 

@@ -41,21 +41,21 @@ pub fn spawn(watch: Watch, reader: &Arc<DatacenterReader>, reports: &mpsc::Sende
     // An agent counts a query against its limits until the query ends, even if it is cancelled. So
     // it runs on, and keeps its permit.
     let must_drain = permit.is_some();
-    let (reader, reports, ended) = (Arc::clone(reader), reports.clone(), CancellationToken::new());
+    let (ended, reports, delay) = (CancellationToken::new(), reports.clone(), watch.delay);
     let guard = ended.clone().drop_guard();
+    // Boxed, since a future has room for each place that a value is moved to.
+    let task = Box::new(WatchTask {
+        watch,
+        reader: Arc::clone(reader),
+        reports: reports.clone(),
+        is_first: true,
+        started: Instant::now() + delay,
+        pacer: Pacer::new(READ_BURST),
+        ended: ended.clone(),
+        permit,
+    });
     tokio::spawn(async move {
-        sleep(watch.delay).await;
-        let pacer = Pacer::new(READ_BURST);
-        let task = WatchTask {
-            watch,
-            reader,
-            reports: reports.clone(),
-            is_first: true,
-            started: Instant::now(),
-            pacer,
-            ended: ended.clone(),
-            permit,
-        };
+        sleep(delay).await;
         tokio::select! {
             () = repeat(task) => {}
             () = ended.cancelled(), if !must_drain => {}
@@ -104,7 +104,7 @@ impl WatchTask {
     }
 }
 
-impl Attempt for WatchTask {
+impl Attempt for Box<WatchTask> {
     async fn attempt(&mut self) -> Result<ControlFlow<()>, Fault> {
         if self.ended.is_cancelled() {
             return Ok(ControlFlow::Break(()));

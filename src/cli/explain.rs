@@ -25,8 +25,10 @@ fn page(explanation: &Explanation) -> Page {
     let mut page = Page::default();
     let stale =
         explanation.stale.then(|| format!("from a source that is down, {} old", output::age(explanation.age_seconds)));
-    let behind = (explanation.behind_seconds.filter(|seconds| *seconds > 0 && !explanation.stale))
-        .map(|seconds| format!("changes of the last {} may not show yet", output::age(Some(seconds))));
+    let lag = explanation.behind_seconds.map(|seconds| match seconds {
+        0 => "none that keyway knows of".to_owned(),
+        _ => format!("changes of the last {} may not show yet", output::age(Some(seconds))),
+    });
     let near = (!explanation.near_misses.is_empty())
         .then(|| format!("did you mean {}?", explanation.near_misses.join(" or ")));
     let facts = [
@@ -34,7 +36,7 @@ fn page(explanation: &Explanation) -> Page {
         ("key", explanation.key.as_ref()),
         ("result", Some(&explanation.summary)),
         ("stale", stale.as_ref()),
-        ("behind", behind.as_ref()),
+        ("lag", lag.as_ref()),
         ("hint", near.as_ref()),
     ];
     let steps = explanation.steps.iter().map(|step| ("step", Some(step)));

@@ -118,14 +118,14 @@ pub fn sources(page: &mut Page, sources: &[SourceStatus]) {
             source.name.clone(),
             if source.required { state } else { format!("{state} (optional)") },
             output::age(source.age_seconds),
-            output::age(source.behind_seconds),
             source.services.to_string(),
             source.instances.to_string(),
+            output::age(source.behind_seconds),
             source.address.clone().unwrap_or_default(),
             source.error.clone().unwrap_or_default(),
         ]
     });
-    page.table(["SOURCE", "STATE", "AGE", "BEHIND", "SERVICES", "INSTANCES", "ADDRESS", "ERROR"], rows);
+    page.table(["SOURCE", "STATE", "AGE", "SERVICES", "INSTANCES", "BEHIND", "ADDRESS", "ERROR"], rows);
 
     let parts = sources.iter().flat_map(|source| source.parts.iter().map(move |part| (source, part)));
     let rows = parts.map(|(source, part)| {

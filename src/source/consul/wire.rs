@@ -184,8 +184,16 @@ pub fn list<'a, T: Deserialize<'a>>(body: &'a [u8], context: &Context) -> serde_
     if let Ok(Ok(entries)) = str::from_utf8(body).map(serde_json::from_str::<Vec<T>>) {
         return Ok(entries.into_iter());
     }
+    Ok(Vec::from_iter(long_list(body, context)?).into_iter())
+}
+
+/// As [`list`], but it holds only one entry at a time.
+pub fn long_list<'a, T: Deserialize<'a>>(
+    body: &'a [u8],
+    context: &Context,
+) -> serde_json::Result<impl Iterator<Item = T>> {
     let entries: Option<Vec<&RawValue>> = serde_json::from_slice(body)?;
-    Ok(Vec::from_iter(entries.into_iter().flatten().filter_map(|raw| entry(raw, context))).into_iter())
+    Ok(entries.into_iter().flatten().filter_map(|raw| entry(raw, context)))
 }
 
 /// Keeps their order. Neighbours on one node share it.

@@ -54,6 +54,7 @@ fn explain_gives_reasons_policy_and_near_misses() {
     assert!(line("web-2").starts_with("no") && line("web-2").contains("\"v1\""), "{text}");
     assert!(line("web-3").starts_with("no") && line("web-3").contains("critical"), "{text}");
     assert!(line("\"9s\"").contains("[services.\"w*\"]"), "{text}");
+    assert!(line("lag ").contains("changes of the last 2s"), "{text}");
     assert!(ask(&keyway, "explain wbe").stdout.contains("did you mean web.service.consul"));
 }
 
@@ -64,7 +65,7 @@ fn status_shows_the_sources_and_the_top_misses() {
         keyway.ask("gone.service.consul", A);
         Some(ask(&keyway, "status").success()).filter(|text| text.contains("gone.service.consul"))
     });
-    assert!(words(&text).contains(&vec!["demo", "live", "0s", "6", "11"]), "{text}");
+    assert!(words(&text).contains(&vec!["demo", "live", "0s", "6", "11", "2s"]), "{text}");
     assert!(text.trim_end().ends_with("127.0.0.1"), "{text}");
     let json: Value = serde_json::from_str(&ask(&keyway, "status --json").success()).unwrap();
     assert_eq!((&json["Ready"], &json["Misses"][0]["Clients"]), (&json!(true), &json!(["127.0.0.1"])));

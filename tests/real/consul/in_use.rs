@@ -121,6 +121,21 @@ fn a_service_in_use_at_the_end_of_a_chain_of_followers_is_watched() {
 }
 
 #[test]
+fn a_gateway_that_lacks_the_route_is_followed_all_the_same() {
+    let consul = Consul::start();
+    let gateway = following(&consul.url()).start();
+    let tap = Tap::new(gateway.addr("http"));
+    tap.refuse("/feed/interest");
+    let follower = Keyway::builder().args(["--feed", &tap.url()]).start();
+    eventually("the follower to try", || !tap.requests("/feed/interest").is_empty());
+    consul.register(&web(1));
+    wait_for_ports(&follower, "web.service", &[8001]);
+    let source = source(&follower);
+    assert_eq!((&source["State"], &source["BehindSeconds"]), (&json!("live"), &Value::Null));
+    assert_eq!(tap.requests("/feed/interest").len(), 1);
+}
+
+#[test]
 fn with_every_service_in_use_the_connections_stay_under_a_hundred() {
     let consul = Consul::start();
     consul.seed(fleet(300));

@@ -146,8 +146,8 @@ fn the_settings_bound_the_watches_and_their_wait() {
     let proxy = Proxy::start(&consul, |call| call.forward());
     let keyway = following_with(&proxy.url(), "max_watches = 4\nmax_wait = '1500ms'").start();
     changes_arrive(&consul, &keyway);
-    assert_eq!(proxy.count(&["/health/service/", "index="]), 0);
-    assert_eq!(proxy.count(&["wait="]), proxy.count(&["wait=1500ms"]));
+    assert_eq!(proxy.count(&["/health/service/svc-", "index="]), 0, "they are not in use");
+    assert_eq!(proxy.count(&["wait="]), proxy.count(&["wait=1500ms"]) + proxy.count(&["/service/consul?", "wait="]));
     assert!(following_with(&proxy.url(), "max_wait = '11m'").run("check").failure().contains("max_wait"));
 }
 
@@ -161,7 +161,7 @@ fn nginx(consul: &Consul, ca: &Ca, directives: &str) -> (Process, Tap, tempfile:
         "daemon off; master_process off; user root; pid nginx.pid; events {{ worker_connections 900; }}
          http {{ access_log off; {temporary}
            server {{ listen {address} ssl http2; ssl_certificate {cert:?}; ssl_certificate_key {key:?};
-             location / {{ proxy_pass {upstream}; {directives} }} }} }}"
+             {directives} location / {{ proxy_pass {upstream}; }} }} }}"
     );
     std::fs::write(folder.path().join("nginx.conf"), settings).unwrap();
     let mut nginx =
@@ -181,6 +181,19 @@ fn streams_adapt_to_the_limit_of_nginx() {
     consul.seed(fleet(300).map(|instance| instance.field("Port", 9001)));
     (0..300).for_each(|number| wait_for_ports(&keyway, &format!("svc-{number:04}.service"), &[9001]));
     changes_arrive(&consul, &keyway);
+    assert_no_fault(&keyway);
+}
+
+#[test]
+fn nothing_is_lost_when_nginx_retires_its_connections() {
+    let (consul, ca) = (Consul::start(), Ca::generate());
+    consul.seed(fleet(40));
+    let (_nginx, tap, _folder) = nginx(&consul, &ca, "keepalive_requests 30;");
+    let keyway = following_with(&format!("https://{}", tap.address), &client_tls(&ca)).start();
+    consul.seed(fleet(40).map(|instance| instance.field("Port", 9001)));
+    (0..40).for_each(|number| wait_for_ports(&keyway, &format!("svc-{number:04}.service"), &[9001]));
+    changes_arrive(&consul, &keyway);
+    assert!(tap.peak_connections() > 1);
     assert_no_fault(&keyway);
 }
 

@@ -98,37 +98,40 @@ impl Publisher {
     fn reset(&mut self, changes: Changes) -> Vec<Update> {
         let mut updates: Vec<Update> = self.set_aside.drain().map(|(id, _)| Update::DropPart(part_of(id))).collect();
         let mut contents = Contents::default();
-        for update in self.updates(changes) {
-            match update {
-                Update::Upsert(id, registration) => drop(contents.services.insert(id, registration)),
-                Update::Node(id, Some(node)) => drop(contents.nodes.insert(id, node)),
-                update => updates.push(update),
-            }
-        }
+        self.for_each_update(changes, |update| match update {
+            Update::Upsert(id, registration) => drop(contents.services.insert(id, registration)),
+            Update::Node(id, Some(node)) => drop(contents.nodes.insert(id, node)),
+            update => updates.push(update),
+        });
         updates.push(Update::Reset(contents));
         updates
     }
 
     fn updates(&mut self, changes: Changes) -> Vec<Update> {
         let mut updates = Vec::new();
+        self.for_each_update(changes, |update| updates.push(update));
+        updates
+    }
+
+    fn for_each_update(&mut self, changes: Changes, mut take: impl FnMut(Update)) {
         for ServiceChange { name, registration, fault } in changes.services {
             let id = ServiceId::new(Some(&self.datacenter), DEFAULT_NAMESPACE, &name);
             if let Some(fault) = fault {
-                updates.push(Update::Remove(id.clone()));
-                updates.extend(self.set_aside(id, registration, &fault));
+                take(Update::Remove(id.clone()));
+                self.set_aside(id, registration, &fault).into_iter().for_each(&mut take);
                 continue;
             }
             if self.set_aside.remove(&id).is_some() {
-                updates.push(Update::DropPart(part_of(id.clone())));
+                take(Update::DropPart(part_of(id.clone())));
             }
-            updates.push(match registration {
+            take(match registration {
                 Some(registration) => Update::Upsert(id, registration),
                 None => Update::Remove(id),
             });
         }
-        let nodes = changes.nodes.into_iter();
-        updates.extend(nodes.map(|(name, node)| Update::Node(NodeId::new(Some(&self.datacenter), &name), node)));
-        updates
+        for (name, node) in changes.nodes {
+            take(Update::Node(NodeId::new(Some(&self.datacenter), &name), node));
+        }
     }
 
     fn set_aside(&mut self, id: ServiceId, held: Option<Arc<Registration>>, fault: &Fault) -> Option<Update> {

@@ -172,7 +172,7 @@ impl DatacenterReader {
         let is_translated = self.is_translated(&read);
         self.decode(read, move |body, context| {
             let (mut nodes, mut datacenter) = (Nodes::default(), None);
-            for mut node in wire::list::<WireNode>(body, context)? {
+            for mut node in wire::long_list::<WireNode>(body, context)? {
                 if is_translated {
                     node.untranslate();
                 }

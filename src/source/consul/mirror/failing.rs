@@ -78,7 +78,7 @@ impl FailingList {
                 if services.has_instance(&failing.service, &failing.node, &failing.service_id) {
                     affected.insert(failing.service.clone());
                 } else {
-                    affected.extend(services.on_node(node).iter().cloned());
+                    affected.extend(services.on_node(node).cloned());
                 }
             }
         }

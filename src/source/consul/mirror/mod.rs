@@ -235,7 +235,9 @@ impl Mirror {
     }
 
     /// All that is held, as changes to nothing.
-    fn everything(&self) -> Changes {
+    fn take_everything(&mut self) -> Changes {
+        self.services.forget_changes();
+        self.changed_nodes = Vec::new();
         let all = self.services.iter().map(|(name, _)| self.services.as_change(name));
         Changes {
             services: all.filter(|change| change.registration.is_some() || change.fault.is_some()).collect(),

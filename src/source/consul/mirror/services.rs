@@ -25,6 +25,8 @@ pub struct Services {
 
 #[derive(Default)]
 struct Service {
+    /// For the hosts to share, since a pointer is a third of the size of a name.
+    name: Option<Arc<Text>>,
     registration: Arc<Registration>,
     /// The read that it came from, and when that was taken in. `None` for data from before the start.
     read: Option<(Stamp, Instant)>,
@@ -34,7 +36,7 @@ struct Host {
     /// The latest version, for instances to share.
     node: Arc<Node>,
     /// Once for each instance.
-    services: Vec<Text>,
+    services: Vec<Arc<Text>>,
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -83,8 +85,8 @@ impl Services {
         self.instances(name).binary_search_by(|instance| key(instance).cmp(&(node, id))).is_ok()
     }
 
-    pub fn on_node(&self, node: &str) -> &[Text] {
-        self.hosts.get(&wire::key(node)).map_or(&[], |host| &host.services)
+    pub fn on_node(&self, node: &str) -> impl Iterator<Item = &Text> + use<'_> {
+        self.hosts.get(&wire::key(node)).into_iter().flat_map(|host| &host.services).map(Arc::as_ref)
     }
 
     /// Replies overtake each other, and after a restore or a renaming the index misleads.
@@ -120,7 +122,7 @@ impl Services {
         let held = self.instances(name);
         let arrivals = instances.iter().filter(|instance| find(held, instance).is_none());
         let owners = arrivals.flat_map(|instance| {
-            let neighbours = self.on_node(&instance.node.name).iter();
+            let neighbours = self.on_node(&instance.node.name);
             neighbours.filter(|neighbour| find(self.instances(neighbour), instance).is_some())
         });
         owners.cloned().collect()
@@ -152,14 +154,16 @@ impl Services {
 
     /// As [`Self::accept`], for instances that do not come from a read of the service.
     pub fn set(&mut self, name: &Text, mut instances: Instances) {
-        let old = Arc::clone(&self.services.entry(name.clone()).or_default().registration);
+        let service = self.services.entry(name.clone()).or_default();
+        let old = Arc::clone(&service.registration);
         if old.instances == instances {
             return;
         }
+        let shared_name = Arc::clone(service.name.get_or_insert_with(|| Arc::new(name.clone())));
         for instance in &mut instances {
             match find(&old.instances, instance) {
                 Some(held) if held == instance => *instance = Arc::clone(held),
-                held => self.host(instance).extend(held.is_none().then(|| name.clone())),
+                held => self.host(instance).extend(held.is_none().then(|| Arc::clone(&shared_name))),
             }
         }
         for gone in old.instances.iter().filter(|held| find(&instances, held).is_none()) {
@@ -172,6 +176,11 @@ impl Services {
     /// For a service that is empty and no longer listed.
     pub fn forget(&mut self, name: &str) {
         self.services.remove(name);
+    }
+
+    /// For when everything is published anyway.
+    pub fn forget_changes(&mut self) {
+        self.touched = HashMap::default();
     }
 
     /// The services that differ from when this was last called.
@@ -187,7 +196,7 @@ impl Services {
     }
 
     /// Makes the instance share its node with the others there, and gives their services.
-    fn host(&mut self, instance: &mut Arc<Instance>) -> &mut Vec<Text> {
+    fn host(&mut self, instance: &mut Arc<Instance>) -> &mut Vec<Arc<Text>> {
         let new = || Host { node: Arc::clone(&instance.node), services: Vec::new() };
         let host = self.hosts.entry(wire::key(&instance.node.name)).or_insert_with(new);
         if host.node != instance.node {
@@ -203,7 +212,7 @@ impl Services {
     fn unhost(&mut self, name: &str, node: &str) {
         let node = wire::key(node);
         let Some(host) = self.hosts.get_mut(&node) else { return };
-        if let Some(position) = host.services.iter().position(|hosted| hosted == name) {
+        if let Some(position) = host.services.iter().position(|hosted| **hosted == name) {
             host.services.swap_remove(position);
         }
         if host.services.is_empty() {

@@ -173,10 +173,7 @@ impl Mirror {
         self.repeat_scan_if(scan.is_behind);
 
         let is_whole = self.datacenter.replace(datacenter.clone()).as_ref() != Some(&datacenter);
-        let mut changes = self.take_changes();
-        if is_whole {
-            changes = self.everything();
-        }
+        let changes = if is_whole { self.take_everything() } else { self.take_changes() };
         self.actions.push(Action::Synced { datacenter, is_whole, changes });
         self.take_deferred_reports()
     }

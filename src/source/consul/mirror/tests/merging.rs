@@ -84,7 +84,7 @@ async fn what_did_not_change_is_shared_and_not_sent() {
     assert!(Arc::ptr_eq(&before[0], &after[0]) && Arc::ptr_eq(&after[0].node, &after[1].node));
     services.accept(WEB, read(4, &[]).await, Instant::now());
     assert_eq!(services.take_changes(), [ServiceChange { name: WEB.clone(), registration: None, fault: None }]);
-    assert!(services.on_node("n1").is_empty());
+    assert_eq!(services.on_node("n1").count(), 0);
 }
 
 #[tokio::test(start_paused = true)]

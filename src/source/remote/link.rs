@@ -11,7 +11,7 @@ use axum::http;
 use reqwest::header::{ACCEPT, CONTENT_TYPE, HeaderMap, HeaderValue, USER_AGENT};
 use reqwest::{Client, Method, Response, Url, Version};
 use rustls::pki_types::ServerName;
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::multiplexed::{self, CONNECT_TIMEOUT, Destination, Failure, KEEPALIVE, Multiplexed};
@@ -170,6 +170,7 @@ impl Link {
         let mut tries = 0;
         loop {
             tries += 1;
+            let sent = Instant::now();
             // Boxed, so that a watch that is waiting has no room for connecting.
             let starting = Box::pin(connection.start(self.head(request, credentials)?, request.body.clone()));
             let exchange = async move {
@@ -177,7 +178,7 @@ impl Link {
                 waiting.await.map_err(Failure::Exchanging)
             };
             match self.within(request.timeout, exchange).await? {
-                Err(failure) if failure.may_be_sent_again() && tries < MOST_TRIES => {}
+                Err(failure) if failure.may_be_sent_again(sent.elapsed()) && tries < MOST_TRIES => {}
                 result => return self.judge(result).map(multiplexed::into_response),
             }
         }

@@ -1,5 +1,5 @@
 //! One HTTP/2 connection, which is opened again when the server has closed it. A request that waits
-//! on it holds a fifth of the memory that one in the general HTTP client does, and there may be
+//! on it holds far less memory than one in the general HTTP client does, and there may be
 //! twelve thousand of them.
 
 use std::io;
@@ -22,6 +22,8 @@ use tokio_util::sync::CancellationToken;
 
 pub const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 pub const KEEPALIVE: Duration = Duration::from_secs(15);
+/// A connection that breaks later than this has cut the request off, which the caller must learn.
+const CROSSING: Duration = Duration::from_secs(1);
 /// How far the server may send ahead. The protocol's default of 64 kB would slow a large reply down.
 const STREAM_WINDOW: u32 = 2 << 20;
 const CONNECTION_WINDOW: u32 = 5 << 20;
@@ -95,11 +97,13 @@ impl Multiplexed {
 }
 
 impl Failure {
-    /// The server has not looked at the request, as when a proxy retires a connection.
-    pub fn may_be_sent_again(&self) -> bool {
+    /// The server has turned the request away unread, as when a proxy retires a connection, or was
+    /// closing the connection just as the request went out.
+    pub fn may_be_sent_again(&self, lasted: Duration) -> bool {
         let Self::Exchanging(error) = self else { return false };
         let is_retiring = error.is_go_away() && error.reason() == Some(Reason::NO_ERROR);
-        error.is_remote() && (is_retiring || error.reason() == Some(Reason::REFUSED_STREAM))
+        let is_unread = error.is_remote() && (is_retiring || error.reason() == Some(Reason::REFUSED_STREAM));
+        is_unread || (error.is_io() && lasted < CROSSING)
     }
 }
 

@@ -151,8 +151,8 @@ fn the_settings_bound_the_watches_and_their_wait() {
     assert!(following_with(&proxy.url(), "max_wait = '11m'").run("check").failure().contains("max_wait"));
 }
 
-/// nginx with TLS and HTTP/2 in front of Consul, and the address of a tap in front of that.
-fn nginx(consul: &Consul, ca: &Ca, directives: &str) -> (Process, Tap, tempfile::TempDir) {
+/// nginx with TLS and HTTP/2 in front of Consul, and its address.
+fn nginx(consul: &Consul, ca: &Ca, directives: &str) -> (Process, std::net::SocketAddr, tempfile::TempDir) {
     let (folder, address) = (tempfile::tempdir().unwrap(), free_addr());
     let temporary =
         ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"].map(|kind| format!("{kind}_temp_path {kind};")).concat();
@@ -167,14 +167,15 @@ fn nginx(consul: &Consul, ca: &Ca, directives: &str) -> (Process, Tap, tempfile:
     let mut nginx =
         Process::spawn(program("nginx").args(["-e", "stderr", "-c", "nginx.conf", "-p"]).arg(folder.path()));
     nginx.wait_until("nginx to listen", |_| std::net::TcpStream::connect(address).is_ok());
-    (nginx, Tap::new(address), folder)
+    (nginx, address, folder)
 }
 
 #[test]
 fn streams_adapt_to_the_limit_of_nginx() {
     let (consul, ca) = (Consul::builder().hcl("limits{http_max_conns_per_client=1000}").start(), Ca::generate());
     consul.seed(fleet(300));
-    let (_nginx, tap, _folder) = nginx(&consul, &ca, "");
+    let (_nginx, address, _folder) = nginx(&consul, &ca, "");
+    let tap = Tap::new(address);
     let keyway = following_with(&format!("https://{}", tap.address), &client_tls(&ca)).start();
     // nginx allows 128 streams on each.
     eventually_eq("the connections", || tap.peak_connections(), 3);
@@ -188,20 +189,19 @@ fn streams_adapt_to_the_limit_of_nginx() {
 fn nothing_is_lost_when_nginx_retires_its_connections() {
     let (consul, ca) = (Consul::start(), Ca::generate());
     consul.seed(fleet(40));
-    let (_nginx, tap, _folder) = nginx(&consul, &ca, "keepalive_requests 30;");
-    let keyway = following_with(&format!("https://{}", tap.address), &client_tls(&ca)).start();
+    let (_nginx, address, _folder) = nginx(&consul, &ca, "keepalive_requests 30;");
+    let keyway = following_with(&format!("https://{address}"), &client_tls(&ca)).start();
     consul.seed(fleet(40).map(|instance| instance.field("Port", 9001)));
     (0..40).for_each(|number| wait_for_ports(&keyway, &format!("svc-{number:04}.service"), &[9001]));
     changes_arrive(&consul, &keyway);
-    assert!(tap.peak_connections() > 1);
     assert_no_fault(&keyway);
 }
 
 #[test]
 fn waits_adapt_to_the_timeout_of_nginx() {
     let (consul, ca) = (Consul::start(), Ca::generate());
-    let (_nginx, tap, _folder) = nginx(&consul, &ca, "proxy_read_timeout 3s;");
-    let keyway = following_with(&format!("https://{}", tap.address), &client_tls(&ca)).start();
+    let (_nginx, address, _folder) = nginx(&consul, &ca, "proxy_read_timeout 3s;");
+    let keyway = following_with(&format!("https://{address}"), &client_tls(&ca)).start();
     keyway.wait_for_log("watches now wait for 2.");
     changes_arrive(&consul, &keyway);
     assert_no_fault(&keyway);

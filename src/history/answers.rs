@@ -55,6 +55,9 @@ pub struct Edited {
     pub cause: String,
     /// Whether the subject is still there.
     pub exists: bool,
+    /// It appeared because its source was read for the first time, which is no news.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_first_sync: bool,
     pub edits: Vec<Edit>,
 }
 

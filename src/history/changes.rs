@@ -42,7 +42,12 @@ pub fn between(before: Side<'_>, after: Side<'_>, cause: &str) -> Option<Edited>
         (was != is || was_implied != is_implied)
             .then(|| Edit { is_implied, ..edit(form, (&was, before), (&is, after)) })
     });
-    Some(Edited { cause: cause.to_owned(), exists: after.answers.is_some(), edits: edits.collect() })
+    Some(Edited {
+        cause: cause.to_owned(),
+        exists: after.answers.is_some(),
+        is_first_sync: false,
+        edits: edits.collect(),
+    })
 }
 
 fn edit(form: Form, (was, before): (&Answer, Side<'_>), (is, after): (&Answer, Side<'_>)) -> Edit {
@@ -55,7 +60,7 @@ fn edit(form: Form, (was, before): (&Answer, Side<'_>), (is, after): (&Answer, S
             Some(same) if same == tags => {}
             Some(new_tags) => edit.retagged.push((identity.clone(), tags.clone(), new_tags.clone())),
             None => {
-                let reason = is.untold().map_or_else(|| why_removed(identity, &then, &now, after), str::to_owned);
+                let reason = why_removed(identity, &then, &now, is.untold(), after);
                 edit.removed.push(Moved(identity.clone(), tags.clone(), reason));
             }
         }
@@ -66,12 +71,20 @@ fn edit(form: Form, (was, before): (&Answer, Side<'_>), (is, after): (&Answer, S
     edit
 }
 
-fn why_removed(identity: &Identity, then: &Judgements<'_>, now: &Judgements<'_>, after: Side<'_>) -> String {
+fn why_removed(
+    identity: &Identity,
+    then: &Judgements<'_>,
+    now: &Judgements<'_>,
+    untold: Option<&str>,
+    after: Side<'_>,
+) -> String {
     if let Some((endpoint, verdict, line)) = now.by_instance.get(identity).filter(|(_, one, _)| !one.is_served()) {
         return reasons::reason(endpoint, verdict, *line);
     }
     match then.by_instance.get(identity).and_then(|(endpoint, ..)| still_registered(endpoint, identity, after)) {
-        Some(Registered::AsItWas(service)) => format!("the name no longer leads to it in {service}"),
+        Some(Registered::AsItWas(service)) => {
+            untold.map_or_else(|| format!("the name no longer leads to it in {service}"), str::to_owned)
+        }
         Some(Registered::Elsewhere) => "its address or port changed".to_owned(),
         None => now.doubt.clone().unwrap_or_else(|| "it is no longer registered".to_owned()),
     }
@@ -123,11 +136,27 @@ fn still_registered(endpoint: &Endpoint, identity: &Identity, side: Side<'_>) ->
 }
 
 impl<'a> Judgements<'a> {
+    /// Where the lookup gives nothing, as when it fails over to a name that is fetched, the
+    /// subject's own service still explains its instances.
+    fn of_own(sight: Option<Sight<'a>>) -> Self {
+        let own = sight.and_then(|Sight { snapshot, subject }| match subject {
+            Subject::Service(id) | Subject::Pinned(id) => snapshot.service(id),
+            Subject::Sources | Subject::Alias(_) => None,
+        });
+        let verdicts =
+            own.into_iter().flat_map(|judged| judged.verdicts().into_iter().map(|one| (one, judged.policy.health)));
+        let by_instance =
+            verdicts.map(|((endpoint, verdict), line)| (Identity::of(endpoint), (&**endpoint, verdict, line)));
+        Self { by_instance: by_instance.collect(), doubt: None }
+    }
+
     fn of(sight: Option<Sight<'a>>, form: &Form) -> Self {
         let found = match sight.map(|sight| sight.look_up(form)) {
             Some(Ok(Hit::Instances(found))) => found,
-            Some(Err(Gap::CannotTell(doubt))) => return Self { doubt: Some(cannot_tell(doubt)), ..Self::default() },
-            _ => return Self::default(),
+            Some(Err(Gap::CannotTell(doubt))) => {
+                return Self { doubt: Some(cannot_tell(doubt)), ..Self::of_own(sight) };
+            }
+            _ => return Self::of_own(sight),
         };
         // A service that was passed over explains its own instances. The name's own verdicts come later, and win.
         let passed_over = found.consulted().skip(found.services.len()).flat_map(|judged| {

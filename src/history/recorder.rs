@@ -19,7 +19,7 @@ use super::report::{Direction, changes_in};
 use super::scan::Archive;
 use super::segments::Segments;
 use super::settings::Settings;
-use super::sight::{Sight, lacks_data};
+use super::sight::Sight;
 use super::subject::{AliasIndex, Subject};
 use super::{Stats, checkpoint};
 use crate::catalog::{Cause, Change, ServiceChange};
@@ -187,7 +187,9 @@ impl Recorder {
     }
 
     fn write(&mut self, subject: &Subject, before: Side<'_>, after: Side<'_>, cause: &str) {
-        let Some(edited) = changes::between(before, after, cause) else { return };
+        let Some(mut edited) = changes::between(before, after, cause) else { return };
+        let was_unknown = before.answers.is_none_or(|answers| answers.plain.untold().is_some());
+        edited.is_first_sync = was_unknown && before.sight.zip(after.sight).is_some_and(has_first_sync);
         if self.segments.is_much_unsaved() && !self.is_failing {
             // A beat now would claim that this whole change is recorded.
             let saved = self.segments.save(self.time.less(Duration::from_micros(1)));
@@ -202,9 +204,7 @@ impl Recorder {
         }
         self.segments.append(self.time, subject, &Record::Edited(&edited));
 
-        // A source's first sync is no news, and would use up the log's share and dwarf the counters.
-        let is_first_sync = before.answers.is_none() && before.sight.is_none_or(|then| lacks_data(then.snapshot));
-        if let Some(Sight { snapshot, .. }) = after.sight.filter(|_| !is_first_sync) {
+        if let Some(Sight { snapshot, .. }) = after.sight {
             self.announce(subject, &edited, snapshot);
         }
     }
@@ -265,4 +265,9 @@ impl Recorder {
             }
         }
     }
+}
+
+fn has_first_sync((then, now): (Sight<'_>, Sight<'_>)) -> bool {
+    let mut synced = now.snapshot.parts().filter(|(_, part)| part.has_synced);
+    synced.any(|(_, part)| then.snapshot.part(part.id).is_some_and(|(_, before)| !before.has_synced))
 }

@@ -123,7 +123,7 @@ impl Direction {
 
 /// What one line says has come and gone. A tag's name shows only what its service's does not.
 pub fn changes_in(time: Moment, subject: &Subject, edited: &Edited, rules: &Rules) -> Vec<Change> {
-    if !matches!(subject, Subject::Service(_) | Subject::Alias(_)) {
+    if edited.is_first_sync || !matches!(subject, Subject::Service(_) | Subject::Alias(_)) {
         return Vec::new();
     }
     let mut changes = Vec::new();

@@ -143,7 +143,7 @@ impl<'a> Sight<'a> {
     }
 }
 
-pub fn lacks_data(snapshot: &Snapshot) -> bool {
+fn lacks_data(snapshot: &Snapshot) -> bool {
     snapshot.parts().any(|(_, part)| !part.standing.has_data())
 }
 

@@ -140,7 +140,6 @@ impl<'a> View<'a> {
         if id.is_some_and(|id| services.iter().all(|service| service.id_index().positions(id).is_empty())) {
             return miss(Miss::Instance);
         }
-        services.iter().for_each(|service| service.note_use());
 
         let mesh = (wanted == Wanted::Connect).then_some(name);
         let selector = Selector {

@@ -1,7 +1,6 @@
 //! A service with its policy resolved and each instance's health known, made once for each change.
 
 use std::any::Any;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
 use tokio::time::Instant;
@@ -11,7 +10,6 @@ use super::endpoint::Surroundings;
 use super::external::Exposure;
 use super::hold_down::HoldDowns;
 use super::ids::IdIndex;
-use super::policy::Probe;
 use super::selector::Selector;
 use super::tags::TagIndex;
 use super::verdict::judge;
@@ -39,8 +37,6 @@ pub struct Judged {
     pub endpoints: Box<[Arc<Endpoint>]>,
     id_index: OnceLock<Box<IdIndex>>,
     pub(super) hold_downs: HoldDowns,
-    /// Whether some name of it has been looked up since the prober last asked.
-    is_in_use: AtomicBool,
     pub(super) cluster: Option<Box<ClusterNames>>,
     /// Set if the external domain serves it.
     pub(super) exposure: Option<Box<Exposure>>,
@@ -152,7 +148,6 @@ impl Judged {
             tag_index: OnceLock::new(),
             id_index: OnceLock::new(),
             meter: same_service.map(|previous| previous.meter.clone()).unwrap_or_default(),
-            is_in_use: previous.is_some_and(|previous| previous.is_in_use.load(Relaxed)).into(),
             cluster: service.cluster().map(|cluster| Box::new(ClusterNames::new(&service.id, cluster))),
             expires: service.members.iter().filter_map(grace_end).chain(hold_downs.first_end(&policy)).min(),
             hold_downs,
@@ -179,18 +174,6 @@ impl Judged {
     /// Unique to this version of the service.
     pub fn serial(&self) -> u64 {
         self.plain.serial
-    }
-
-    /// Reads before it writes, so that threads which answer one name do not fight over its memory.
-    pub(super) fn note_use(&self) {
-        if self.policy.probe != Probe::Never && !self.is_in_use.load(Relaxed) {
-            self.is_in_use.store(true, Relaxed);
-        }
-    }
-
-    /// Whether it has been looked up since the last call.
-    pub fn take_use(&self) -> bool {
-        self.is_in_use.load(Relaxed) && self.is_in_use.swap(false, Relaxed)
     }
 
     pub fn is_fetched(&self) -> bool {

@@ -11,6 +11,7 @@ use super::stats::Counts;
 use crate::catalog::{Changed, Observation, PartId, ServiceId, Standing};
 use crate::lookup::{Judged, Snapshot, policy};
 use crate::source::Pacer;
+use crate::usage;
 
 pub const TICK: Duration = Duration::from_millis(50);
 /// That is 500 a second.
@@ -96,7 +97,7 @@ impl Schedule {
     pub fn start(&mut self, now: Instant) -> Vec<Probe> {
         let (mut in_use, mut unused) = (Vec::new(), Vec::new());
         for probed in self.services.values_mut() {
-            if probed.judged.take_use() {
+            if usage::is_used_since(&probed.judged, &mut probed.asks_seen) {
                 probed.used_at = Some(now);
             }
             if probed.is_due(now) {

@@ -39,6 +39,7 @@ pub(super) struct Probed {
     /// Those among the parts that know the service.
     pub stale_parts: Vec<PartId>,
     pub used_at: Option<Instant>,
+    pub asks_seen: u64,
     /// When it last had a probe started, for taking turns.
     pub last_turn: u64,
     targets: HashMap<Place, Target>,
@@ -82,7 +83,7 @@ pub(super) enum Turn {
 impl Probed {
     pub fn new(judged: Arc<Judged>) -> Self {
         let (targets, waiting, suspects) = Default::default();
-        Self { judged, stale_parts: Vec::new(), used_at: None, last_turn: 0, targets, waiting, suspects }
+        Self { judged, stale_parts: Vec::new(), used_at: None, asks_seen: 0, last_turn: 0, targets, waiting, suspects }
     }
 
     /// Takes a new version of the service. Returns whether that has changed the results.

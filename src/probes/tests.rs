@@ -7,9 +7,10 @@ use tokio::time::Instant;
 
 use super::{Contact, Probe, Schedule, TICK};
 use crate::catalog::{Instance, Observation, ProbeResult, Status};
-use crate::key::Key;
+use crate::key::DEFAULT_NAMESPACE;
+use crate::lookup::Catalog;
 use crate::lookup::fixture::{at, catalog};
-use crate::lookup::{Asker, Catalog, View};
+use crate::usage::{Ask, Face, Usage};
 
 const ALWAYS: &str = "defaults.probe = 'always'";
 
@@ -23,9 +24,10 @@ fn following(catalog: &Catalog, most_running: usize) -> Schedule {
     schedule
 }
 
-fn look_up(catalog: &Catalog, service: &str) {
-    let key = Key::from_path(&format!("/_consul/service/{service}")).unwrap();
-    assert!(View::new(&catalog.load()).lookup(&key, Asker::default()).is_ok());
+fn ask_for(catalog: &Catalog, service: &str) {
+    let snapshot = catalog.load();
+    let service = snapshot.local.service(DEFAULT_NAMESPACE, service).unwrap();
+    Usage::default().count(&snapshot, service, Ask::now(Face::Dns, None));
 }
 
 /// Runs for so many seconds from `start`, and counts the probes by service.
@@ -51,7 +53,7 @@ async fn a_hundred_thousand_instances_get_500_probes_a_second_and_those_in_use_g
     let names: Vec<_> = (0..100).map(|number| format!("idle-{number}")).collect();
     let idle = names.iter().flat_map(|name| fleet(name, 800));
     let catalog = catalog(ALWAYS, idle.chain(fleet("huge", 20_000)).chain(fleet("web", 10))).await;
-    ["huge", "web"].into_iter().for_each(|service| look_up(&catalog, service));
+    ["huge", "web"].into_iter().for_each(|service| ask_for(&catalog, service));
     let mut schedule = following(&catalog, 512);
     assert_eq!(schedule.counts().probed, 100_010);
 
@@ -67,7 +69,7 @@ async fn instances_that_never_answer_leave_half_the_sockets_to_names_in_use() {
     let mut schedule = following(&catalog, 64);
     let unfinished = |schedule: &mut Schedule| Vec::from_iter((0..20).flat_map(|_| schedule.start(Instant::now())));
     assert_eq!(unfinished(&mut schedule).len(), 32);
-    look_up(&catalog, "web");
+    ask_for(&catalog, "web");
     let later = unfinished(&mut schedule);
     assert!(later.len() == 32 && later.iter().all(|probe| probe.service.name == "web"));
 }

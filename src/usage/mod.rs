@@ -168,6 +168,12 @@ impl Usage {
     }
 }
 
+/// Whether the service is watched, or has been asked for since `asks_seen` was last brought up to date here.
+pub fn is_used_since(service: &Judged, asks_seen: &mut u64) -> bool {
+    let meter = service.meter.get().and_then(|slot| slot.downcast_ref::<Meter>());
+    meter.is_some_and(|meter| std::mem::replace(asks_seen, meter.total()) != *asks_seen || meter.watchers() > 0)
+}
+
 impl Meters {
     pub fn watch(&self, client: Option<IpAddr>) -> Vec<Watch> {
         self.0.iter().map(|meter| meter.watch(client)).collect()

@@ -84,6 +84,20 @@ async fn failover_shows_under_the_name_that_fails_over_alone() {
 }
 
 #[tokio::test]
+async fn a_failover_to_a_fetched_name_is_a_gap_that_keeps_the_failing_check() {
+    let run = Run::start("defaults.failover = ['dc2']", None, []).await;
+    let (datacenter, datacenters) = (Some("dc1".into()), [("dc2".into(), catalog::Coverage::OnDemand)].into());
+    let supplies = catalog::Supplies::Names;
+    let topology = Arc::new(catalog::Topology { datacenter, datacenters, supplies, ..Default::default() });
+    let with =
+        |instance| Update::Reset(catalog::Contents { topology: Arc::clone(&topology), ..contents(None, [instance]) });
+    run.apply(with(web(1))).await;
+    let failed_over = run.apply(with(failing(web(1)))).await;
+    assert_eq!(run.told(WEB)[1], "-1 check http is critical: 502 Bad Gateway; source main reported it");
+    assert!(matches!(run.at(WEB, failed_over), Err(Refusal::Untold(cause)) if cause.contains("fetched on demand")));
+}
+
+#[tokio::test]
 async fn an_alias_keeps_its_history_through_reloads() {
     let aliases =
         |target: &str| format!("[aliases]\n'app.corp' = '{target}.service.consul'\n'*.lan' = '*.service.consul'");

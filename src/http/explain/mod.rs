@@ -29,7 +29,7 @@ use super::unanswered::Unanswered;
 use crate::directory::OwnedView;
 use crate::key::{Key, ROOT};
 use crate::lag::{Lags, whole_seconds};
-use crate::lookup::{Asker, Gap};
+use crate::lookup::{Asker, Gap, Snapshot};
 
 const PREFIX: &str = "/explain/";
 
@@ -44,10 +44,18 @@ struct Explain {
 
 /// Ages and lags grow while the catalog stays the same, so they tell this request from the one whose
 /// reply was kept a second ago.
-struct Present {
+pub struct Present {
     /// The ages of the sources' parts, and then the sources' lags.
     seconds: Vec<Option<u64>>,
-    lags: Arc<Lags>,
+    pub lags: Arc<Lags>,
+}
+
+impl Present {
+    pub fn of(snapshot: &Snapshot, lags: Arc<Lags>) -> Self {
+        let ages = snapshot.parts().map(|(_, part)| part.age().map(|age| age.as_secs()));
+        let behind = snapshot.sources.iter().map(|source| lags.behind(source, None).map(whole_seconds));
+        Self { seconds: ages.chain(behind).collect(), lags }
+    }
 }
 
 impl Hash for Present {
@@ -98,10 +106,7 @@ async fn explain(
         Ok(key) => Asked::Key(Box::new(key)),
         Err(failure) => Asked::Malformed { text: text.into_owned(), cause: failure.message },
     };
-    let lags = context.directory.lags();
-    let ages = snapshot.parts().map(|(_, part)| part.age().map(|age| age.as_secs()));
-    let behind = snapshot.sources.iter().map(|source| lags.behind(source, None).map(whole_seconds));
-    let present = Present { seconds: ages.chain(behind).collect(), lags };
+    let present = Present::of(&snapshot, context.directory.lags());
     drop(snapshot);
     context.replies.reply(Explain { asked, asker, client, present }, None, &streams).await
 }

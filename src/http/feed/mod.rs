@@ -30,7 +30,9 @@ use crate::process::Follower;
 
 pub fn router() -> OpenApiRouter<Arc<Context>> {
     let feed = OpenApiRouter::default().routes(routes!(feed));
-    feed.layer(Extension((Encoder::new(), Pages::new()))).routes(routes!(demand::demand)).routes(routes!(interest::interest))
+    feed.layer(Extension((Encoder::new(), Pages::new())))
+        .routes(routes!(demand::demand))
+        .routes(routes!(interest::interest))
 }
 
 /// The catalog, then its changes, as JSON lines: what a feed source reads.

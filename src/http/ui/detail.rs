@@ -20,8 +20,8 @@ use crate::catalog::{Text, fold};
 use crate::directory::OwnedView;
 use crate::http::background::give_way;
 use crate::http::context::Context;
-use crate::http::explain::Explanation;
 use crate::http::explain::findings::{self, Findings};
+use crate::http::explain::{Explanation, Present};
 use crate::http::failure::Failure;
 use crate::http::parameters::Parameters;
 use crate::http::replies::{Document, Fragment, Resource};
@@ -36,8 +36,7 @@ struct Request {
     narrowing: Narrowing,
     /// Explains as for a client there, and by default as for one with no zone.
     zone: Option<Text>,
-    /// Of the sources' parts, in seconds. They grow in an outage while the catalog stays the same.
-    ages: Vec<Option<u64>>,
+    present: Present,
 }
 
 /// Which rows of the detail's long list to give.
@@ -80,7 +79,7 @@ pub async fn detail(
         target: Target::from_path(parameters.get("path").unwrap_or_default(), &snapshot.rules),
         narrowing: Narrowing { needle: Needle::new(parameters.all("find")), offset: Offset::of(&parameters)? },
         zone: parameters.get("zone").map(fold),
-        ages: snapshot.parts().map(|(_, part)| part.age().map(|age| age.as_secs())).collect(),
+        present: Present::of(&snapshot, context.directory.lags()),
     };
     drop(snapshot);
     context.replies.reply(request, None, &streams).await
@@ -95,7 +94,8 @@ impl Resource for Request {
         let detail = match &self.target {
             Target::Key(key) => self.of_key(owned.view(), key)?,
             Target::Malformed { text, cause } => {
-                let Findings { explanation, .. } = findings::of_malformed(&owned.snapshot, text, cause);
+                let Findings { explanation, .. } =
+                    findings::of_malformed(&owned.snapshot, &self.present.lags, text, cause);
                 Detail { title: text.clone(), explanation, ..Detail::default() }
             }
         };
@@ -111,7 +111,7 @@ impl Request {
             Err(Gap::NeedsFetch(demands)) => return Err(Unanswered::Needs(demands)),
             outcome => outcome,
         };
-        let Findings { explanation, instances } = findings::of_key(view, key, asker);
+        let Findings { explanation, instances } = findings::of_key(view, &self.present.lags, key, asker);
         let mut detail = Detail { title: title(key), explanation, ..Detail::default() };
         match (&outcome, &key.subject) {
             (Ok(Hit::Instances(found)), _) => {

@@ -30,6 +30,7 @@ fn the_command_tells_what_was_served_and_why() {
         assert!(shown.contains("keyway was not running") && !shown.contains('\u{1b}'), "{shown}");
     }
     assert_eq!(changes(&keyway, WEB).len(), 3);
+    assert_eq!(keyway.json("/history")["Changes"].as_array().unwrap().len(), 1, "the first sync is no news");
     assert_eq!(served_at(&keyway, WEB, &first).unwrap(), ADDRESSES);
     let shown = command(&keyway, &format!("history {WEB} --at {drained}")).success();
     assert!(shown.contains("served 1 instance") && !shown.contains(ADDRESSES[1]), "{shown}");

@@ -1,6 +1,7 @@
 //! Follows the catalog's changes, and writes down what each did to the names.
 
 use std::collections::BTreeMap;
+use std::hash::{BuildHasher, RandomState};
 use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -44,8 +45,9 @@ pub struct Recorder {
     last_look: Option<Moment>,
     settings: Settings,
     segments: Segments,
-    /// The subjects that have a line in the newest segment.
-    held: HashSet<Subject>,
+    /// Keyed hashes of the subjects that have a line in the newest segment.
+    held: HashSet<u64>,
+    hasher: RandomState,
     /// The segment that the checkpoint was made in, and its size.
     checkpoint: (u64, u64),
     /// When saving it last failed, if that has not worked since.
@@ -68,6 +70,7 @@ impl Recorder {
             settings: Settings::default(),
             segments: Segments::new(folder),
             held: HashSet::default(),
+            hasher: RandomState::new(),
             checkpoint: (0, 0),
             checkpoint_failed_at: None,
             is_failing: false,
@@ -199,7 +202,7 @@ impl Recorder {
             self.open_segment(false);
             self.segments.trim(self.settings, self.checkpoint.1, self.time);
         }
-        if self.held.insert(subject.clone()) {
+        if self.held.insert(self.hasher.hash_one(subject)) {
             self.segments.append(self.time, subject, &Record::Held(before.answers));
         }
         self.segments.append(self.time, subject, &Record::Edited(&edited));

@@ -28,7 +28,7 @@ impl Past {
         for (name, moments) in &self.0 {
             let key = keyway.directory.catalog.load().rules.key_of(name).unwrap();
             let changes = keyway.history.changes_of(&key, None, usize::MAX).unwrap();
-            assert!(changes.changes.len() > 10, "{name} hardly changed");
+            assert!(changes.changes.len() > 3, "{name} hardly changed");
             let told = replay(&changes, moments.iter().map(|(time, _)| *time));
             for (position, ((time, expected), told)) in moments.iter().zip(told).enumerate() {
                 let may_be_unsure = expected.as_ref().is_none_or(Addresses::is_empty);

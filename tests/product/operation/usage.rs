@@ -99,5 +99,9 @@ fn each_xds_stream_is_a_watcher() {
     streams.iter_mut().for_each(|stream| stream.wait_for_endpoints(&["10.0.0.1:80"]));
     assert_eq!(counts(&keyway, "web"), [2, 0, 0, 2, 2]);
     drop(streams);
-    eventually_eq("the watchers to go", || counts(&keyway, "web"), [2, 0, 0, 2, 0]);
+    let after_hanging_up = || {
+        crate::support::xds::wait(tokio::task::yield_now());
+        counts(&keyway, "web")
+    };
+    eventually_eq("the watchers to go", after_hanging_up, [2, 0, 0, 2, 0]);
 }

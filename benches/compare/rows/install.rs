@@ -1,9 +1,10 @@
 //! `cargo install` from nothing, beside the first release.
 
-use std::fs;
 use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::Instant;
+
+use tempfile::TempDir;
 
 use crate::lab::Lab;
 use crate::machine::on_every_core;
@@ -17,18 +18,19 @@ pub fn from_nothing(_: &Lab) -> Vec<Finding> {
     vec![compare("`cargo install` from nothing", "s", &ours, (RELEASED, &theirs), Target::AtMost(1.0))]
 }
 
-/// The crates are downloaded first, so that only the build is timed. The result stays under
+/// The crates are downloaded first, so that only the build is timed. The program stays under
 /// `target/tmp`, for `--keyway` or `--baseline`.
 fn seconds_to_install(revision: &str) -> f64 {
-    let (source, project) =
-        (&Path::new(env!("CARGO_TARGET_TMPDIR")).join(revision), Path::new(env!("CARGO_MANIFEST_DIR")));
-    fs::remove_dir_all(source).ok();
-    fs::create_dir_all(source).unwrap();
+    let (folder, root) = (TempDir::new().unwrap(), Path::new(env!("CARGO_TARGET_TMPDIR")).join(revision));
+    let (source, project) = (folder.path(), Path::new(env!("CARGO_MANIFEST_DIR")));
     run(project, Command::new("git").args(["archive", revision, "--output"]).arg(source.join("source.tar")));
     run(source, Command::new("tar").args(["-xf", "source.tar"]));
     run(source, Command::new("cargo").args(["fetch", "--locked", "--quiet"]));
     let started = Instant::now();
-    run(source, Command::new("cargo").args(["install", "--locked", "--quiet", "--path", ".", "--root", "installed"]));
+    run(
+        source,
+        Command::new("cargo").args(["install", "--locked", "--quiet", "--path", ".", "--force", "--root"]).arg(root),
+    );
     eprintln!("  {revision:<16} {:>8.0?}", started.elapsed());
     started.elapsed().as_secs_f64()
 }

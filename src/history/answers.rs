@@ -47,6 +47,9 @@ pub struct Answers {
     pub tags: BTreeMap<Text, Answer>,
     #[serde(skip_serializing_if = "Answer::is_empty")]
     pub other_tags: Answer,
+    /// Some rule that compares instances is at work, so several tags may give what none of them does.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub compares: bool,
 }
 
 /// How one subject changed.
@@ -55,6 +58,9 @@ pub struct Edited {
     pub cause: String,
     /// Whether the subject is still there.
     pub exists: bool,
+    /// As in [`Answers`], from now on.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub compares: bool,
     /// It appeared because its source was read for the first time, which is no news.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_first_sync: bool,
@@ -185,6 +191,7 @@ impl Edited {
                 Form::Tag(_) => {}
             }
         }
+        answers.compares = self.compares;
         subject.take_if(|_| !self.exists);
     }
 }

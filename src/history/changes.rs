@@ -45,6 +45,7 @@ pub fn between(before: Side<'_>, after: Side<'_>, cause: &str) -> Option<Edited>
     Some(Edited {
         cause: cause.to_owned(),
         exists: after.answers.is_some(),
+        compares: new.compares,
         is_first_sync: false,
         edits: edits.collect(),
     })

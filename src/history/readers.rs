@@ -140,7 +140,7 @@ impl<'n> List<'n> {
         let is_retagged = edited.edits.iter().flat_map(|edit| &edit.retagged).any(|(one, ..)| one == identity);
         given.unwrap_or_else(|| match is_retagged {
             true => direction.of_tag(&dotted),
-            false => "the name began to lead elsewhere".to_owned(),
+            false => "what the name leads to changed, or what history knows of it".to_owned(),
         })
     }
 

@@ -107,6 +107,7 @@ impl<'a> Sight<'a> {
         if suspects.is_empty() {
             return answers;
         }
+        answers.compares = true;
 
         // Counting first keeps a service with a tag for each instance from costing their product.
         let mut counts: HashMap<Text, usize> = HashMap::default();

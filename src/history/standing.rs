@@ -1,9 +1,15 @@
 //! What is known of one name at some point in the record, and what it serves there.
 
+use std::sync::LazyLock;
+
 use super::answers::{Answer, Answers, Identity, Served, TagList};
 use super::report::LOST;
 use super::subject::Name;
 use crate::catalog::Text;
+
+static SEVERAL_TAGS: LazyLock<Answer> = LazyLock::new(|| {
+    Answer::Untold("its tags did more than filter the service, and history records only each tag alone".to_owned())
+});
 
 #[derive(Clone)]
 pub enum Known {
@@ -35,7 +41,8 @@ impl<'n> Standing<'n> {
 
     /// While this stays the same, only the instances that a line names can have come or gone.
     pub fn outline(&self) -> Option<(usize, usize)> {
-        if let Basis::Subject(position, answers) = self.basis() { Some((position, answers.len())) } else { None }
+        let Basis::Subject(position, answers) = self.basis() else { return None };
+        Some((position, answers.iter().filter(|(tag, _)| tag.is_some()).count()))
     }
 
     pub fn exists(&self) -> bool {
@@ -68,7 +75,10 @@ impl<'n> Standing<'n> {
                 if let Some(reason) = answers.iter().find_map(|(_, answer)| answer.untold()) {
                     return Some(reason);
                 }
-                answers.iter().any(|(tag, answer)| tag.is_some() && answer.is_empty())
+                match &answers[..] {
+                    [(tag, answer)] => tag.is_some() && answer.is_empty(),
+                    _ => self.served().is_empty(),
+                }
             }
         };
         match self.known.last().filter(|_| may_be_incomplete)? {
@@ -95,8 +105,9 @@ fn behind<'s>(answers: &'s Answers, labels: &[Text]) -> Vec<(Option<Text>, &'s A
     let of_tag = |tag: Text| (answers.behind(&tag), tag);
     let tagged = match of_tag(labels.join(".").into()) {
         _ if labels.is_empty() => return vec![(None, &answers.plain)],
-        (answer, _) if std::ptr::eq(answer, &answers.other_tags) => labels.iter().cloned().map(of_tag).collect(),
-        dotted => vec![dotted],
+        one if labels.len() == 1 || !std::ptr::eq(one.0, &answers.other_tags) => vec![one],
+        _ if answers.compares => return vec![(None, &SEVERAL_TAGS)],
+        _ => labels.iter().cloned().map(of_tag).collect(),
     };
     tagged.into_iter().map(|(answer, tag)| (Some(tag), answer)).collect()
 }

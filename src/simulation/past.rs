@@ -5,6 +5,7 @@ use std::net::Ipv4Addr;
 
 use super::keyway::Keyway;
 use crate::history::{Changes, Direction, Instance};
+use crate::key::Subject;
 use crate::moment::Moment;
 
 /// Of each name. All its moments are checked against its list of changes, which is read only once.
@@ -22,16 +23,17 @@ impl Past {
         self.0.entry(name).or_default().push((Moment::now().max(snapshot_time), served));
     }
 
-    /// History may be unsure of a name only where that was empty, or could not be told.
+    /// History may be unsure of a name only where that was empty, could not be told, or has several tags.
     pub fn assert_is_history_of(&self, keyway: &Keyway) {
         let (mut exact, mut all) = (0, 0);
         for (name, moments) in &self.0 {
             let key = keyway.directory.catalog.load().rules.key_of(name).unwrap();
+            let has_several_tags = matches!(&key.subject, Subject::Instances { tags, .. } if tags.len() > 1);
             let changes = keyway.history.changes_of(&key, None, usize::MAX).unwrap();
             assert!(changes.changes.len() > 3, "{name} hardly changed");
             let told = replay(&changes, moments.iter().map(|(time, _)| *time));
             for (position, ((time, expected), told)) in moments.iter().zip(told).enumerate() {
-                let may_be_unsure = expected.as_ref().is_none_or(Addresses::is_empty);
+                let may_be_unsure = has_several_tags || expected.as_ref().is_none_or(Addresses::is_empty);
                 assert!(
                     told == *expected || (told.is_none() && may_be_unsure),
                     "{name} at {time}: {told:?}, not {expected:?}"

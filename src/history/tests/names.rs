@@ -44,6 +44,7 @@ async fn a_tag_has_a_history_of_its_own() {
     );
     assert_eq!(run.at("primary.web.service.consul", failing_open).unwrap(), [2]);
     assert_eq!(run.at(WEB, failing_open).unwrap(), [1]);
+    assert!(matches!(run.at("v1.primary.web.service.consul", failing_open), Err(Refusal::Untold(_))));
     for name in ["v1.2.web.service.consul", "_web._primary.service.dc1.consul"] {
         assert_eq!(run.at(name, first).unwrap(), [1], "{name}");
     }

@@ -25,13 +25,6 @@ impl Fetched {
         self.0.iter().find(|(known, _)| known == demand).map(|(_, fetch)| fetch)
     }
 
-    pub(super) fn services(&self) -> impl Iterator<Item = &Arc<Judged>> {
-        self.0.iter().filter_map(|(_, fetch)| match fetch {
-            Fetch::Instances { service, .. } => Some(service),
-            _ => None,
-        })
-    }
-
     /// Equal for views that give equal results from one snapshot. `None` if it holds more than
     /// listings, since only those have digests.
     pub fn digest(&self) -> Option<u64> {

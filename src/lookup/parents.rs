@@ -1,8 +1,11 @@
 //! Names that hold nothing themselves but have live names beneath them. Calling one absent would
 //! let a resolver conclude that those are absent too (RFC 8020).
 
+use std::sync::Arc;
+
 use super::tags::join;
-use super::{Judged, Reach, View};
+use super::{Datacenter, Fetch, Judged, Reach, View};
+use crate::catalog::Wanted;
 use crate::key::{DEFAULT_NAMESPACE, Group, Key, Kind, Scope, Subject};
 
 pub fn is_parent(view: View<'_>, key: &Key<'_>) -> bool {
@@ -44,22 +47,32 @@ fn is_parent_in_catalog(view: View<'_>, key: &Key<'_>) -> bool {
                 let mut tails = counts.map(|count| join(&tags[tags.len() - count..]));
                 tails.any(|tail| tag.strip_suffix(tail.as_str()).is_some_and(|head| head.ends_with('.')))
             };
-            let mirrored = datacenters.filter_map(|datacenter| datacenter.service(key.scope.namespace(), name));
-            mirrored.chain(view.fetched.services()).any(|service| {
+            datacenters.flat_map(|datacenter| versions(view, datacenter, &key.scope, name)).any(|service| {
                 service.tag_index().most_labels > 1
                     && service.tags().any(|tag| is_tail_of(tag) && is_live(service, tag))
             })
         }
         // `b.web.instance` stands above `a.b.web.instance`.
-        Subject::Instances { group: Group::Instance, name, tags, .. } => {
-            let mirrored = datacenters.filter_map(|datacenter| datacenter.service(key.scope.namespace(), name));
-            mirrored.chain(view.fetched.services()).any(|service| service.id_index().knows(&join(tags)))
-        }
+        Subject::Instances { group: Group::Instance, name, tags, .. } => datacenters
+            .flat_map(|datacenter| versions(view, datacenter, &key.scope, name))
+            .any(|service| service.id_index().knows(&join(tags))),
         // `instance` by itself reads as a datacenter.
         Subject::Scope => key.scope == Scope::new(Some(Kind::INSTANCE.keyword()), DEFAULT_NAMESPACE),
         Subject::Node(name) => datacenters.any(|datacenter| datacenter.nodes.is_parent(name)),
         _ => false,
     }
+}
+
+/// The service as it is mirrored in this datacenter, and as it was fetched from there.
+fn versions<'a>(
+    view: View<'a>,
+    datacenter: &'a Datacenter,
+    scope: &Scope<'_>,
+    name: &str,
+) -> impl Iterator<Item = &'a Arc<Judged>> + use<'a> {
+    let fetch = view.demand(datacenter, scope, Wanted::Service, name).and_then(|demand| view.fetch_of(&demand));
+    let fetched = if let Some(Fetch::Instances { service, .. }) = fetch { Some(service) } else { None };
+    datacenter.service(scope.namespace(), name).into_iter().chain(fetched)
 }
 
 fn is_live(service: &Judged, tag: &str) -> bool {

@@ -24,6 +24,7 @@ const DORMANT: Duration = Duration::from_secs(10);
 pub enum Face {
     Dns,
     Http,
+    #[cfg_attr(not(any(feature = "xds", test)), expect(dead_code, reason = "its count is still kept and shown"))]
     Xds,
 }
 

@@ -3,7 +3,6 @@
 //! `server` accepts streams, and `stream` speaks the protocol. Both use `topics`, where each name is
 //! followed once for all clients and made into `resources`.
 
-#[cfg_attr(not(feature = "xds"), expect(dead_code, reason = "/status lists the clients in every build"))]
 mod clients;
 #[cfg(feature = "xds")]
 mod resources;

@@ -203,8 +203,7 @@ fn kinds_localities_and_check_types_are_kept() {
     assert_eq!(ask(&keyway, "native.connect").ports(), [3]);
     assert_eq!(keyway.json("/_consul/service/web/0")["Zone"], "zone-of-service");
     keyway.stop();
-    let files = std::fs::read_dir(keyway.path("state")).unwrap();
-    let saved: String = files.map(|file| std::fs::read_to_string(file.unwrap().path()).unwrap()).collect();
+    let saved = std::fs::read_to_string(keyway.path("state/catalog.state")).unwrap();
     for text in ["zone-of-service", "zone-of-node", "\"ttl\"", "connect-proxy", "connect-native"] {
         assert!(saved.contains(text), "{text} is not in {saved}");
     }

@@ -7,7 +7,8 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::{Details, Locality, Tags, Text, declaration};
+use super::interned::Pool;
+use super::{Details, Locality, SharedText, Tags, Text, declaration};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Instance {
@@ -45,9 +46,9 @@ pub struct Node {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Check {
     pub id: Text,
-    pub name: Text,
+    pub name: SharedText,
     pub status: Status,
-    pub output: Box<str>,
+    pub output: SharedText,
     pub r#type: CheckType,
 }
 
@@ -106,7 +107,7 @@ pub struct TaggedAddress {
     pub port: u16,
 }
 
-/// Far smaller than a map. The pointer is a thin one, which keeps an instance within 160 bytes.
+/// Far smaller than a map, and equal ones are stored once. The pointer is a thin one, to keep an instance small.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Meta(Option<Arc<Pairs>>);
 
@@ -269,8 +270,9 @@ impl Meta {
 
 impl<K: Into<Text>, V: Into<Text>> FromIterator<(K, V)> for Meta {
     fn from_iter<I: IntoIterator<Item = (K, V)>>(pairs: I) -> Self {
+        static LISTS: Pool<Pairs> = Pool::new();
         let sorted: BTreeMap<Text, Text> = pairs.into_iter().map(|(key, value)| (key.into(), value.into())).collect();
-        Self((!sorted.is_empty()).then(|| Arc::new(sorted.into_iter().collect())))
+        Self((!sorted.is_empty()).then(|| LISTS.share(sorted.into_iter().collect())))
     }
 }
 

@@ -7,7 +7,7 @@ use tokio::time::Instant;
 
 use super::observations::{Observed, settle_probe_statuses};
 use super::{
-    Account, Address, Compiled, DRAIN_CHECK, Instance, Member, Part, Precedence, Registration, Service, ServiceId,
+    Account, Address, AgentLoss, Compiled, DRAIN_CHECK, Instance, Member, Part, Precedence, Registration, Service, ServiceId,
     Snapshot, Source, SourceId, Standing, copy_check,
 };
 
@@ -36,13 +36,11 @@ pub(super) fn merge<S: Compiled>(
     let mut members = members(&witnesses);
     members.sort_by(|a, b| a.sort_key().cmp(&b.sort_key()));
     settle_probe_statuses(&mut members);
-    if let Some(previous) = previous {
-        carry_agent_losses(&mut members, &previous.members);
-    }
     let account =
         |witness: &Witness<'_>| Account { part: witness.part.id, registration: Arc::clone(&witness.registration) };
     Some(Service {
         id: previous.map_or_else(|| Arc::new(id.clone()), |previous| Arc::clone(&previous.id)),
+        agent_losses: agent_losses(&members, previous),
         members: members.into(),
         accounts: witnesses.iter().map(account).collect(),
     })
@@ -111,14 +109,14 @@ fn inherit_tags(live: &mut Arc<Instance>, stale: &Instance) {
     }
 }
 
-/// Notes when each failing agent was first seen to fail. `previous` is in index order.
-pub fn carry_agent_losses(members: &mut [Member], previous: &[Member]) {
-    for member in members.iter_mut().filter(|member| member.instance.node.has_lost_agent()) {
-        let position = previous.binary_search_by(|before| before.sort_key().cmp(&member.sort_key()));
-        member.agent_lost = match position.ok().and_then(|position| previous.get(position)) {
-            Some(before) if before.instance.node.has_lost_agent() => before.agent_lost,
-            Some(_) => Some(Instant::now()),
-            None => None,
-        };
-    }
+/// When each failing agent was first seen to fail. The members of `previous` are in index order.
+pub fn agent_losses(members: &[Member], previous: Option<&Service>) -> Box<[AgentLoss]> {
+    let Some(previous) = previous else { return Box::default() };
+    let loss = |(position, member): (usize, &Member)| {
+        let before = previous.position_of(member)?;
+        let was_lost = previous.members[before].instance.node.has_lost_agent();
+        let at = if was_lost { previous.agent_lost(before)? } else { Instant::now() };
+        Some(AgentLoss { position, at })
+    };
+    members.iter().enumerate().filter(|(_, member)| member.instance.node.has_lost_agent()).filter_map(loss).collect()
 }

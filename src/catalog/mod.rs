@@ -10,6 +10,7 @@ mod details;
 mod extras;
 mod handle;
 mod instance;
+mod interned;
 mod local;
 mod merge;
 mod nodes;
@@ -37,7 +38,8 @@ pub use details::{Details, Locality, NamedPort, ServiceKind};
 pub use extras::{Extras, Proxy, ProxyUpstream};
 pub use handle::{Catalog, Layout, Sink};
 pub use instance::{Address, Check, CheckType, Instance, Meta, Node, Status, TaggedAddress, Weights};
-pub use merge::carry_agent_losses;
+pub use interned::SharedText;
+pub use merge::agent_losses;
 pub use nodes::NodeId;
 pub use observations::{
     DRAIN_CHECK, Drained, InstanceFilter, Observation, Observations, PROBE_CHECK, Place, ProbeResult, ProbeResults,
@@ -47,7 +49,7 @@ pub use part::{Extent, Part, PartId, PartName, Saved, Standing, ago};
 #[cfg(test)]
 pub use rebuilt::{outline, rebuild};
 pub use removals::{MASS_REMOVAL, REMOVED};
-pub use service::{Account, Compiled, Member, Precedence, Service, ServiceId};
+pub use service::{Account, AgentLoss, Compiled, Member, Precedence, Service, ServiceId};
 pub use snapshot::Snapshot;
 pub use source::{Fingerprint, Identity, RING, Source, SourceId, SourceSpec};
 pub use tags::{Tags, declaration};

@@ -25,6 +25,8 @@ pub struct Service {
     /// What each part says of it: live parts first, then in the order of the settings. Empty for a
     /// service that was fetched on demand.
     pub accounts: Box<[Account]>,
+    /// By position. Few members have one, so they are kept apart.
+    pub agent_losses: Box<[AgentLoss]>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -39,9 +41,15 @@ pub struct Member {
     pub instance: Arc<Instance>,
     pub source: SourceId,
     pub precedence: Precedence,
-    /// When its node's agent was seen to go from alive to failing. `None` if it was failing
-    /// from the first, since it may have been gone for days.
-    pub agent_lost: Option<Instant>,
+}
+
+/// A member whose node's agent was seen to go from alive to failing. One that was failing from the
+/// first has none, since it may have been gone for days.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct AgentLoss {
+    /// Among the service's members.
+    pub position: usize,
+    pub at: Instant,
 }
 
 /// How an instance stands to the others of its service when some of them are long stale.
@@ -104,6 +112,12 @@ impl Service {
         self.members.binary_search_by(|own| own.sort_key().cmp(&member.sort_key())).ok()
     }
 
+    /// When the agent of the member at this position was lost.
+    pub fn agent_lost(&self, position: usize) -> Option<Instant> {
+        let found = self.agent_losses.binary_search_by_key(&position, |loss| loss.position).ok()?;
+        Some(self.agent_losses[found].at)
+    }
+
     pub fn is_known_to(&self, part: PartId) -> bool {
         self.accounts.iter().any(|account| account.part == part)
     }
@@ -111,7 +125,7 @@ impl Service {
 
 impl Member {
     pub fn new(instance: Arc<Instance>, source: SourceId) -> Self {
-        Self { instance, source, precedence: Precedence::Equal, agent_lost: None }
+        Self { instance, source, precedence: Precedence::Equal }
     }
 
     /// The order that an index key counts in.

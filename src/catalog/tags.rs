@@ -1,21 +1,18 @@
 //! An instance's tags. Most instances of a service have the same ones, so equal lists are stored
 //! once, and work on tags is done once for each list.
 
-use std::borrow::Borrow;
-use std::hash::{Hash, Hasher};
 use std::ops::Deref;
-use std::sync::{Arc, LazyLock, Mutex, PoisonError};
-
-use foldhash::HashSet;
+use std::sync::{Arc, LazyLock};
 
 use super::Text;
+use super::interned::Pool;
 
 const DECLARATION_PREFIX: &str = "keyway-";
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Tags(Arc<List>);
 
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Debug, PartialEq, Eq, Hash)]
 struct List {
     tags: Box<[Text]>,
     /// The positions of the tags that have the form `keyway-<key>=<value>`.
@@ -41,22 +38,10 @@ impl Tags {
 
 impl From<Box<[Text]>> for Tags {
     fn from(tags: Box<[Text]>) -> Self {
-        static LISTS: LazyLock<Mutex<HashSet<Tags>>> = LazyLock::new(Mutex::default);
-        let mut lists = LISTS.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(known) = lists.get(&*tags) {
-            return known.clone();
-        }
-        // Unused lists go before the table grows, which keeps it in proportion to those in use.
-        if lists.len() == lists.capacity() {
-            lists.retain(|list| Arc::strong_count(&list.0) > 1);
-            let in_use = lists.len();
-            lists.reserve(in_use);
-        }
+        static LISTS: Pool<List> = Pool::new();
         let declares = |position: &usize| tags[*position].split_once('=').and_then(declaration).is_some();
         let declarations = (0..tags.len()).filter(declares).collect();
-        let new = Self(Arc::new(List { tags, declarations }));
-        lists.insert(new.clone());
-        new
+        Self(LISTS.share(List { tags, declarations }))
     }
 }
 
@@ -79,24 +64,4 @@ impl Deref for Tags {
     fn deref(&self) -> &[Text] {
         &self.0.tags
     }
-}
-
-impl Borrow<[Text]> for Tags {
-    fn borrow(&self) -> &[Text] {
-        self
-    }
-}
-
-impl Hash for Tags {
-    fn hash<H: Hasher>(&self, state: &mut H) {
-        self.0.tags.hash(state);
-    }
-}
-
-#[test]
-fn equal_lists_are_shared_and_unused_ones_are_freed() {
-    let of = |tag: String| Tags::from_iter([tag.into()]);
-    let (kept, dropped) = (of("kept".into()), Arc::downgrade(&of("dropped".into()).0));
-    assert!((0..1_000_000).any(|number| of(number.to_string()).len() == 1 && dropped.strong_count() == 0));
-    assert_eq!(kept.list_id(), of("kept".into()).list_id());
 }

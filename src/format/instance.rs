@@ -256,7 +256,7 @@ impl From<Node> for catalog::Node {
 impl From<&catalog::Check> for Check {
     fn from(check: &catalog::Check) -> Self {
         let catalog::Check { id, name, status, output, r#type } = check.clone();
-        Self { id, name, status, output, r#type }
+        Self { id, name: Text::from(&*name), status, output: Box::from(&*output), r#type }
     }
 }
 

@@ -16,7 +16,7 @@ use super::verdict::judge;
 use super::{Endpoint, Order, Policy, Rules, Selection, Snapshot, Verdict};
 use crate::catalog::{
     Compiled, DRAIN_CHECK, Demand, Instance, Member, PROBE_CHECK, Precedence, Service, ServiceId, ServiceKind,
-    SourceId, Supply, Text, carry_agent_losses, copy_check, fold,
+    SourceId, Supply, Text, agent_losses, copy_check, fold,
 };
 use crate::key::{Addresses, DEFAULT_NAMESPACE};
 
@@ -95,12 +95,12 @@ impl Judged {
         let mut members: Vec<_> = supply.instances().iter().map(|one| Member::new(Arc::clone(one), source)).collect();
         if !keeps_order {
             members.sort_by(|a, b| a.sort_key().cmp(&b.sort_key()));
-            carry_agent_losses(&mut members, previous.map_or(&[], |previous| &previous.service.members));
         }
+        let agent_losses = agent_losses(&members, previous.filter(|_| !keeps_order).map(Self::service));
         if let Some(mirrored) = snapshot.service(&id).filter(|_| !is_of_peer && demand.partition.is_none()) {
             members.iter_mut().for_each(|member| mirrored.share_observations(member));
         }
-        let service = Service { id, members: members.into(), accounts: Box::default() };
+        let service = Service { id, members: members.into(), accounts: Box::default(), agent_losses };
 
         let mut policy = snapshot.rules.policy(&service);
         if let Supply::Query { ttl, .. } = supply {
@@ -127,9 +127,11 @@ impl Judged {
 
     fn new(service: Service, previous: Option<&Self>, surroundings: &Surroundings<'_>, index: u64) -> Self {
         let (policy, now) = (Arc::clone(&surroundings.policy), Instant::now());
-        let grace_end = |member: &Member| member.agent_lost?.checked_add(policy.grace).filter(|end| *end > now);
-        let endpoint = |member| Endpoint::new(member, &service.id, surroundings, grace_end(member).is_some());
-        let mut endpoints: Vec<_> = service.members.iter().map(endpoint).collect();
+        let grace_end = |lost: Instant| lost.checked_add(policy.grace).filter(|end| *end > now);
+        let is_in_grace = |position| service.agent_lost(position).and_then(grace_end).is_some();
+        let endpoint = |(position, member)| Endpoint::new(member, &service.id, surroundings, is_in_grace(position));
+        let mut endpoints: Vec<_> = service.members.iter().enumerate().map(endpoint).collect();
+        let first_grace_end = service.agent_losses.iter().filter_map(|loss| grace_end(loss.at)).min();
         let hold_downs = HoldDowns::apply(&service, &mut endpoints, &policy, previous);
         // Drained, since collecting in place would keep the larger allocation.
         let endpoints: Box<[_]> = endpoints.drain(..).map(Arc::new).collect();
@@ -149,7 +151,7 @@ impl Judged {
             id_index: OnceLock::new(),
             meter: same_service.map(|previous| previous.meter.clone()).unwrap_or_default(),
             cluster: service.cluster().map(|cluster| Box::new(ClusterNames::new(&service.id, cluster))),
-            expires: service.members.iter().filter_map(grace_end).chain(hold_downs.first_end(&policy)).min(),
+            expires: first_grace_end.into_iter().chain(hold_downs.first_end(&policy)).min(),
             hold_downs,
             service,
             index,

@@ -71,7 +71,7 @@ fn describe(kind: &str, check: &Check) -> String {
     let id = &check.id;
     let state = if check.is_maintenance() {
         format!("in maintenance ({id})")
-    } else if check.name.is_empty() || check.name == id {
+    } else if check.name.is_empty() || *check.name == *id {
         format!("{kind} {id} is {}", check.status.as_str())
     } else {
         format!("{kind} {id} ({}) is {}", check.name, check.status.as_str())

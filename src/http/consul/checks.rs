@@ -160,10 +160,10 @@ fn in_order(mut rows: Vec<CheckRow>) -> Vec<CheckRow> {
     }
     rows.sort_unstable_by(|a, b| {
         give_way();
-        (identity(a), Reverse(a.check.status), &a.check.output).cmp(&(
+        (identity(a), Reverse(a.check.status), &*a.check.output).cmp(&(
             identity(b),
             Reverse(b.check.status),
-            &b.check.output,
+            &*b.check.output,
         ))
     });
     rows.dedup_by(|later, first| identity(later) == identity(first));

@@ -226,7 +226,7 @@ impl CheckView {
         Self {
             node: node.name.as_str().into(),
             check_id: check.id.as_str().into(),
-            name: check.name.as_str().into(),
+            name: check.name.to_string(),
             status: check.status,
             output: check.output.to_string(),
             service_id: String::new(),

@@ -80,6 +80,9 @@ pub struct Edit {
     pub removed: Vec<Moved>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub added: Vec<Moved>,
+    /// Known to have been served while the whole answer was untold, so they are no news.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub resumed: Vec<(Identity, TagList)>,
     /// Each with its old tags and its new ones.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub retagged: Vec<(Identity, TagList, TagList)>,
@@ -121,6 +124,7 @@ impl Answer {
         let mut served = if let Self::Served(served) = self { std::mem::take(served) } else { Served::new() };
         edit.removed.iter().for_each(|Moved(identity, ..)| drop(served.remove(identity)));
         served.extend(edit.added.iter().map(|Moved(identity, tags, _)| (identity.clone(), tags.clone())));
+        served.extend(edit.resumed.iter().cloned());
         served.extend(edit.retagged.iter().map(|(identity, _, tags)| (identity.clone(), tags.clone())));
         *self = edit.untold.clone().map_or(Self::Served(served), Self::Untold);
     }

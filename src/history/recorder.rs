@@ -114,7 +114,7 @@ impl Recorder {
     }
 
     pub fn save(&mut self) {
-        if self.segments.is_newest_full(self.settings, self.time) {
+        if self.segments.is_newest_full(self.settings, self.time) || self.segments.is_newest_spoiled() {
             self.open_segment(false);
         }
         let saved = self.segments.save(self.time).and_then(|()| self.save_checkpoint_if_due());

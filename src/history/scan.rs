@@ -52,16 +52,18 @@ impl Archive {
 
 pub fn scan(segments: &[Segment], mut each: impl FnMut(Event<'_>)) -> Position {
     let (mut position, mut previous_number) = (Position::default(), None);
+    // When the first of the segments opened, if it could be read at the start and no longer can.
+    let mut skipped_from = None;
     for segment in segments {
         let bytes = segment.read();
         let mut lines = lines::read(&bytes);
         let is_next = previous_number.replace(segment.number).is_some_and(|number| number + 1 == segment.number);
         let Some((opened, opening)) = lines.next().flatten().and_then(opening_of) else {
-            position.lines = None;
+            (position.lines, skipped_from) = (None, skipped_from.or(segment.opened));
             continue;
         };
         let is_whole = is_next && opening.follows.is_some() && opening.follows == position.lines;
-        match position.last {
+        match position.last.or(skipped_from) {
             Some(from) if !is_whole => each(Event::Loss { from, to: opened }),
             Some(from) if opening.after_pause => each(Event::Pause { from, to: opened }),
             _ => {}
@@ -83,6 +85,9 @@ pub fn scan(segments: &[Segment], mut each: impl FnMut(Event<'_>)) -> Position {
             }
         }
         position = Position { first: position.first.or(Some(opened)), last: Some(last), lines: Some(count) };
+    }
+    if let Some(from) = position.last.or(skipped_from).filter(|_| position.lines.is_none()) {
+        each(Event::Loss { from, to: Moment::now() });
     }
     position
 }

@@ -124,6 +124,7 @@ impl Segments {
     pub fn seal(&mut self, time: Moment) {
         if let Some(newest) = self.list.back_mut() {
             lines::write(&mut newest.unsaved, time, None, &Record::Beat);
+            newest.unsaved.shrink_to_fit();
         }
     }
 
@@ -134,6 +135,12 @@ impl Segments {
                 || newest.size() > settings.max_bytes() / u64::from(PARTS)
                 || newest.unsaved.len() > MOST_UNSAVED / 4
         })
+    }
+
+    /// Whether somebody has deleted or cut its file, so that lines added to it could not be read.
+    pub fn is_newest_spoiled(&self) -> bool {
+        let size = |path: &PathBuf| fs::metadata(path).map_or(0, |metadata| metadata.len());
+        self.list.back().is_some_and(|newest| newest.path.as_ref().is_some_and(|path| size(path) < newest.saved))
     }
 
     pub fn is_much_unsaved(&self) -> bool {

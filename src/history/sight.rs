@@ -8,12 +8,13 @@ use foldhash::HashMap;
 
 use super::answers::{Answer, Answers, Form, Identity, TagList};
 use super::subject::Subject;
-use crate::catalog::{Precedence, ServiceId, Text, fold};
+use crate::catalog::{Coverage, Precedence, ServiceId, Text, fold};
 use crate::key::Key;
 use crate::lookup::{Asker, Doubt, Gap, Hit, Judged, Outcome, Snapshot, Verdict, View};
 
 /// No registry lets an instance have it.
 const UNUSED_TAG: &str = "\0";
+const FETCHED: &str = "the answer was fetched on demand, which history does not record";
 
 #[derive(Clone, Copy)]
 pub struct Sight<'a> {
@@ -33,6 +34,11 @@ impl<'a> Sight<'a> {
             Subject::Alias(_) => {
                 snapshot.rules.aliases.find(&self.subject.key(snapshot)?)?;
                 Some(Answers { plain: self.answer(&Form::Plain), ..Answers::default() })
+            }
+            Subject::Datacenter(name) => {
+                let untold = || Answer::Untold(FETCHED.to_owned());
+                let is_fetched = snapshot.datacenter(Some(name))?.coverage == Coverage::OnDemand;
+                is_fetched.then(|| Answers { plain: untold(), other_tags: untold(), ..Answers::default() })
             }
             Subject::Service(id) => {
                 let services = self.services(id);
@@ -95,7 +101,7 @@ impl<'a> Sight<'a> {
             // `Subject::Sources` says this once for all services.
             Err(Gap::CannotTell(_)) if *form == Form::OtherTags => Answer::default(),
             Err(Gap::CannotTell(doubt)) => Answer::Untold(cannot_tell(doubt)),
-            Err(_) => Answer::Untold("the answer was fetched on demand, which history does not record".to_owned()),
+            Err(_) => Answer::Untold(FETCHED.to_owned()),
             Ok(_) => Answer::Untold("the name led to a node or an address, which history does not record".to_owned()),
         }
     }

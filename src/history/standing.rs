@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use super::answers::{Answer, Answers, Identity, Served, TagList};
 use super::report::LOST;
-use super::subject::Name;
+use super::subject::{Name, Subject};
 use crate::catalog::Text;
 
 static SEVERAL_TAGS: LazyLock<Answer> = LazyLock::new(|| {
@@ -90,10 +90,10 @@ impl<'n> Standing<'n> {
     fn basis(&self) -> Basis<'_> {
         let mut subjects = self.name.subjects.iter().zip(&self.known).enumerate();
         let is_last = |position: usize| position + 1 == self.name.subjects.len();
-        let deciding = subjects.find_map(|(position, ((_, labels), known))| match known {
+        let deciding = subjects.find_map(|(position, ((subject, labels), known))| match known {
             Known::Holds(Some(answers)) => Some(Basis::Subject(position, behind(answers, labels))),
             // An alias or a pinned name that no line ever spoke of is taken not to have existed.
-            Known::Nothing if is_last(position) => Some(Basis::Lost),
+            Known::Nothing if is_last(position) || matches!(subject, Subject::Service(_)) => Some(Basis::Lost),
             Known::Nothing | Known::Holds(None) => None,
         });
         deciding.unwrap_or(Basis::Absent)

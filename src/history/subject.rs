@@ -22,6 +22,8 @@ pub enum Subject {
     Pinned(ServiceId),
     /// By its name in the primary domain.
     Alias(Text),
+    /// It exists while this datacenter's names are fetched on demand. An absent name there then proves nothing.
+    Datacenter(Text),
 }
 
 /// The aliases that have no wildcard, under one version of the rules.
@@ -42,7 +44,7 @@ impl Subject {
     /// The key of its plain name. `None` if it has none under these rules.
     pub fn key(&self, snapshot: &Snapshot) -> Option<Key<'static>> {
         match self {
-            Self::Sources => None,
+            Self::Sources | Self::Datacenter(_) => None,
             Self::Service(id) => Some(id.key().into_owned()),
             Self::Pinned(id) => Some(id.in_datacenter(Some(snapshot.local.name.as_ref()?)).key().into_owned()),
             Self::Alias(name) => snapshot.rules.key_of(name),
@@ -52,7 +54,7 @@ impl Subject {
     /// The DNS name of one of its forms.
     pub fn name(&self, tag: Option<&str>, rules: &Rules) -> String {
         let plain = match self {
-            Self::Sources => String::new(),
+            Self::Sources | Self::Datacenter(_) => String::new(),
             Self::Service(id) | Self::Pinned(id) => rules.name_of(&id.key()),
             Self::Alias(name) => name.to_string(),
         };
@@ -81,7 +83,9 @@ impl AliasIndex {
     /// Every subject that may exist in this snapshot.
     pub fn all_in(&self, snapshot: &Snapshot) -> BTreeSet<Subject> {
         let services = snapshot.services().flat_map(|judged| of_service(&snapshot.relative(&judged.service.id)));
-        services.chain(self.by_service.values().flatten().cloned()).chain([Subject::Sources]).collect()
+        let datacenters = snapshot.remote.iter().filter_map(|remote| remote.name.clone().map(Subject::Datacenter));
+        let aliases = self.by_service.values().flatten().cloned();
+        services.chain(datacenters).chain(aliases).chain([Subject::Sources]).collect()
     }
 }
 
@@ -140,6 +144,17 @@ impl Name {
         // In the order in which DNS spells them.
         let labels: Vec<Text> = tags.iter().rev().filter(|tag| *tag != UDP_TAG).map(|tag| Text::from(&**tag)).collect();
         let pinned = (datacenter.is_some() && id.datacenter.is_none()).then(|| Subject::Pinned(id.clone()));
-        Ok(pinned.into_iter().chain([Subject::Service(id)]).map(|subject| (subject, labels.clone())).collect())
+        // Where the name is looked for while no mirror has the service.
+        let remote = match datacenter {
+            Some(_) => Vec::from_iter(id.datacenter.clone()),
+            None => snapshot.rules.operator_policy(name).failover.to_vec(),
+        };
+        let remote = remote.into_iter().map(Subject::Datacenter);
+        Ok(pinned
+            .into_iter()
+            .chain([Subject::Service(id)])
+            .chain(remote)
+            .map(|subject| (subject, labels.clone()))
+            .collect())
     }
 }

@@ -125,3 +125,24 @@ async fn version_1_of_the_files_opens_whole() {
     );
     assert_eq!(run.told(WEB)[0], "-2 check http is critical; source consul reported it");
 }
+
+#[tokio::test]
+async fn files_that_are_deleted_meanwhile_are_a_gap() {
+    let folder = TempDir::new().unwrap();
+    let moments = first_run(&folder).await;
+    let run = Run::start("", Some(&folder), [web(7), db()]).await;
+    let second = run.now();
+    run.set([web(8), db()]).await;
+    run.history.save();
+    fs::remove_file(file(&folder, "00000001.history")).unwrap();
+    assert!(matches!(run.at(WEB, moments[1]), Err(Refusal::NotWatching(_))));
+    assert_eq!(run.at(WEB, second).unwrap(), [7]);
+
+    fs::remove_file(file(&folder, "00000002.history")).unwrap();
+    assert!(matches!(run.at(WEB, second), Err(Refusal::NotWatching(_))));
+    run.history.save();
+    let later = run.set([web(9), db()]).await;
+    run.history.save();
+    assert!(matches!(run.at(WEB, second), Err(Refusal::NotWatching(_))));
+    assert_eq!(run.at(WEB, later).unwrap(), [9]);
+}

@@ -1,8 +1,16 @@
 use super::*;
-use crate::catalog::{Check, PartName};
+use crate::catalog::{Check, Coverage, PartName};
 
 fn failing(instance: catalog::Instance) -> catalog::Instance {
     catalog::Instance { checks: [Check::new("http", "", Status::Critical, "502 Bad Gateway")].into(), ..instance }
+}
+
+/// These local instances, from a source that also knows of `dc2`.
+fn beside_dc2(coverage: Coverage, instances: impl IntoIterator<Item = catalog::Instance>) -> Update {
+    let (datacenter, datacenters) = (Some("dc1".into()), [("dc2".into(), coverage)].into());
+    let supplies = catalog::Supplies::Names;
+    let topology = Arc::new(catalog::Topology { datacenter, datacenters, supplies, ..Default::default() });
+    Update::Reset(catalog::Contents { topology, ..contents(None, instances) })
 }
 
 #[tokio::test]
@@ -87,15 +95,39 @@ async fn failover_shows_under_the_name_that_fails_over_alone() {
 #[tokio::test]
 async fn a_failover_to_a_fetched_name_is_a_gap_that_keeps_the_failing_check() {
     let run = Run::start("defaults.failover = ['dc2']", None, []).await;
-    let (datacenter, datacenters) = (Some("dc1".into()), [("dc2".into(), catalog::Coverage::OnDemand)].into());
-    let supplies = catalog::Supplies::Names;
-    let topology = Arc::new(catalog::Topology { datacenter, datacenters, supplies, ..Default::default() });
-    let with =
-        |instance| Update::Reset(catalog::Contents { topology: Arc::clone(&topology), ..contents(None, [instance]) });
-    run.apply(with(web(1))).await;
-    let failed_over = run.apply(with(failing(web(1)))).await;
+    run.apply(beside_dc2(Coverage::OnDemand, [web(1)])).await;
+    let failed_over = run.apply(beside_dc2(Coverage::OnDemand, [failing(web(1))])).await;
     assert_eq!(run.told(WEB)[1], "-1 check http is critical: 502 Bad Gateway; source main reported it");
     assert!(matches!(run.at(WEB, failed_over), Err(Refusal::Untold(cause)) if cause.contains("fetched on demand")));
+
+    let deregistered = run.apply(beside_dc2(Coverage::OnDemand, [])).await;
+    assert!(matches!(run.at(WEB, deregistered), Err(Refusal::Untold(_))));
+    assert!(run.at("web.service.dc1.consul", deregistered).unwrap().is_empty());
+}
+
+#[tokio::test]
+async fn a_healthy_instance_does_not_pass_for_removed_while_its_service_fails_over() {
+    let run = Run::start("defaults.failover = ['dc2']\ndefaults.min_healthy = 2", None, [web(1), web(2)]).await;
+    for first in [web(1), failing(web(1)), web(1)] {
+        run.apply(beside_dc2(Coverage::OnDemand, [first, web(2)])).await;
+    }
+    for changes in [run.changes(WEB).changes, run.history.changes(None, 10).changes] {
+        assert_eq!(Vec::from_iter(changes.iter().map(brief)), ["-1", "+1"]);
+    }
+    assert_eq!(run.at(WEB, run.now()).unwrap(), [1, 2]);
+}
+
+#[tokio::test]
+async fn the_time_before_a_datacenter_was_mirrored_is_a_gap() {
+    let run = Run::start("", None, []).await;
+    let fetched = run.apply(beside_dc2(Coverage::OnDemand, [])).await;
+    let empty = run.apply(beside_dc2(Coverage::Mirrored, [])).await;
+    let id = catalog::ServiceId::new(Some("dc2"), "default", "web");
+    let mirrored = run.apply(Update::Upsert(id, Arc::new(vec![Arc::new(web(9).tagged(&["v1"]))].into()))).await;
+    for name in ["web.service.dc2.consul", "v1.web.service.dc2.consul"] {
+        assert!(matches!(run.at(name, fetched), Err(Refusal::Untold(_))), "{name}");
+        assert_eq!([empty, mirrored].map(|time| run.at(name, time).unwrap()), [vec![], vec![9]], "{name}");
+    }
 }
 
 #[tokio::test]

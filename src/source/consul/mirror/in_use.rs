@@ -66,7 +66,7 @@ impl Mirror {
         self.names.contains_key(name)
             && !self.watches.has(name)
             && !self.services.is_set_aside(name)
-            && !self.in_use.barred.contains_key(name)
+            && self.in_use.barred.get(name).is_none_or(|until| *until <= self.now())
     }
 
     pub(super) fn watch_services_in_use(&mut self) {

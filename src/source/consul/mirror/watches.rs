@@ -12,7 +12,6 @@ use foldhash::HashMap;
 use tokio::time::Instant;
 
 use super::admission::Admission;
-use super::set_aside::is_about_one_service;
 use super::{Action, Checks, Mirror, News, Note, Query, Report, State, Stop, Topic, Watch, WatchId};
 use crate::catalog::Text;
 use crate::source::Fault;
@@ -89,7 +88,8 @@ impl Mirror {
     fn take_failure(&mut self, topic: &Topic, fault: Fault) -> Result<(), Stop> {
         self.stop_watch(topic);
         match topic {
-            Topic::Service(name) if !self.fits() && is_about_one_service(&fault) => {
+            // Such a watch is an extra. The lists and the heartbeat show whether Consul works.
+            Topic::Service(name) if !self.fits() => {
                 self.bar(name);
                 Ok(())
             }

@@ -39,6 +39,17 @@ fn watches_go_to_the_heaviest_and_change_hands_only_for_a_clear_gain() {
 }
 
 #[test]
+fn a_watch_that_fails_is_no_fault_and_comes_back_though_the_ranking_stands_still() {
+    let mut simulation = between_dumps();
+    rank(&mut simulation, &[("s1", 2.0), ("s2", 1.0)]);
+    simulation.fail_watch("s1");
+    simulation.run_for(SOON);
+    assert_eq!((simulation.watched(), simulation.dumps), (["s2"].into(), 2));
+    simulation.run_for(Duration::from_secs(90));
+    assert_eq!(simulation.watched(), ["s1", "s2"].into());
+}
+
+#[test]
 fn a_service_in_use_does_not_wait_for_a_dump_and_any_other_only_until_it_is_asked_for() {
     let mut simulation = between_dumps();
     rank(&mut simulation, &[("s1", 4.0), ("s2", 3.0), ("s3", 2.0), ("s4", 1.0)]);

@@ -185,6 +185,13 @@ impl Simulation {
         topics.filter_map(|topic| if let Topic::Service(name) = topic { Some(name.as_str()) } else { None }).collect()
     }
 
+    /// Ends the watch on this service as a proxy in trouble would.
+    pub fn fail_watch(&mut self, service: &str) {
+        let topic = Topic::Service(service.into());
+        let (_, running) = self.watches.extract_if(.., |_, running| running.watch.topic == topic).next().unwrap();
+        self.report(&running.watch, [News::Failed(Fault::of(FaultKind::Interrupted, "reset"))]);
+    }
+
     pub fn run_for(&mut self, length: Duration) {
         let end = self.now + length;
         while self.now < end {

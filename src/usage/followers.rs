@@ -29,7 +29,9 @@ pub struct Followers {
 
 struct List {
     heard: Instant,
-    services: Vec<(Ranked, Watch)>,
+    services: Arc<[Ranked]>,
+    /// One for each of `services`.
+    watches: Vec<Watch>,
 }
 
 impl Default for Followers {
@@ -43,17 +45,19 @@ impl Usage {
     pub fn take_followers_list(&self, snapshot: &Snapshot, follower: FollowerId, passed_up: &[PassedUp]) {
         let known: HashMap<_, _> = admitted(snapshot, passed_up).map(|one| (&one.0.service.id, one)).collect();
         let mut lists = self.followers.lists();
-        let former = lists.remove(&follower).into_iter().flat_map(|list| list.services);
-        let mut watches: HashMap<_, _> = former.map(|(ranked, watch)| (ranked.id, watch)).collect();
+        let mut watches = HashMap::default();
+        if let Some(former) = lists.remove(&follower) {
+            watches.extend(former.services.iter().map(|ranked| Arc::clone(&ranked.id)).zip(former.watches));
+        }
         let services = known.into_values().filter_map(|(judged, ranked)| {
             let new = || Some(self.meter_for(snapshot, judged)?.watch(follower.0));
             let watch = watches.remove(&ranked.id).or_else(new)?;
             Some((ranked, watch))
         });
-        let services: Vec<_> = services.collect();
+        let (services, watches): (Vec<_>, _) = services.unzip();
         if !services.is_empty() {
             make_room(&mut lists);
-            lists.insert(follower, List { heard: Instant::now(), services });
+            lists.insert(follower, List { heard: Instant::now(), services: services.into(), watches });
         }
     }
 }
@@ -76,8 +80,11 @@ impl Followers {
     }
 
     pub(super) fn for_each(&self, mut visit: impl FnMut(Option<IpAddr>, &Ranked)) {
-        for ((address, _), list) in self.lists().iter() {
-            list.services.iter().for_each(|(ranked, _)| visit(*address, ranked));
+        // Copied, since the threads that serve requests take the lock.
+        let lists =
+            Vec::from_iter(self.lists().iter().map(|((address, _), list)| (*address, Arc::clone(&list.services))));
+        for (address, services) in lists {
+            services.iter().for_each(|ranked| visit(address, ranked));
         }
     }
 

@@ -14,7 +14,7 @@ use super::held::Held;
 use super::lines::{Input, Lines};
 use crate::feed::{OFFER_HEADER, Offer, PACKED, Subset};
 use crate::source::remote::{Origin, Remote, Reply, Request, Scheme, Target};
-use crate::source::{Fault, Resolver};
+use crate::source::{Fault, FaultKind, Resolver};
 
 const USUAL_PATH: &str = "/feed";
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
@@ -112,9 +112,9 @@ impl Endpoint {
     }
 }
 
-/// Whether a proxy may have refused the request for the length of its headers.
+/// Whether a proxy may have refused the request for the length of its headers. Some only hang up.
 fn may_be_for_its_size(fault: &Fault) -> bool {
-    matches!(fault.status(), Some(400 | 413 | 431 | 494))
+    fault.kind() == FaultKind::Interrupted || fault.status().is_some_and(|status| !matches!(status, 401 | 429 | 503))
 }
 
 impl Http {

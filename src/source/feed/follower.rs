@@ -3,11 +3,12 @@
 use std::convert::Infallible;
 use std::ops::ControlFlow;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use arc_swap::ArcSwapOption;
 use bytes::Bytes;
 use tokio::sync::watch;
+use tokio::time::Instant;
 
 use super::endpoint::Endpoint;
 use super::held::Held;
@@ -71,11 +72,14 @@ impl Follower {
             for flaw in &parsed.flaws {
                 self.context.skipped(format_args!("line {}: {flaw:.MAX_FLAW$}", lines.number));
             }
-            let updates = self.mirror.apply(parsed).map_err(|refusal| {
+            let mut updates = self.mirror.apply(parsed).map_err(|refusal| {
                 // The offer may be the cause, so the next attempt makes none.
                 self.held = Some(Arc::default());
                 lines.fault(&refusal)
             })?;
+            if !self.mirror.is_synced() && last_synced.elapsed() > endpoint.heartbeat_timeout {
+                updates.extend(self.mirror.fall_behind(last_synced));
+            }
             if !updates.is_empty() {
                 self.context.sink.send(updates).await;
             }

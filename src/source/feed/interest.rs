@@ -115,7 +115,7 @@ impl Messenger {
         let gateway = self.endpoints.get(*self.followed.borrow()).and_then(Endpoint::gateway);
         let gateway = gateway.ok_or_else(|| Fault::new("the feed in use is not a keyway's, over HTTP"))?;
         let request = Request::post("/feed/interest", serde_json::to_vec(request).map_err(Fault::new)?);
-        gateway.send(&request.limit(LARGEST_REPLY)).await?.success().await?.json().await
+        gateway.send(&request.limit(LARGEST_REPLY).extra()).await?.success().await?.json().await
     }
 }
 

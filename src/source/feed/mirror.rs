@@ -115,6 +115,17 @@ impl Mirror {
         !self.is_synced() || self.connection.condition.is_sound()
     }
 
+    /// Says that a new catalog is taking so long to arrive that the last one is no longer current.
+    pub fn fall_behind(&mut self, since: Instant) -> Vec<Update> {
+        let mut updates = Vec::new();
+        for (name, live) in self.published.iter_mut().filter(|(_, published)| published.state == PartState::Live) {
+            let cause = format!("{} is slow to send its new catalog; check its load", self.connection.feed);
+            live.state = PartState::Stale { since, cause };
+            updates.extend(live.updates(name));
+        }
+        updates
+    }
+
     /// An error says what the feed did that makes it useless.
     pub fn apply(&mut self, parsed: Parsed) -> Result<Vec<Update>, String> {
         self.last_heard = Instant::now();

@@ -158,7 +158,7 @@ impl Link {
     ) -> Result<Response, Fault> {
         let sending = client.request(method(request), self.url(request)?).headers(self.headers(request, credentials)?);
         let sending = request.body.iter().cloned().fold(sending, reqwest::RequestBuilder::body);
-        self.supervise(request.timeout, sending.send()).await
+        self.judge_reply(request, self.within(request.timeout, sending.send()).await?)
     }
 
     async fn send_multiplexed(
@@ -179,7 +179,7 @@ impl Link {
             };
             match self.within(request.timeout, exchange).await? {
                 Err(failure) if failure.may_be_sent_again(sent.elapsed()) && tries < MOST_TRIES => {}
-                result => return self.judge(result).map(multiplexed::into_response),
+                result => return self.judge_reply(request, result).map(multiplexed::into_response),
             }
         }
     }
@@ -218,6 +218,13 @@ impl Link {
             biased;
             () = self.abandoned.cancelled() => Err(self.fault.get().cloned().unwrap_or_else(|| self.silent(limit))),
             result = timeout(limit, step) => result.map_err(|_| self.silent(limit)),
+        }
+    }
+
+    fn judge_reply<T>(&self, request: &Request, result: Result<T, impl Broken>) -> Result<T, Fault> {
+        match result {
+            Err(error) if request.is_extra => Err(self.unreachable(&error)),
+            result => self.judge(result),
         }
     }
 

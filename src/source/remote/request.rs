@@ -25,6 +25,7 @@ pub struct Request {
     pub(super) headers: Vec<(HeaderName, HeaderValue)>,
     pub(super) timeout: Duration,
     pub(super) limit: u64,
+    pub(super) is_extra: bool,
 }
 
 /// Encodes a name for use in a path, slashes included.
@@ -47,6 +48,7 @@ impl Request {
             headers: Vec::new(),
             timeout: PATIENCE,
             limit: DEFAULT_LIMIT,
+            is_extra: false,
         }
     }
 
@@ -84,6 +86,11 @@ impl Request {
     /// The most bytes that the reply may have, in place of 64 MiB. An endless stream needs `u64::MAX`.
     pub fn limit(self, limit: u64) -> Self {
         Self { limit, ..self }
+    }
+
+    /// Its failure says nothing of the server, and so does not end the other requests to it.
+    pub fn extra(self) -> Self {
+        Self { is_extra: true, ..self }
     }
 
     /// Sends this token, or none, in place of the source's token and password.

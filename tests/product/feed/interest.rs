@@ -1,5 +1,7 @@
 //! `/feed/interest`, as a follower and as a gateway.
 
+use std::io::{BufRead, BufReader, Write};
+
 use super::*;
 
 const PATH: &str = "/feed/interest";
@@ -51,4 +53,27 @@ fn a_malformed_list_and_one_from_a_web_page_are_refused() {
     assert!(refused.status == 400 && refused.body.contains("column"), "{}", refused.body);
     assert_eq!(gateway.http().header("Origin", "https://page.example").post(PATH, &list([0], 0)).status, 403);
     assert_eq!(watchers(&gateway, 0), 0);
+}
+
+#[test]
+fn a_feed_goes_on_when_no_connection_can_be_made_for_the_list() {
+    let listener = std::net::TcpListener::bind(ports::loopback(0)).unwrap();
+    let url = format!("http://{}", listener.local_addr().unwrap());
+    std::thread::spawn(move || {
+        let feed = listener.incoming().flatten().find(|mut client| {
+            let head = BufReader::new(client).lines().map_while(Result::ok).take_while(|line| !line.is_empty());
+            let is_feed = Vec::from_iter(head).first().is_some_and(|line| line.starts_with("GET /feed "));
+            write!(client, "HTTP/1.1 200 \r\nConnection: close\r\n\r\n").ok();
+            is_feed
+        });
+        drop(listener);
+        let mut feed = feed.unwrap();
+        writeln!(feed, "{}\n{}", script::upsert("web", &["10.0.0.1"]), script::line("synced")).unwrap();
+        while writeln!(feed, "{}", script::line("heartbeat")).is_ok() {
+            std::thread::sleep(std::time::Duration::from_millis(200));
+        }
+    });
+    let follower = following(&url).args(["--log-level", "debug"]).start();
+    follower.wait_for_log("cannot tell the gateway which services are in use");
+    assert_eq!(status(&follower, 0)["State"], "live");
 }

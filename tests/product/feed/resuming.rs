@@ -58,6 +58,11 @@ fn half_a_first_sync_is_no_catalog() {
 /// The server answers as the release at 7e2a8e5 does: it ignores headers, and refuses parameters.
 #[test]
 fn an_older_gateway_is_followed_again_even_behind_a_proxy_that_refuses_the_offer() {
+    [Some(431), Some(502), None].into_iter().for_each(follow_behind_a_proxy);
+}
+
+/// Without a status to refuse with, the proxy hangs up.
+fn follow_behind_a_proxy(refusal: Option<u16>) {
     let listener = TcpListener::bind(ports::loopback(0)).unwrap();
     let url = format!("http://{}", listener.local_addr().unwrap());
     std::thread::spawn(move || {
@@ -69,7 +74,10 @@ fn an_older_gateway_is_followed_again_even_behind_a_proxy_that_refuses_the_offer
             offers += usize::from(has_offer);
             let (status, body) = match head.first().map(String::as_str) {
                 Some("GET /healthz HTTP/1.1") => (200, String::new()),
-                Some("GET /feed HTTP/1.1") if has_offer && offers > 1 => (431, String::new()),
+                Some("GET /feed HTTP/1.1") if has_offer && offers > 1 => match refusal {
+                    Some(status) => (status, String::new()),
+                    None => continue,
+                },
                 Some("GET /feed HTTP/1.1") => {
                     catalogs += 1;
                     let web = upsert("web", &[&format!("10.0.{}.{}", offers.min(2), catalogs.min(3))]);

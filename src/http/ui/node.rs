@@ -1,5 +1,6 @@
 //! What the page shows of a node: its checks, and the instances that run on it.
 
+use std::cmp::Reverse;
 use std::sync::Arc;
 
 use serde::Serialize;
@@ -97,8 +98,8 @@ pub fn detail(view: View<'_>, found: &FoundNode<'_>, narrowing: &Narrowing) -> R
         Coverage::OnDemand => once_fetched(listed(view, datacenter, name))?,
     };
     // A mirror learns of a node's checks through its instances, so without any they are fetched.
-    let checks = match hosted.iter().flatten().next() {
-        Some(first) => Some(CheckView::of_node(&first.instance.node).collect()),
+    let checks = match hosted.as_deref().filter(|hosted| !hosted.is_empty()) {
+        Some(hosted) => Some(checks_known_to(hosted)),
         None => once_fetched(fetched_checks(view, found))?,
     };
     Ok(NodeDetail::new(found.node, datacenter, checks, hosted, narrowing))
@@ -109,7 +110,16 @@ pub fn detail_of_unlisted(view: View<'_>, scope: &Scope<'_>, name: &str, narrowi
     let datacenter = view.snapshot.datacenter(scope.datacenter())?;
     let hosted = mirrored(view.snapshot, datacenter, name);
     let node = &hosted.first()?.instance.node;
-    Some(NodeDetail::new(node, datacenter, Some(CheckView::of_node(node).collect()), Some(hosted), narrowing))
+    Some(NodeDetail::new(node, datacenter, Some(checks_known_to(&hosted)), Some(hosted), narrowing))
+}
+
+/// Each source has its own version of the node, and they may disagree. The worst state of each check counts.
+fn checks_known_to(hosted: &[Hosted<'_>]) -> Vec<CheckView> {
+    let versions = hosted.iter().map(|one| &*one.instance.node);
+    let mut checks: Vec<_> = versions.flat_map(|node| node.checks.iter().map(move |check| (node, check))).collect();
+    checks.sort_by_key(|(_, check)| (&check.id, Reverse(check.status)));
+    checks.dedup_by_key(|(_, check)| &check.id);
+    checks.into_iter().map(|(node, check)| CheckView::new(node, check)).collect()
 }
 
 /// `None` if keyway cannot tell.

@@ -234,9 +234,7 @@ impl<'a> Candidate<'a> {
             Err(Gap::CannotTell(doubt)) => doubt.to_string(),
             Ok(_) | Err(_) => return,
         };
-        if self.counts.working() == 0 {
-            (self.condition, self.remark) = (Condition::CannotTell, Some(doubt));
-        }
+        (self.condition, self.remark) = (Condition::CannotTell, Some(doubt));
     }
 
     /// A name that is the very text comes first in either order.

@@ -222,7 +222,7 @@ impl CheckView {
         }
     }
 
-    fn new(node: &Node, check: &Check) -> Self {
+    pub fn new(node: &Node, check: &Check) -> Self {
         Self {
             node: node.name.as_str().into(),
             check_id: check.id.as_str().into(),

@@ -126,3 +126,17 @@ fn grace_runs_out() {
     wait_for_addresses(&keyway, DB, &["10.0.0.5"]);
     assert!(lost.elapsed() >= Duration::from_secs(1));
 }
+
+#[test]
+fn the_page_shows_the_worst_that_any_source_says_of_a_node() {
+    let on_node = |service: &str, checks: Value| {
+        let node = json!({"name": "n1", "address": "10.0.0.1", "checks": checks});
+        super::script::upsert_of(service, [json!({"node": node, "port": 80})])
+    };
+    let agent = |status| json!([{"id": "serfHealth", "status": status}]);
+    let healthy = (0..20).map(|number| on_node(&format!("s{number}"), json!([])));
+    let script = Script::serving(healthy.chain([on_node("db", agent("passing")), on_node("web", agent("critical"))]));
+    let page = following(&script.url()).start().json("/ui/detail?path=/_consul/node/n1");
+    let checks = page["Node"]["Checks"].as_array().unwrap_or_else(|| panic!("{page}"));
+    assert_eq!(Vec::from_iter(checks.iter().map(|check| &check["Status"])), ["critical"]);
+}

@@ -96,6 +96,11 @@ pub fn resident_megabytes(pid: u32) -> f64 {
     megabytes(&format!("/proc/{pid}/status"), "VmRSS")
 }
 
+/// The part of resident memory that is the program's own file, which the system shares and may reclaim.
+pub fn program_megabytes(pid: u32) -> f64 {
+    megabytes(&format!("/proc/{pid}/status"), "RssFile")
+}
+
 pub fn peak_megabytes(pid: u32) -> f64 {
     megabytes(&format!("/proc/{pid}/status"), "VmHWM")
 }

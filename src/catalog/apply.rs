@@ -196,6 +196,12 @@ impl PartUpdate<'_> {
         for (id, registration) in &new.services {
             self.set_service(id.clone(), Some(Arc::clone(registration)));
         }
+        // The source keeps its own map, so sharing that saves a copy.
+        let held = &mut self.part.contents.services;
+        let is_held = |(id, new)| held.get(id).is_some_and(|held| Arc::ptr_eq(held, new));
+        if held.len() == new.services.len() && new.services.iter().all(is_held) {
+            *held = new.services;
+        }
 
         let old = std::mem::replace(&mut self.part.contents.nodes, new.nodes.clone());
         let ids = old.keys().chain(new.nodes.keys());

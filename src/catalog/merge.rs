@@ -7,8 +7,8 @@ use tokio::time::Instant;
 
 use super::observations::{Observed, settle_probe_statuses};
 use super::{
-    Account, Address, AgentLoss, Compiled, DRAIN_CHECK, Instance, Member, Part, Precedence, Registration, Service, ServiceId,
-    Snapshot, Source, SourceId, Standing, copy_check,
+    Account, Address, AgentLoss, Compiled, DRAIN_CHECK, Instance, Member, Part, Precedence, Registration, Service,
+    ServiceId, Snapshot, Source, SourceId, Standing, copy_check,
 };
 
 /// A part that knows the service.

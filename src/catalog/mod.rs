@@ -20,6 +20,7 @@ mod part;
 mod rebuilt;
 mod remembered;
 mod removals;
+mod reverse;
 mod service;
 mod snapshot;
 mod source;

@@ -45,10 +45,7 @@ pub fn outline<S: Compiled>(snapshot: &Snapshot<S>) -> Vec<String> {
             .map(|account| snapshot.part(account.part).map(|(source, part)| (source.name(), &part.name)));
         lines.push(format!("{:?} {:?} {:?}", service.id, Vec::from_iter(members), Vec::from_iter(parts)));
     }
-    lines.push(format!(
-        "{:?}",
-        Vec::from_iter(snapshot.by_address.iter().map(|(ip, id)| (ip, id.as_ref().map(|id| &id.name))))
-    ));
+    lines.push(format!("{:?}", snapshot.by_address));
     lines.extend(snapshot.exposed.iter().map(|exposed| format!("{exposed:?}")));
     lines.sort_unstable();
     lines

@@ -3,9 +3,10 @@
 use std::net::IpAddr;
 use std::sync::Arc;
 
+use super::reverse::ReverseIndex;
 use super::{
-    ClusterZone, Compiled, Datacenter, KeywayId, Map, Node, NodeId, Observations, Part, PartId, Service, ServiceId,
-    Source, SourceId, Standing, Text,
+    ClusterZone, Compiled, Datacenter, KeywayId, Map, Node, NodeId, Observations, Part, PartId, ServiceId, Source,
+    SourceId, Standing, Text,
 };
 use crate::key::{Addresses, DEFAULT_NAMESPACE};
 
@@ -25,8 +26,7 @@ pub struct Snapshot<S: Compiled> {
     pub local: Datacenter<S>,
     /// Sorted by name.
     pub remote: Vec<Datacenter<S>>,
-    /// For PTR records. An entry without a service never exists; it is where a search starts.
-    pub(super) by_address: imbl::OrdSet<(IpAddr, Option<Arc<ServiceId>>)>,
+    pub(super) by_address: ReverseIndex,
     /// How often each address stands among the local services' exposed ones.
     pub(super) exposed: Map<Addresses, usize>,
 }
@@ -44,7 +44,7 @@ impl<S: Compiled> Snapshot<S> {
             has_cluster: false,
             local: Datacenter::new(None, true),
             remote: Vec::new(),
-            by_address: imbl::OrdSet::new(),
+            by_address: ReverseIndex::default(),
             exposed: Map::default(),
         }
     }
@@ -104,8 +104,7 @@ impl<S: Compiled> Snapshot<S> {
 
     /// The local services that have this address as their own, by namespace and name.
     pub fn services_at(&self, ip: IpAddr) -> impl Iterator<Item = &Arc<S>> {
-        let entries = self.by_address.range((ip, None)..).take_while(move |(found, _)| *found == ip);
-        entries.filter_map(|(_, id)| self.service(id.as_ref()?))
+        self.by_address.services_at(ip).filter_map(|id| self.service(id))
     }
 
     pub fn is_exposed(&self, addresses: Addresses) -> bool {
@@ -149,20 +148,10 @@ impl<S: Compiled> Snapshot<S> {
         let datacenter = self.datacenter_mut(id.datacenter.as_deref());
         let old = datacenter.replace(id, new.clone());
         if datacenter.is_local {
-            self.reindex_addresses(old.as_deref().map(S::service), new.as_deref().map(S::service));
+            self.by_address.replace(old.as_deref().map(S::service), new.as_deref().map(S::service));
             if id.namespace == DEFAULT_NAMESPACE {
                 self.reindex_exposed(old.as_deref().map_or(&[], S::exposed), new.as_deref().map_or(&[], S::exposed));
             }
-        }
-    }
-
-    fn reindex_addresses(&mut self, old: Option<&Service>, new: Option<&Service>) {
-        let (before, after) = (own_addresses(old), own_addresses(new));
-        for gone in before.iter().filter(|ip| after.binary_search(ip).is_err()) {
-            self.by_address.remove(&(*gone, old.map(|old| Arc::clone(&old.id))));
-        }
-        for added in after.iter().filter(|ip| before.binary_search(ip).is_err()) {
-            self.by_address.insert((*added, new.map(|new| Arc::clone(&new.id))));
         }
     }
 
@@ -187,18 +176,6 @@ impl Source {
             _ => self.spec.cluster,
         }
     }
-}
-
-/// Sorted.
-fn own_addresses(service: Option<&Service>) -> Vec<IpAddr> {
-    let Some(service) = service else { return Vec::new() };
-    // In Kubernetes a pod behind a cluster IP has no PTR record, and must not hide a headless one.
-    let mut ips: Vec<IpAddr> = match service.cluster() {
-        Some(cluster) => cluster.ips().collect(),
-        None => service.members.iter().filter_map(|member| member.instance.address.as_ref()?.ip()).collect(),
-    };
-    ips.sort_unstable();
-    ips
 }
 
 // A derived clone would needlessly demand `S: Clone`.

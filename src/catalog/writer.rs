@@ -9,6 +9,7 @@ use super::apply::{Applying, Dirty};
 use super::local::Local;
 use super::merge::merge;
 use super::removals::Removals;
+use super::reverse::ReverseIndex;
 use super::{
     Cause, Change, ClusterZone, Compiled, Datacenter, Identity, Layout, NodeId, Observation, Part, PartId, PartName,
     ServiceChange, ServiceId, Snapshot, Source, SourceId, Standing, Text, Update, fold, index_now,
@@ -173,7 +174,7 @@ impl<S: Compiled> Writer<S> {
         let dropped = self.next.services().map(drop).collect();
         self.next.local = Datacenter::new(local.name().cloned(), true);
         self.next.remote.clear();
-        self.next.by_address.clear();
+        self.next.by_address = ReverseIndex::default();
         self.next.exposed.clear();
         self.services_expire.clear();
         self.next.parts().for_each(|(_, part)| self.dirty.everything_in(&part.contents, &Cause::Datacenter));

@@ -10,7 +10,7 @@ use crate::lab::Lab;
 use crate::load::churn::{CHANGES_A_SECOND, Churn};
 use crate::load::dns::{self, Pipe};
 use crate::load::{Mix, Queries};
-use crate::machine::{CpuMeter, peak_megabytes, resident_megabytes, settle};
+use crate::machine::{CpuMeter, peak_megabytes, program_megabytes, resident_megabytes, settle};
 use crate::report::{Finding, Target};
 use crate::rounds::{Contender, compare, interleave, millis, race};
 use crate::servers::{Registry, Server, keyway};
@@ -28,7 +28,8 @@ pub fn quiet(lab: &Lab) -> Vec<Finding> {
     vec![
         large.at_least(0.85, &small, "100,000 instances in 10,000 services"),
         Finding::bounded("Resident memory, the same", resident_megabytes(of_large.pid()), 70.0, "MB")
-            .note(format!("{:.0} MB for a tenth", resident_megabytes(of_small.pid()))),
+            .note(format!("{:.0} MB for a tenth", resident_megabytes(of_small.pid())))
+            .note(format!("{:.0} MB are the program", program_megabytes(of_large.pid()))),
         Finding::bounded("Peak memory in the first sync", peak_megabytes(of_large.pid()), 140.0, "MB"),
     ]
 }

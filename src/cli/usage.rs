@@ -12,6 +12,8 @@ use crate::http::{ServiceUsage, Status, UsageOfAll, UsageOfOne, Watching};
 
 /// In the list of all services.
 const CLIENTS_SHOWN: usize = 3;
+/// A smaller share of the time, as restarts take, is not worth a warning.
+const STOPPED_ONE_IN: u64 = 100;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -34,19 +36,20 @@ pub async fn run(Arguments { name, unused, connection }: &Arguments) -> anyhow::
         Err(exit) => return Ok(exit),
     };
     let (mut page, zone) = (Page::default(), TimeZone::system());
-    let watching = match name {
-        Some(_) => of_one(&mut page, client.parse(&json)?, &zone),
-        None => of_all(&mut page, client.parse(&json)?, *unused, &zone),
-    };
+    let all: Option<UsageOfAll> = name.is_none().then(|| client.parse(&json)).transpose()?;
+    match &all {
+        Some(all) => of_all(&mut page, all, *unused, &zone),
+        None => of_one(&mut page, client.parse(&json)?, &zone),
+    }
     if connection.json { output::print_json(&json) } else { output::print(page.as_bytes()) }?;
-    if let Some(length) = *unused {
+    if let Some((length, all)) = unused.zip(all) {
         let (_, status) = client.fetch(client.request("/status")).await?;
-        caveats(length, watching, &status).iter().for_each(|caveat| output::note("warning", caveat));
+        caveats(length, &all, &status).iter().for_each(|caveat| output::note("warning", caveat));
     }
     Ok(Exit::Done)
 }
 
-fn of_one(page: &mut Page, UsageOfOne { service, watching }: UsageOfOne, zone: &TimeZone) -> Watching {
+fn of_one(page: &mut Page, UsageOfOne { service, watching }: UsageOfOne, zone: &TimeZone) {
     let ServiceUsage { name, count, dns, http, xds, watchers, .. } = &service;
     page.line(&format!("{:12}{name}", "service"));
     page.line(&format!("{:12}{count} (DNS {dns}, HTTP {http}, xDS {xds})", "asks"));
@@ -55,10 +58,9 @@ fn of_one(page: &mut Page, UsageOfOne { service, watching }: UsageOfOne, zone: &
     page.line(&describe(watching, zone));
     let when = |client| service.last_asked_by.get(client).map(|moment| moment.shown_in(zone)).unwrap_or_default();
     page.table(["CLIENT", "LAST ASKED"], service.clients.iter().map(|client| [client.to_string(), when(client)]));
-    watching
 }
 
-fn of_all(page: &mut Page, all: UsageOfAll, unused: Option<Duration>, zone: &TimeZone) -> Watching {
+fn of_all(page: &mut Page, all: &UsageOfAll, unused: Option<Duration>, zone: &TimeZone) {
     page.line(&describe(all.watching, zone));
     if let Some(length) = unused {
         let (count, length) = (all.services.len(), output::age(Some(length.as_secs())));
@@ -71,7 +73,6 @@ fn of_all(page: &mut Page, all: UsageOfAll, unused: Option<Duration>, zone: &Tim
         [name, service.count.to_string(), service.watchers.to_string(), last_asked(service, zone), clients.join(" ")]
     });
     page.table(["SERVICE", "ASKS", "WATCHERS", "LAST ASKED", "CLIENTS"], rows);
-    all.watching
 }
 
 fn last_asked(service: &ServiceUsage, zone: &TimeZone) -> String {
@@ -87,11 +88,14 @@ fn describe(Watching { watching_since, watched_seconds }: Watching, zone: &TimeZ
 }
 
 /// Why a service in the list may be in use all the same, or one that is unused may be missing.
-fn caveats(unused: Duration, watching: Watching, status: &Status) -> Vec<String> {
-    let watched = output::age(Some(watching.watched_seconds));
+fn caveats(unused: Duration, all: &UsageOfAll, status: &Status) -> Vec<String> {
+    let UsageOfAll { watching, stopped_seconds, .. } = *all;
+    let [watched, stopped] = [watching.watched_seconds, stopped_seconds].map(|seconds| output::age(Some(seconds)));
     let caveats = [
         (watching.watched_seconds < unused.as_secs())
             .then(|| format!("keyway has been watching for only {watched}, so these may have been used before that")),
+        (stopped_seconds > unused.as_secs() / STOPPED_ONE_IN)
+            .then(|| format!("keyway was not running for {stopped} of that time, so these may have been wanted then")),
         (!status.followers.is_empty())
             .then(|| "this keyway has followers, which count their own clients; ask each of them too".to_owned()),
         (!status.ready).then(|| "a source has no data, so its services are not in the list".to_owned()),

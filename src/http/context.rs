@@ -8,6 +8,7 @@ use prometheus_client::registry::Registry;
 use super::access::Access;
 use super::background::{Background, Batches};
 use super::replies::Replies;
+use super::unshared::Unshared;
 use crate::directory::Directory;
 use crate::drains::Drains;
 use crate::history::History;
@@ -25,6 +26,7 @@ pub struct Context {
     pub history: Arc<History>,
     /// A queue of their own, so that a slow disk holds up no listing of the catalog.
     pub history_reads: Arc<Background>,
+    pub unshared: Unshared,
     pub misses: Arc<Misses>,
     pub xds_clients: Arc<xds::Clients>,
     pub process: Arc<Process>,

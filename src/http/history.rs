@@ -117,7 +117,7 @@ async fn read(
         Failure::new(status, refusal)
     })?;
     context.background.pace(client).await;
-    Ok(([(header::CONTENT_TYPE, JSON)], body).into_response())
+    Ok(([(header::CONTENT_TYPE, JSON)], context.unshared.admit(client, body)?).into_response())
 }
 
 fn time(parameters: &Parameters, name: &str) -> Result<Option<Moment>, Failure> {

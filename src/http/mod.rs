@@ -28,6 +28,7 @@ mod subject;
 mod tree;
 mod ui;
 mod unanswered;
+mod unshared;
 mod usage;
 mod views;
 

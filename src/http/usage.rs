@@ -79,6 +79,8 @@ pub struct UsageOfOne {
 pub struct UsageOfAll {
     #[serde(flatten)]
     pub watching: Watching,
+    /// How long keyway was stopped between its runs, within the time given as `unused`, or else ever.
+    pub stopped_seconds: u64,
     /// The most used first.
     pub services: Vec<ServiceUsage>,
 }
@@ -114,7 +116,7 @@ async fn of_all(
     let list = move || to_json(&UsageOfAll::new(&directory.catalog.snapshot(), &directory.usage, unused_for));
     let body = context.background.run(client, list).await;
     context.background.pace(client).await;
-    Ok(([(header::CONTENT_TYPE, JSON)], body))
+    Ok(([(header::CONTENT_TYPE, JSON)], context.unshared.admit(client, body)?))
 }
 
 /// The same for one service, under all of its names together.
@@ -177,7 +179,8 @@ impl UsageOfAll {
         let services = readings.into_iter().map(|(id, reading)| ServiceUsage::new(snapshot, &id, reading));
         let mut services: Vec<_> = services.inspect(|_| give_way()).filter(is_wanted).collect();
         services.sort_by(|a, b| b.count.cmp(&a.count).then_with(|| a.name.cmp(&b.name)));
-        Self { watching: usage.watched().into(), services }
+        let stopped_seconds = usage.stopped_since(quiet_since.unwrap_or_default()).as_secs();
+        Self { watching: usage.watched().into(), stopped_seconds, services }
     }
 }
 

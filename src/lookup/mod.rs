@@ -31,6 +31,7 @@ mod standbys;
 mod tags;
 #[cfg(test)]
 mod tests;
+mod used;
 mod verdict;
 mod weights;
 mod zoning;
@@ -51,6 +52,7 @@ pub use parents::is_parent;
 pub use policy::{Health, Policy, Rules, Whereabouts};
 pub use reverse::Pointer;
 pub use selection::{Selection, Tally};
+pub use used::Used;
 pub use verdict::Verdict;
 pub use weights::Scale;
 pub use zoning::Zoning;

@@ -9,7 +9,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::meter::Client;
-use super::{Reading, Usage, Watched};
+use super::{Pause, Reading, Usage, Watched};
 use crate::catalog::{ServiceId, Text};
 use crate::moment::Moment;
 use crate::state::JsonFile;
@@ -20,6 +20,9 @@ pub const FILE: JsonFile = JsonFile { name: "usage.json", version: 1, max_mebiby
 struct Body {
     since: Moment,
     watched_seconds: u64,
+    saved: Option<Moment>,
+    #[serde(default)]
+    pauses: Vec<Pause>,
     services: Vec<Saved>,
 }
 
@@ -44,11 +47,14 @@ pub fn save(folder: &Path, usage: &Usage) -> io::Result<u64> {
         let clients = clients.iter().map(|client| (client.address, client.last_asked)).collect();
         Saved { service: name, namespace, datacenter, dns, http, xds, last_asked, clients }
     });
-    FILE.save(folder, &Body { since, watched_seconds: total.as_secs(), services: services.collect() })
+    let (watched_seconds, pauses) = (total.as_secs(), usage.pauses.get().cloned().unwrap_or_default());
+    FILE.save(folder, &Body { since, watched_seconds, saved: Some(now), pauses, services: services.collect() })
 }
 
 pub fn load(folder: &Path, usage: &Usage) -> anyhow::Result<()> {
-    let Some(Body { since, watched_seconds, services }) = FILE.load(folder, |_| Ok(()))? else { return Ok(()) };
+    let Some(Body { since, watched_seconds, saved, mut pauses, services }) = FILE.load(folder, |_| Ok(()))? else {
+        return Ok(());
+    };
     let reading = |Saved { service, namespace, datacenter, dns, http, xds, last_asked, clients }| {
         let id = ServiceId::new(datacenter.as_deref(), &namespace, &service);
         let clients = clients.into_iter().map(|(address, last_asked)| Client { address, last_asked }).collect();
@@ -56,5 +62,7 @@ pub fn load(folder: &Path, usage: &Usage) -> anyhow::Result<()> {
     };
     let watched = Watched { since, total: Duration::from_secs(watched_seconds) };
     usage.restore(watched, services.into_iter().map(reading).collect());
+    pauses.extend(saved.map(|saved| (saved, Moment::now())));
+    usage.restore_pauses(pauses);
     Ok(())
 }

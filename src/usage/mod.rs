@@ -9,8 +9,9 @@ mod tests;
 mod upkeep;
 
 use std::any::Any;
+use std::cmp::Reverse;
 use std::net::IpAddr;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::Duration;
 
 use foldhash::HashMap;
@@ -24,13 +25,15 @@ pub use self::meter::{Ask, Face, Reading, Watch};
 pub use self::ranking::Ranked;
 pub use self::upkeep::Upkeep;
 use crate::catalog::ServiceId;
-use crate::lookup::{Hit, Judged, Outcome, Snapshot};
+use crate::lookup::{Judged, Snapshot, Used};
 use crate::moment::Moment;
 
 /// Of the services that are not in the catalog, those that were asked for last are kept.
 const MOST_ABSENT: usize = 10_000;
 /// Clients can make up names that are fetched on demand. Those get no meter while there are this many.
 const FULL: usize = 200_000;
+/// Past this, the shortest is forgotten.
+const MOST_PAUSES: usize = 100;
 const AWAKENINGS_KEPT: usize = 1024;
 
 pub struct Usage {
@@ -38,6 +41,7 @@ pub struct Usage {
     meters: Mutex<HashMap<Arc<ServiceId>, Arc<Meter>>>,
     /// What earlier runs watched, and when this one began to.
     watched: Mutex<(Watched, Instant)>,
+    pauses: OnceLock<Vec<Pause>>,
     awakenings: broadcast::Sender<Arc<ServiceId>>,
     pub followers: Followers,
 }
@@ -50,6 +54,9 @@ pub struct Watched {
     pub total: Duration,
 }
 
+/// From one run's last save to the next one's start.
+type Pause = (Moment, Moment);
+
 /// The meters of the services behind one answer, for a face that gives the answer again without a lookup.
 #[derive(Clone, Default)]
 pub struct Meters(SmallVec<[Arc<Meter>; 1]>);
@@ -59,6 +66,7 @@ impl Default for Usage {
         Self {
             meters: Mutex::default(),
             watched: Mutex::new((Watched { since: Moment::now(), total: Duration::ZERO }, Instant::now())),
+            pauses: OnceLock::new(),
             awakenings: broadcast::Sender::new(AWAKENINGS_KEPT),
             followers: Followers::default(),
         }
@@ -74,10 +82,9 @@ impl Usage {
         }
     }
 
-    pub fn meters(&self, snapshot: &Snapshot, outcome: &Outcome<'_>) -> Meters {
-        let Ok(Hit::Instances(found)) = outcome else { return Meters::default() };
+    pub fn meters(&self, snapshot: &Snapshot, used: Used<'_>) -> Meters {
         let meter = |service| Arc::clone(self.slot(snapshot, service)?).downcast().ok();
-        Meters(found.consulted().filter_map(meter).collect())
+        Meters(used.into_iter().filter_map(meter).collect())
     }
 
     pub fn count_all(&self, meters: &Meters, ask: Ask) {
@@ -104,6 +111,12 @@ impl Usage {
     pub fn watched(&self) -> Watched {
         let (earlier, started) = *self.watched.lock().unwrap_or_else(PoisonError::into_inner);
         Watched { total: earlier.total.saturating_add(started.elapsed()), ..earlier }
+    }
+
+    /// How long keyway has been stopped between its runs, from this moment on.
+    pub fn stopped_since(&self, since: Moment) -> Duration {
+        let lengths = self.pauses.get().into_iter().flatten().map(|(from, to)| to.since(since.max(*from)));
+        lengths.fold(Duration::ZERO, Duration::saturating_add)
     }
 
     #[inline]
@@ -142,6 +155,12 @@ impl Usage {
         self.watched.lock().unwrap_or_else(PoisonError::into_inner).0 = watched;
         let entry = |(id, reading): (Arc<ServiceId>, _)| (Arc::clone(&id), Arc::new(Meter::new(id, reading)));
         *self.lock() = readings.into_iter().map(entry).collect();
+    }
+
+    fn restore_pauses(&self, mut pauses: Vec<Pause>) {
+        pauses.sort_by_key(|(from, to)| Reverse(to.since(*from)));
+        pauses.truncate(MOST_PAUSES);
+        self.pauses.get_or_init(|| pauses);
     }
 
     /// A service that has gone keeps its counts, since it may come back, but not for ever.

@@ -44,6 +44,11 @@ impl<'a> Answering<'a, '_> {
             Ok(Hit::Node(found)) => self.node(owner, domain, &found),
             Ok(Hit::Addr(addresses)) => self.fixed_addresses(owner, domain, addresses, self.node_ttl()),
             Ok(Hit::Folder(_)) => self.no_data(owner, domain),
+            Err(Gap::CannotTell(doubt)) => {
+                let end = End::CannotTell(doubt);
+                self.count_use(view.used_by(key, &Err(doubt.into())).into_iter(), &end);
+                end
+            }
             Err(gap) => self.gap(owner, domain, gap),
         }
     }

@@ -20,7 +20,7 @@ use crate::http::parameters::invalid;
 use crate::http::replies::{Document, Fragment, Resource, to_json};
 use crate::http::unanswered::Unanswered;
 use crate::key::{Group, Key, Subject};
-use crate::lookup::{Asker, Gap, Hit, Miss, Outcome, View};
+use crate::lookup::{Asker, Gap, Hit, Miss, Used, View};
 
 #[derive(Hash)]
 struct Execution {
@@ -66,8 +66,8 @@ impl Resource for Execution {
         Some(&self.key)
     }
 
-    fn uses<'a>(&self, view: View<'a>) -> Option<Outcome<'a>> {
-        Some(view.lookup_unaliased(&self.key, Asker::default()))
+    fn uses<'a>(&self, view: View<'a>) -> Used<'a> {
+        view.used_by(&self.key, &view.lookup_unaliased(&self.key, Asker::default()))
     }
 
     fn add_headers(&self, owned: &OwnedView, headers: &mut HeaderMap) {

@@ -15,7 +15,7 @@ use crate::http::failure::Failure;
 use crate::http::replies::{Document, Resource};
 use crate::http::unanswered::Unanswered;
 use crate::key::{Group, Key, Qualifier, Subject};
-use crate::lookup::{Catalog, Endpoint, Found, Gap, Health, Hit, Miss, Outcome, View};
+use crate::lookup::{Catalog, Endpoint, Found, Gap, Health, Hit, Miss, Outcome, Used, View};
 
 #[derive(Clone, Hash)]
 pub struct ServiceRead {
@@ -92,8 +92,8 @@ impl Resource for ServiceRead {
         Some(&self.key)
     }
 
-    fn uses<'a>(&self, view: View<'a>) -> Option<Outcome<'a>> {
-        Some(self.look_up(view))
+    fn uses<'a>(&self, view: View<'a>) -> Used<'a> {
+        view.used_by(&self.key, &self.look_up(view))
     }
 
     fn is_costly(&self) -> bool {

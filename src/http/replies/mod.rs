@@ -17,7 +17,7 @@ mod reply;
 mod resource;
 
 pub use document::{Deferred, Document, Fragment, to_json};
-pub use evaluator::Prepared;
+pub use evaluator::{Prepared, VERY_LARGE};
 pub use repeats::{Occasion, Recall};
 pub use reply::{Replies, with_index};
 pub use resource::{JSON, Resource};

@@ -95,7 +95,7 @@ impl Replies {
 
     fn meters(&self, resource: &impl Resource, current: &Prepared) -> Meters {
         let (usage, view) = (&self.evaluator.directory.usage, current.view.view());
-        resource.uses(view).map(|outcome| usage.meters(view.snapshot, &outcome)).unwrap_or_default()
+        usage.meters(view.snapshot, resource.uses(view))
     }
 
     fn count(&self, meters: &Meters, streams: &Streams) {

@@ -9,7 +9,7 @@ use crate::catalog::Demand;
 use crate::directory::OwnedView;
 use crate::http::unanswered::Unanswered;
 use crate::key::Key;
-use crate::lookup::{Catalog, Outcome, View};
+use crate::lookup::{Catalog, Used, View};
 
 pub const JSON: &str = "application/json";
 
@@ -21,9 +21,9 @@ pub trait Resource: Sized + Hash + Send + Sync + 'static {
     /// The same view must always give the same document.
     fn document(&self, view: &OwnedView) -> Result<Document, Unanswered>;
 
-    /// The lookup whose services count as used by this request. `None` for a listing or a report.
-    fn uses<'a>(&self, _: View<'a>) -> Option<Outcome<'a>> {
-        None
+    /// The services that count as used by this request. None for a listing or a report.
+    fn uses<'a>(&self, _: View<'a>) -> Used<'a> {
+        Used::new()
     }
 
     /// Whether even a small result may take long, and so must be made in the background.

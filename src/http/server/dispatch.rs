@@ -28,6 +28,7 @@ use crate::http::replies::{Recall, Replies};
 use crate::http::routes;
 use crate::http::settings::Checked;
 use crate::http::streams::Streams;
+use crate::http::unshared::Unshared;
 use crate::http::usage::is_counted;
 use crate::kv::Kv;
 use crate::misses::Misses;
@@ -75,6 +76,7 @@ impl Server {
             reports,
             history,
             history_reads: Arc::default(),
+            unshared: Unshared::default(),
             misses,
             xds_clients,
             process,

@@ -10,7 +10,7 @@ use crate::http::replies::{Document, Fragment, JSON, Resource, to_json};
 use crate::http::unanswered::Unanswered;
 use crate::http::views::{FolderView, ServiceHead, ShownInstance};
 use crate::key::{Key, Subject};
-use crate::lookup::{Catalog, Child, Content, Found, Hit, Outcome, View};
+use crate::lookup::{Catalog, Child, Content, Found, Hit, Used, View};
 
 #[derive(Hash)]
 pub struct KeyResource {
@@ -34,8 +34,8 @@ impl Resource for KeyResource {
             .then_some(&self.key)
     }
 
-    fn uses<'a>(&self, view: View<'a>) -> Option<Outcome<'a>> {
-        Some(view.lookup(self.key()?, self.asker.borrowed()))
+    fn uses<'a>(&self, view: View<'a>) -> Used<'a> {
+        self.key().map(|key| view.used_by(key, &view.lookup(key, self.asker.borrowed()))).unwrap_or_default()
     }
 
     fn content_type(&self) -> &'static str {

@@ -18,7 +18,8 @@ fn client(number: u32) -> IpAddr {
 fn meters(usage: &Usage, catalog: &Catalog, name: &str) -> Meters {
     let snapshot = catalog.snapshot();
     let key = snapshot.rules.key_of(name).unwrap();
-    usage.meters(&snapshot, &View::new(&snapshot).lookup(&key, Asker::default()))
+    let view = View::new(&snapshot);
+    usage.meters(&snapshot, view.used_by(&key, &view.lookup(&key, Asker::default())))
 }
 
 fn ask(usage: &Usage, catalog: &Catalog, name: &str, from: u32) {

@@ -38,8 +38,8 @@ pub async fn run(topics: Arc<Topics>, board: Arc<Board>) {
         if posted_at != Some(input_index) {
             if let Some(key) = key.as_ref().filter(|_| subject.kind == Kind::Endpoints) {
                 directory.fetch_for(&mut view, key, subject.asker()).await;
-                let meters = directory.usage.meters(&view.snapshot, &view.view().lookup(key, subject.asker()));
-                board.set_meters(meters, &directory.usage);
+                let used = view.view().used_by(key, &view.view().lookup(key, subject.asker()));
+                board.set_meters(directory.usage.meters(&view.snapshot, used), &directory.usage);
             }
             let started = Instant::now();
             let is_news = board.post(subject.resources(view.view(), key.as_ref(), &mut hosts));

@@ -105,3 +105,34 @@ fn each_xds_stream_is_a_watcher() {
     };
     eventually_eq("the watchers to go", after_hanging_up, [2, 0, 0, 2, 0]);
 }
+
+#[test]
+fn an_ask_that_cannot_be_answered_counts_too() {
+    let down = crate::feed::source("down", &[&format!("tcp://{}", free_addr())], "required = false");
+    let keyway = serving().settings(down + "\n[aliases]\n'app.corp' = 'canary.old.service.consul'").start();
+    for name in ["canary.old.service.consul", "app.corp"] {
+        assert_eq!(keyway.ask(name, A).code(), ServFail, "{name}");
+    }
+    assert_eq!(keyway.get("/_consul/service/old/canary").status, 503);
+    assert_eq!(counts(&keyway, "old"), [3, 2, 1, 0, 0]);
+}
+
+#[test]
+fn unused_warns_of_the_time_in_which_keyway_was_stopped() {
+    let mut keyway = serving().args(["--state-dir", "state"]).start();
+    keyway.stop();
+    let stopped = jiff::Timestamp::now() - jiff::SignedDuration::from_hours(48);
+    let saved = json!({"version": 1, "since": "2020-01-01T00:00:00Z", "watched_seconds": 30 * 86_400, "saved": stopped,
+        "services": []});
+    std::fs::write(keyway.path("state/usage.json"), saved.to_string()).unwrap();
+    // The second run knows of the pause only from the first one's file.
+    for _ in 0..2 {
+        keyway.restart();
+        keyway.wait_ready();
+        let hours = |length| keyway.json(&format!("/usage?unused={length}"))["StoppedSeconds"].as_u64().unwrap() / 3600;
+        assert_eq!(["7d", "630m"].map(hours), [48, 10]);
+        let warnings = command(&keyway, "usage --unused 7d").stderr;
+        assert!(warnings.contains("was not running for 2d"), "{warnings}");
+        keyway.stop();
+    }
+}

@@ -11,7 +11,7 @@ use crate::http::tree::value::{Value, value};
 use crate::http::tree::walk::{Forms, Leaf, Walk, rows};
 use crate::http::unanswered::Unanswered;
 use crate::key::{Key, Subject};
-use crate::lookup::{Asker, Catalog, Child, Content, Gap, Hit, Outcome, Role, View};
+use crate::lookup::{Asker, Catalog, Child, Content, Gap, Hit, Outcome, Role, Used, View};
 
 /// Every key of the tree starts with this.
 pub const TREE: &str = "_consul/";
@@ -44,9 +44,9 @@ impl Resource for StoreRead {
         self.service.as_ref()
     }
 
-    fn uses<'a>(&self, view: View<'a>) -> Option<Outcome<'a>> {
-        let key = self.service.clone().or_else(|| Key::from_path(&self.path).ok())?;
-        Some(view.lookup(&key, self.asker.borrowed()))
+    fn uses<'a>(&self, view: View<'a>) -> Used<'a> {
+        let key = self.service.clone().or_else(|| Key::from_path(&self.path).ok());
+        key.map(|key| view.used_by(&key, &view.lookup(&key, self.asker.borrowed()))).unwrap_or_default()
     }
 
     fn content_type(&self) -> &'static str {

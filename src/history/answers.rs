@@ -25,6 +25,8 @@ pub enum Answer {
     Served(#[serde(with = "as_pairs")] Served),
     /// keyway could not tell, or fetched the answer on demand. This says which.
     Untold(String),
+    /// Untold, but for these instances, which are served whatever a failover adds.
+    Partly(String, #[serde(with = "as_pairs")] Served),
 }
 
 /// One of a subject's names.
@@ -80,9 +82,6 @@ pub struct Edit {
     pub removed: Vec<Moved>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub added: Vec<Moved>,
-    /// Known to have been served while the whole answer was untold, so they are no news.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub resumed: Vec<(Identity, TagList)>,
     /// Each with its old tags and its new ones.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub retagged: Vec<(Identity, TagList, TagList)>,
@@ -106,14 +105,22 @@ impl TagList {
 }
 
 impl Answer {
-    /// None, if it is untold.
+    pub fn new(untold: Option<&str>, served: Served) -> Self {
+        match untold {
+            None => Self::Served(served),
+            Some(reason) if served.is_empty() => Self::Untold(reason.to_owned()),
+            Some(reason) => Self::Partly(reason.to_owned(), served),
+        }
+    }
+
+    /// As far as that is known.
     pub fn served(&self) -> &Served {
         static NONE: Served = Served::new();
-        if let Self::Served(served) = self { served } else { &NONE }
+        if let Self::Served(served) | Self::Partly(_, served) = self { served } else { &NONE }
     }
 
     pub fn untold(&self) -> Option<&str> {
-        if let Self::Untold(reason) = self { Some(reason) } else { None }
+        if let Self::Untold(reason) | Self::Partly(reason, _) = self { Some(reason) } else { None }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -121,12 +128,14 @@ impl Answer {
     }
 
     fn apply(&mut self, edit: &Edit) {
-        let mut served = if let Self::Served(served) = self { std::mem::take(served) } else { Served::new() };
+        let mut served = match self {
+            Self::Served(served) | Self::Partly(_, served) => std::mem::take(served),
+            Self::Untold(_) => Served::new(),
+        };
         edit.removed.iter().for_each(|Moved(identity, ..)| drop(served.remove(identity)));
         served.extend(edit.added.iter().map(|Moved(identity, tags, _)| (identity.clone(), tags.clone())));
-        served.extend(edit.resumed.iter().cloned());
         served.extend(edit.retagged.iter().map(|(identity, _, tags)| (identity.clone(), tags.clone())));
-        *self = edit.untold.clone().map_or(Self::Served(served), Self::Untold);
+        *self = Self::new(edit.untold.as_deref(), served);
     }
 }
 
@@ -151,7 +160,8 @@ impl Answers {
             Form::Tag(tag) => match self.behind(tag) {
                 answer if std::ptr::eq(answer, &self.plain) => {
                     let having = answer.served().iter().filter(|(_, tags)| tags.has(tag));
-                    Cow::Owned(Answer::Served(having.map(|(one, tags)| (one.clone(), tags.clone())).collect()))
+                    let served = having.map(|(one, tags)| (one.clone(), tags.clone())).collect();
+                    Cow::Owned(Answer::new(answer.untold(), served))
                 }
                 answer => Cow::Borrowed(answer),
             },

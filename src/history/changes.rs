@@ -54,13 +54,12 @@ pub fn between(before: Side<'_>, after: Side<'_>, cause: &str) -> Option<Edited>
 fn edit(form: Form, (was, before): (&Answer, Side<'_>), (is, after): (&Answer, Side<'_>)) -> Edit {
     let (then, now) = (Judgements::of(before.sight, &form), Judgements::of(after.sight, &form));
     let untold = is.untold().map(str::to_owned);
-    let (removed, added, resumed, retagged) = Default::default();
-    let mut edit = Edit { form, is_implied: false, untold, removed, added, resumed, retagged };
+    let mut edit =
+        Edit { form, is_implied: false, untold, removed: Vec::new(), added: Vec::new(), retagged: Vec::new() };
     for (identity, tags) in was.served() {
         match is.served().get(identity) {
             Some(same) if same == tags => {}
             Some(new_tags) => edit.retagged.push((identity.clone(), tags.clone(), new_tags.clone())),
-            None if is.untold().is_some() && now.vouch_for(identity, &edit.form) => {}
             None => {
                 let reason = why_removed(identity, &then, &now, is.untold(), after);
                 edit.removed.push(Moved(identity.clone(), tags.clone(), reason));
@@ -68,11 +67,7 @@ fn edit(form: Form, (was, before): (&Answer, Side<'_>), (is, after): (&Answer, S
         }
     }
     for (identity, tags) in is.served().iter().filter(|(identity, _)| !was.served().contains_key(identity)) {
-        if was.untold().is_some() && then.vouch_for(identity, &edit.form) {
-            edit.resumed.push((identity.clone(), tags.clone()));
-        } else {
-            edit.added.push(Moved(identity.clone(), tags.clone(), why_added(identity, &then, &now, before, after)));
-        }
+        edit.added.push(Moved(identity.clone(), tags.clone(), why_added(identity, &then, &now, before, after)));
     }
     edit
 }
@@ -142,15 +137,6 @@ fn still_registered(endpoint: &Endpoint, identity: &Identity, side: Side<'_>) ->
 }
 
 impl<'a> Judgements<'a> {
-    /// Whether the instance is served even though the whole answer is untold: a failover only adds to the healthy ones.
-    fn vouch_for(&self, identity: &Identity, form: &Form) -> bool {
-        self.by_instance.get(identity).is_some_and(|(endpoint, verdict, _)| match form {
-            Form::Plain => verdict.is_healthy(),
-            Form::Tag(tag) => verdict.is_healthy() && endpoint.instance.has_tag(tag),
-            Form::OtherTags => false,
-        })
-    }
-
     /// Where the lookup gives nothing, as when it fails over to a name that is fetched, the
     /// subject's own service still explains its instances.
     fn of_own(sight: Option<Sight<'a>>) -> Self {

@@ -185,9 +185,7 @@ impl Reader for List<'_> {
             Step::Edit { time, edited } if standing.is_lost() => self.list_edits(time, edited),
             Step::Edit { time, edited } => {
                 let named = edited.identities();
-                // An edit that ends a doubt does not name all that came and went during it.
-                let ends_doubt = self.doubt.is_some() && standing.doubt().is_none();
-                let among = (standing.outline() == self.outline && !ends_doubt).then_some(&named[..]);
+                let among = (standing.outline() == self.outline).then_some(&named[..]);
                 self.compare(standing, among, time, Some(edited));
             }
             Step::Gap(ref gap) => {

@@ -15,7 +15,7 @@ pub struct Changes {
     /// From when on the list is complete. It is later than was asked for if history does not go back
     /// that far, or if the list is truncated.
     pub since: Moment,
-    /// What the name served at `Since`. Empty for the whole catalog, and within a gap.
+    /// What the name served at `Since`. Empty for the whole catalog. Within a gap, only what is certain.
     pub before: Vec<Instance>,
     /// The oldest first.
     pub changes: Vec<Change>,

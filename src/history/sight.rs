@@ -6,11 +6,11 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use super::answers::{Answer, Answers, Form, Identity, TagList};
+use super::answers::{Answer, Answers, Form, Identity, Served, TagList};
 use super::subject::Subject;
 use crate::catalog::{Coverage, Precedence, ServiceId, Text, fold};
 use crate::key::Key;
-use crate::lookup::{Asker, Doubt, Gap, Hit, Judged, Outcome, Snapshot, Verdict, View};
+use crate::lookup::{Asker, Doubt, Found, Gap, Hit, Judged, Outcome, Snapshot, Verdict, View};
 
 /// No registry lets an instance have it.
 const UNUSED_TAG: &str = "\0";
@@ -93,16 +93,22 @@ impl<'a> Sight<'a> {
 
     fn answer(self, form: &Form) -> Answer {
         match self.look_up(form) {
-            Ok(Hit::Instances(found)) => {
-                let served = found.served().iter();
-                Answer::Served(served.map(|one| (Identity::of(one), TagList(one.instance.tags.clone()))).collect())
-            }
+            Ok(Hit::Instances(found)) => Answer::Served(served(&found)),
             Err(Gap::Unknown(..)) => Answer::default(),
             // `Subject::Sources` says this once for all services.
             Err(Gap::CannotTell(_)) if *form == Form::OtherTags => Answer::default(),
             Err(Gap::CannotTell(doubt)) => Answer::Untold(cannot_tell(doubt)),
-            Err(_) => Answer::Untold(FETCHED.to_owned()),
+            Err(_) => Answer::new(Some(FETCHED), self.healthy_here(form).unwrap_or_default()),
             Ok(_) => Answer::Untold("the name led to a node or an address, which history does not record".to_owned()),
+        }
+    }
+
+    /// What a local service gives before its failover, which only adds to the healthy instances.
+    fn healthy_here(self, form: &Form) -> Option<Served> {
+        let Subject::Service(id @ ServiceId { datacenter: None, .. }) = self.subject else { return None };
+        match (Sight { snapshot: self.snapshot, subject: &Subject::Pinned(id.clone()) }).look_up(form) {
+            Ok(Hit::Instances(found)) if found.tally().healthy > 0 => Some(served(&found)),
+            _ => None,
         }
     }
 
@@ -126,7 +132,8 @@ impl<'a> Sight<'a> {
             let is_implied = match counts.get(&tag) {
                 None => answer == answers.other_tags,
                 Some(count) => {
-                    answer.served().len() == *count
+                    answer.untold().is_some() == answers.plain.untold().is_some()
+                        && answer.served().len() == *count
                         && answer.served().keys().all(|one| answers.plain.served().contains_key(one))
                 }
             };
@@ -148,6 +155,10 @@ impl<'a> Sight<'a> {
             None => &self.snapshot.rules.operator_policy(&id.name).failover,
         }
     }
+}
+
+fn served(found: &Found<'_>) -> Served {
+    found.served().iter().map(|one| (Identity::of(one), TagList(one.instance.tags.clone()))).collect()
 }
 
 fn lacks_data(snapshot: &Snapshot) -> bool {

@@ -39,7 +39,7 @@ impl Verdict {
         self.is_healthy() || matches!(self, Self::FailedOpen | Self::LastResort)
     }
 
-    pub fn is_healthy(&self) -> bool {
+    pub(super) fn is_healthy(&self) -> bool {
         matches!(self, Self::Served | Self::InGrace)
     }
 

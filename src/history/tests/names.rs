@@ -108,11 +108,14 @@ async fn a_failover_to_a_fetched_name_is_a_gap_that_keeps_the_failing_check() {
 #[tokio::test]
 async fn a_healthy_instance_does_not_pass_for_removed_while_its_service_fails_over() {
     let run = Run::start("defaults.failover = ['dc2']\ndefaults.min_healthy = 2", None, [web(1), web(2)]).await;
-    for first in [web(1), failing(web(1)), web(1)] {
-        run.apply(beside_dc2(Coverage::OnDemand, [first, web(2)])).await;
+    let (one, two) = (|| failing(web(1)), || failing(web(2)));
+    for instances in [[web(1), web(2)], [one(), web(2)], [one(), two()], [web(1), two()], [web(1), web(2)]] {
+        let is_failing_over = instances.iter().any(|instance| instance.status() == Status::Critical);
+        let time = run.apply(beside_dc2(Coverage::OnDemand, instances)).await;
+        assert_eq!(matches!(run.at(WEB, time), Err(Refusal::Untold(_))), is_failing_over);
     }
     for changes in [run.changes(WEB).changes, run.history.changes(None, 10).changes] {
-        assert_eq!(Vec::from_iter(changes.iter().map(brief)), ["-1", "+1"]);
+        assert_eq!(Vec::from_iter(changes.iter().map(brief)), ["-1", "-2", "+1", "+2"]);
     }
     assert_eq!(run.at(WEB, run.now()).unwrap(), [1, 2]);
 }

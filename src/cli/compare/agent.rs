@@ -15,7 +15,11 @@ use super::listing::Listing;
 use crate::config::{self, Settings};
 use crate::http::Status;
 use crate::source::remote::{Remote, Request};
-use crate::source::{Fault, Kind, Resolver};
+use crate::source::{Fault, FaultKind, Kind, Resolver};
+
+/// Consul leaves out of its lists what a token may not read, and older versions do not say so.
+const LIMITED_TOKEN: &str = "Consul limits this command's token, so services that it hides from both that and \
+    keyway's are not compared; set CONSUL_HTTP_TOKEN to one that reads every service, node, query and the agent";
 
 pub struct Agent {
     settings: Settings,
@@ -93,7 +97,11 @@ impl Agent {
 
     fn add_domains(&self, domains: &mut Domains<'_>, warnings: &mut Warnings) -> anyhow::Result<()> {
         self.settings.domains().iter().try_for_each(|domain| domains.consider(domain.as_str()))?;
-        match self.get::<Description>(Request::get("/v1/agent/self")) {
+        let description = self.get::<Description>(Request::get("/v1/agent/self"));
+        if description.as_ref().is_err_and(|fault| fault.kind() == FaultKind::Denied) {
+            warnings.add(LIMITED_TOKEN.to_owned());
+        }
+        match description {
             Ok(Description { debug_config }) => {
                 domains.consider(&debug_config.domain)?;
                 domains.consider(&debug_config.alt_domain)?;

@@ -93,7 +93,7 @@ impl Expectation {
     pub fn compare_in_part(&mut self, mut keyway: Outcome, is_consul_partial: bool, is_keyway_partial: bool) {
         let (mut consul, healthy) = (self.outcome.clone(), self.healthy());
         if is_consul_partial && !consul.answers.is_empty() {
-            partial::fill(&mut consul, &keyway, |_| true);
+            partial::fill(&mut consul, &keyway, |record| self.instances.is_empty() || is_given_by(&healthy, record));
         }
         if is_keyway_partial {
             partial::fill(&mut keyway, &consul, |record| is_given_by(&healthy, record));

@@ -100,17 +100,19 @@ impl<'a> Judge<'a> {
             return Ok(Verdict::Documented(expected.rules));
         }
 
-        let is_consul_partial =
-            consul.is_full || expected.is_from_full_reply || self.is_consul_choosing(question, consul, &expected)?;
-        if is_consul_partial || keyway.is_full {
-            expected.compare_in_part(keyway.outcome.clone(), is_consul_partial, keyway.is_full);
-        } else if self.are_addresses_limited(question, &expected, keyway)? {
+        let is_consul_full = consul.is_full || expected.is_from_full_reply;
+        if !is_consul_full && !keyway.is_full && self.are_addresses_limited(question, &expected, keyway)? {
             let counts = [&expected.outcome, &keyway.outcome].map(|outcome| outcome.answers.len());
             expected.compare_in_part(keyway.outcome.clone(), true, true);
             if counts[0] != counts[1] {
                 let stricter = if counts[0] < counts[1] { Side::Consul } else { Side::Keyway };
                 let symptom = Symptom::Limit { stricter, count: counts[0].min(counts[1]) };
                 expected.differences.push(Difference::without_records(symptom));
+            }
+        } else {
+            let is_consul_partial = is_consul_full || self.is_consul_choosing(question, consul, &expected)?;
+            if is_consul_partial || keyway.is_full {
+                expected.compare_in_part(keyway.outcome.clone(), is_consul_partial, keyway.is_full);
             }
         }
         if expected.differences.is_empty() {
@@ -138,7 +140,8 @@ impl<'a> Judge<'a> {
         if !may_be_cut || !expected.differs_in_records() {
             return Ok(false);
         }
-        Ok(self.pair.comparable(question, self.consul.ask(question)?).outcome.answers != consul.outcome.answers)
+        let again = self.pair.comparable(question, self.consul.ask(question)?).outcome.answers;
+        Ok(!again.is_empty() && again != consul.outcome.answers)
     }
 
     /// Whether both servers chose addresses from the same instances. Neither limits SRV, so that shows them all.

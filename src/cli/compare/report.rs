@@ -139,8 +139,10 @@ impl Report {
         if self.settled > 0 {
             page.line(&format!("{} differed at first, and agreed when asked again.", self.settled));
         }
-        if !self.has_differences() {
-            page.line("No difference but the documented ones.");
+        match self.changing.len() {
+            _ if self.has_differences() => {}
+            0 => page.line("No difference but the documented ones."),
+            count => page.line(&format!("No lasting difference, but {count} never agreed; --json lists them.")),
         }
         page
     }

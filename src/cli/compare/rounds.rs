@@ -82,6 +82,8 @@ pub fn run<'a>(pair: &Pair<'_>, probes: &'a [Probe], settle: Duration) -> anyhow
         let look_again = |suspect: &Suspect<'a>, judge: &mut Judge<'_>| {
             Ok(match judge.judge(suspect.probe)? {
                 Verdict::Different(differences) => Err(suspect.after(differences)),
+                // A moment's failure at Consul is no agreement.
+                Verdict::Unanswered | Verdict::NotAsked => Err(suspect.unseen()),
                 verdict => Ok(verdict),
             })
         };
@@ -150,6 +152,11 @@ impl<'a> Suspect<'a> {
             return Self::new(self.probe, now, self.restarts + 1);
         }
         Self { differences, looks: self.looks + 1, ..*self }
+    }
+
+    /// After a look that told nothing. It counts as a restart, which bounds the number of such looks.
+    fn unseen(&self) -> Self {
+        Self::new(self.probe, self.differences.clone(), self.restarts + 1)
     }
 
     fn has_lasted(&self, settle: Duration) -> bool {

@@ -87,7 +87,10 @@ fn a_service_that_keyways_token_hides_is_found() {
         r#"node_prefix "" { policy = "read" } service_prefix "" { policy = "read" } service "web" { policy = "deny" }"#,
     );
     let consul = filled(consul);
-    let keyway = Keyway::builder().args(["--consul", &consul.url()]).env("CONSUL_HTTP_TOKEN", token).start();
+    let keyway = Keyway::builder().args(["--consul", &consul.url()]).env("CONSUL_HTTP_TOKEN", &token).start();
+    let as_limited =
+        run(command(consul.dns(), &keyway).env("CONSUL_HTTP_TOKEN", token).args(["--consul", &consul.url()]));
+    assert!(as_limited.stderr.contains("Consul limits this command's token"), "{as_limited:?}");
     let found = report(&compare(&consul, &keyway, "--json --settle 0s"), 7);
     assert_eq!(found["Differences"][0]["Summary"], "Consul gives an answer, and keyway NXDOMAIN");
     assert!(groups(&found)[0].starts_with("code: web.service.consul A,"), "{found:#}");

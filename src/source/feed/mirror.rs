@@ -118,10 +118,16 @@ impl Mirror {
     /// Says that a new catalog is taking so long to arrive that the last one is no longer current.
     pub fn fall_behind(&mut self, since: Instant) -> Vec<Update> {
         let mut updates = Vec::new();
-        for (name, live) in self.published.iter_mut().filter(|(_, published)| published.state == PartState::Live) {
+        for (name, published) in &mut self.published {
+            let since = match &published.state {
+                PartState::Live => since,
+                // After a move to another feed, the catalog has not been told of this.
+                PartState::Stale { since, cause } if cause.is_empty() => *since,
+                PartState::Stale { .. } | PartState::NoData { .. } => continue,
+            };
             let cause = format!("{} is slow to send its new catalog; check its load", self.connection.feed);
-            live.state = PartState::Stale { since, cause };
-            updates.extend(live.updates(name));
+            published.state = PartState::Stale { since, cause };
+            updates.extend(published.updates(name));
         }
         updates
     }

@@ -56,7 +56,7 @@ impl Destination {
         let connecting = async {
             let stream = TcpStream::connect(self.address).await?;
             stream.set_nodelay(true)?;
-            SockRef::from(&stream).set_tcp_keepalive(&TcpKeepalive::new().with_time(KEEPALIVE))?;
+            end_when_silent(&stream)?;
             let stream = TlsConnector::from(Arc::clone(&self.tls)).connect(self.name.clone(), stream).await?;
             if stream.get_ref().1.alpn_protocol() != Some(b"h2") {
                 return Err(io::Error::other("it no longer speaks HTTP/2"));
@@ -68,6 +68,15 @@ impl Destination {
         };
         tokio::time::timeout(CONNECT_TIMEOUT, connecting).await?
     }
+}
+
+/// A probe goes over one connection only. A firewall may drop another, whose watches would just look quiet.
+fn end_when_silent(stream: &TcpStream) -> io::Result<()> {
+    let socket = SockRef::from(stream);
+    // Keepalives are not sent while data waits to be acknowledged.
+    #[cfg(target_os = "linux")]
+    socket.set_tcp_user_timeout(Some(KEEPALIVE * 2))?;
+    socket.set_tcp_keepalive(&TcpKeepalive::new().with_time(KEEPALIVE).with_interval(KEEPALIVE).with_retries(1))
 }
 
 impl Multiplexed {

@@ -27,6 +27,8 @@ use crate::usage::{Ask, Meters};
 const KEPT_BYTES: u64 = 16 * 1024 * 1024;
 /// What an entry costs beside its body, in bytes.
 const ENTRY_SIZE: usize = 1024;
+/// In bytes. An entry holds parts of its request, which [`ENTRY_SIZE`] must cover.
+const LONGEST_REQUEST: usize = 512;
 
 pub struct Repeats {
     directory: Arc<Directory>,
@@ -113,8 +115,10 @@ impl Repeats {
         let Some(repeat) = self.kept.get(&id).filter(still_holds) else {
             // The zone of another client than the caller is not part of the ID.
             let is_for_caller = Parameters::of(uri).is_ok_and(|parameters| !parameters.has("client"));
+            let length = uri.path_and_query().map_or(0, |target| target.as_str().len())
+                + scope.iter().flatten().map(|value| value.len()).sum::<usize>();
             let occasion = || Occasion { id, caller, zone, settings: Arc::clone(settings), rules: Arc::clone(rules) };
-            return Recall::New(is_for_caller.then(occasion));
+            return Recall::New((is_for_caller && length <= LONGEST_REQUEST).then(occasion));
         };
         ask.inspect(|ask| self.directory.usage.count_all(&repeat.meters, *ask));
         let mut response = repeat.resource.response(repeat.body.clone(), repeat.evaluation.revision.index);

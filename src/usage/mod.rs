@@ -187,10 +187,20 @@ impl Usage {
     }
 }
 
+/// Starts to load what counting will touch, so that the wait for memory overlaps with writing the reply.
+#[inline]
+pub fn prefetch(service: &Judged) {
+    std::hint::black_box(meter_of(service).map(|meter| (meter.total(), meter.watchers())));
+}
+
+fn meter_of(service: &Judged) -> Option<&Meter> {
+    service.meter.get()?.downcast_ref()
+}
+
 /// Whether the service is watched, or has been asked for since `asks_seen` was last brought up to date here.
 pub fn is_used_since(service: &Judged, asks_seen: &mut u64) -> bool {
-    let meter = service.meter.get().and_then(|slot| slot.downcast_ref::<Meter>());
-    meter.is_some_and(|meter| std::mem::replace(asks_seen, meter.total()) != *asks_seen || meter.watchers() > 0)
+    meter_of(service)
+        .is_some_and(|meter| std::mem::replace(asks_seen, meter.total()) != *asks_seen || meter.watchers() > 0)
 }
 
 impl Meters {

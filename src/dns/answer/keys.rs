@@ -33,6 +33,7 @@ impl<'a> Answering<'a, '_> {
         let client = subnet.map_or_else(|| Whereabouts::at(self.client.ip), Whereabouts::In);
         match view.lookup(key, Asker { client, ..Asker::default() }) {
             Ok(Hit::Instances(found)) => {
+                found.consulted().for_each(crate::usage::prefetch);
                 let end = match found.is_empty() {
                     false => self.instances(owner, domain, &found, form),
                     true => self.no_instances(owner, domain, key, found.certainty),

@@ -10,10 +10,12 @@ pub type Used<'a> = SmallVec<[&'a Judged; 1]>;
 impl<'a> View<'a> {
     /// `outcome` is that of looking up `key`. A client that cannot be answered depends on its service all the same.
     pub fn used_by(self, key: &Key<'_>, outcome: &Outcome<'a>) -> Used<'a> {
-        match (outcome, self.snapshot.rules.aliases.find(key)) {
-            (Ok(Hit::Instances(found)), _) => found.consulted().collect(),
-            (Err(Gap::CannotTell(_)), None) => self.named_by(key),
-            (Err(Gap::CannotTell(_)), Some(alias)) => alias.keys().flat_map(|(_, key)| self.named_by(&key)).collect(),
+        match outcome {
+            Ok(Hit::Instances(found)) => found.consulted().collect(),
+            Err(Gap::CannotTell(_)) => match self.snapshot.rules.aliases.find(key) {
+                Some(alias) => alias.keys().flat_map(|(_, key)| self.named_by(&key)).collect(),
+                None => self.named_by(key),
+            },
             _ => Used::new(),
         }
     }

@@ -65,3 +65,11 @@ impl Deref for Tags {
         &self.0.tags
     }
 }
+
+#[test]
+fn equal_lists_are_shared_and_unused_ones_are_freed() {
+    let of = |tag: String| Tags::from_iter([tag.into()]);
+    let (kept, dropped) = (of("kept".into()), Arc::downgrade(&of("dropped".into()).0));
+    assert!((0..1_000_000).any(|number| of(number.to_string()).len() == 1 && dropped.strong_count() == 0));
+    assert_eq!(kept.list_id(), of("kept".into()).list_id());
+}

@@ -146,3 +146,19 @@ async fn files_that_are_deleted_meanwhile_are_a_gap() {
     assert!(matches!(run.at(WEB, second), Err(Refusal::NotWatching(_))));
     assert_eq!(run.at(WEB, later).unwrap(), [9]);
 }
+
+#[tokio::test]
+async fn a_file_that_is_cut_meanwhile_is_a_gap() {
+    let folder = TempDir::new().unwrap();
+    let run = Run::start("", Some(&folder), [web(1)]).await;
+    let first = run.now();
+    run.set([web(2)]).await;
+    run.history.save();
+    let path = file(&folder, "00000001.history");
+    let text = fs::read_to_string(&path).unwrap();
+    fs::write(&path, text.split_inclusive('\n').next().unwrap()).unwrap();
+    run.history.save();
+    let later = run.set([web(3)]).await;
+    assert!(matches!(run.at(WEB, first), Err(Refusal::NotWatching(_))));
+    assert_eq!(run.at(WEB, later).unwrap(), [3]);
+}

@@ -115,6 +115,8 @@ fn an_ask_that_cannot_be_answered_counts_too() {
     }
     assert_eq!(keyway.get("/_consul/service/old/canary").status, 503);
     assert_eq!(counts(&keyway, "old"), [3, 2, 1, 0, 0]);
+    assert!(keyway.get("/v1/health/service/web?tag=canary").status >= 500);
+    assert_eq!(counts(&keyway, "web"), [1, 0, 1, 0, 0]);
 }
 
 #[test]

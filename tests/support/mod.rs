@@ -12,6 +12,7 @@ pub mod namespace;
 pub mod past;
 pub mod ports;
 pub mod process;
+pub mod saved;
 pub mod steady;
 pub mod tls;
 pub mod wait;

@@ -2,7 +2,7 @@
 
 use std::time::SystemTime;
 
-use super::{Keyway, eventually};
+use super::Keyway;
 
 /// In the form of RFC 3339, which sorts as text.
 pub fn now() -> String {
@@ -26,15 +26,4 @@ pub fn changes(keyway: &Keyway, name: &str) -> Vec<String> {
         format!("{change} {address}: {reason}")
     };
     changes.as_array().unwrap().iter().map(line).collect()
-}
-
-/// Waits until the newest file in `state/history` has a line from after this moment.
-pub fn wait_until_saved(keyway: &Keyway) {
-    let asked = SystemTime::UNIX_EPOCH.elapsed().unwrap().as_micros();
-    let saved_up_to = || {
-        let files = std::fs::read_dir(keyway.path("state/history")).ok()?.flatten().map(|entry| entry.path());
-        let newest = files.filter(|path| path.extension().is_some_and(|extension| extension == "history")).max()?;
-        std::fs::read_to_string(newest).ok()?.lines().last()?.split('\t').nth(1)?.parse::<u128>().ok()
-    };
-    eventually("history to be on the disk", || saved_up_to().is_some_and(|time| time > asked));
 }

@@ -2,14 +2,13 @@
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::time::{Duration, SystemTime};
 
 use crate::feed::script::{Script, upsert};
 use crate::feed::tiers::{answers, rich_catalog};
 use crate::feed::*;
+use crate::support::saved::STATE_FILE;
 use crate::support::*;
-
-const FILE: &str = "state/catalog.state";
 
 fn saving(sources: &str) -> keyway::Builder {
     Keyway::builder().settings(sources).args(["--state-dir", "state"])
@@ -19,16 +18,9 @@ fn saving_one(script: &Script) -> keyway::Builder {
     saving(&source("feed", &[&script.url()], ""))
 }
 
-/// Empty while a save is under way.
-fn saved(keyway: &Keyway) -> String {
-    let text = fs::read_to_string(keyway.path(FILE)).unwrap_or_default();
-    let is_whole = text.ends_with('\n') && text.lines().next_back().is_some_and(|line| line.starts_with("{\"commit\""));
-    if is_whole { text } else { String::new() }
-}
-
 #[track_caller]
 fn wait_until_saved(keyway: &Keyway, text: &str) {
-    eventually(&format!("{text} to be saved"), || saved(keyway).contains(text));
+    eventually(&format!("{text} to be saved"), || saved::catalog(keyway).contains(text));
 }
 
 #[test]
@@ -41,7 +33,7 @@ fn after_a_kill_every_name_is_served_stale() {
     script.send(upsert("new", &["10.0.0.77"]));
     wait_until_saved(&keyway, "10.0.0.77");
     let before = answers(&keyway);
-    assert_eq!(fs::metadata(keyway.path(FILE)).unwrap().permissions().mode() & 0o777, 0o600);
+    assert_eq!(fs::metadata(keyway.path(STATE_FILE)).unwrap().permissions().mode() & 0o777, 0o600);
 
     keyway.kill();
     script.kill();
@@ -88,11 +80,7 @@ fn a_quiet_catalog_ages_from_the_kill_and_not_from_its_last_change() {
     let mut keyway = saving_one(&script).start();
     wait_until_saved(&keyway, "10.0.0.1");
     let later = SystemTime::now() + Duration::from_secs(2);
-    let is_noted = |line: &str| {
-        let millis = serde_json::from_str::<Value>(line).ok().and_then(|line| line["source"]["current_at"].as_u64());
-        millis.is_some_and(|millis| UNIX_EPOCH + Duration::from_millis(millis) >= later)
-    };
-    eventually("a later time to be saved", || saved(&keyway).lines().any(is_noted));
+    saved::wait_for_catalog(&keyway, later);
 
     keyway.kill();
     script.kill();
@@ -105,7 +93,7 @@ fn torn_foreign_and_newer_files_are_set_aside_whole() {
     let script = Script::serving([upsert("web", &["10.0.0.1"])]);
     let mut keyway = saving_one(&script).start();
     wait_until_saved(&keyway, "10.0.0.1");
-    let good = saved(&keyway);
+    let good = saved::catalog(&keyway);
     script.kill();
     let cases = [
         (good[..good.find("10.0.0.1").unwrap()].to_owned(), "cut short"),
@@ -115,7 +103,7 @@ fn torn_foreign_and_newer_files_are_set_aside_whole() {
     ];
     for (content, warning) in &cases {
         keyway.kill();
-        keyway.write(FILE, content);
+        keyway.write(STATE_FILE, content);
         keyway.restart();
         keyway.wait_for_log(warning);
         assert_eq!(keyway.ask(WEB, A).code(), ServFail);
@@ -124,7 +112,7 @@ fn torn_foreign_and_newer_files_are_set_aside_whole() {
     script.up([upsert("web", &["10.0.0.3"])]);
     wait_until_saved(&keyway, "10.0.0.3");
     for ((content, _), number) in cases.iter().zip(1..) {
-        assert_eq!(&fs::read_to_string(keyway.path(&format!("{FILE}.aside-{number}"))).unwrap(), content);
+        assert_eq!(&fs::read_to_string(keyway.path(&format!("{STATE_FILE}.aside-{number}"))).unwrap(), content);
     }
 }
 

@@ -1,7 +1,7 @@
 //! History of a real Consul's instances, through a crash.
 
 use super::*;
-use crate::support::past::{changes, now, served_at, wait_until_saved};
+use crate::support::past::{changes, now, served_at};
 
 const WEB: &str = "web.service.consul";
 
@@ -21,7 +21,7 @@ fn what_was_served_at_each_moment_can_be_read_back_after_a_crash() {
         eventually_eq("the flap", || keyway.addresses(WEB), served);
         moments.push((now(), served));
     }
-    wait_until_saved(&keyway);
+    saved::wait_for_all(&keyway);
     keyway.kill();
     let down = now();
     consul.deregister(&web(1));

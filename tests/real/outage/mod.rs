@@ -71,10 +71,7 @@ fn no_answer_is_wrong_empty_or_lost() {
     });
     eventually("the restored catalog", || keyway.ask("after-the-snapshot.service.consul", A).is_nxdomain());
     converges(&keyway, &cluster, "after-the-restore", None);
-    let saved = || std::fs::read_to_string(keyway.path("state/catalog.state")).unwrap_or_default();
-    eventually("the change is on disk", || {
-        saved().rsplit_once("after-the-restore").is_some_and(|(_, rest)| rest.contains("commit"))
-    });
+    saved::wait_for_all(&keyway);
 
     cluster.servers.iter_mut().for_each(cluster::Server::kill);
     keyway.wait_for_state("stale");

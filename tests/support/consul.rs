@@ -91,6 +91,8 @@ impl Builder {
             .args(["agent", "-dev", "-bind", "127.0.0.1", "-client", "127.0.0.1"])
             .args(["-log-level", "warn", "-datacenter", datacenter])
             .args(["-node", &node])
+            // With `-dev` alone, half a second's stall on a busy machine passes for a dead node.
+            .args(["-hcl", r#"gossip_lan{probe_interval="5s" probe_timeout="3s" suspicion_mult=6}"#])
             .args(["-hcl", "disable_update_check=true", "-hcl"])
             .arg(format!("ports{{http={http} dns={dns} server={server} serf_lan={lan} serf_wan={wan} grpc=-1}}"));
         if self.acls {

@@ -16,7 +16,7 @@ use super::dns::{Dns, Reply};
 use super::http::{Http, Response};
 use super::ports::free_addr;
 use super::process::{self, Output, Process, write_atomically};
-use super::wait::eventually;
+use super::wait::{eventually, eventually_some};
 
 pub const SETTINGS_FILE: &str = "keyway.toml";
 pub const CATALOG_FILE: &str = "catalog.json";
@@ -143,12 +143,17 @@ impl Builder {
 
     #[track_caller]
     fn listen(&self) -> Process {
-        let mut process = Process::spawn(&mut self.command("serve"));
-        process.wait_until("keyway's start-up text", |process| {
+        let has_started = |process: &Process| {
             let text = process.stdout();
             text.ends_with('\n') && second_words(&text, "try").len() >= 2
-        });
-        process
+        };
+        // Between a kill and a restart, another test may be given the same port for a while.
+        let lacks_port = |process: &Process| process.stderr().contains("shows who has it");
+        eventually_some("keyway's ports to be free", || {
+            let mut process = Process::spawn(&mut self.command("serve"));
+            process.wait_until("keyway's start-up text", |process| has_started(process) || lacks_port(process));
+            has_started(&process).then_some(process)
+        })
     }
 }
 

@@ -53,7 +53,8 @@ impl Wire {
     /// Closes every connection. New ones lead to `server`, and fall silent after `allowance` bytes.
     pub fn cut(&self, server: SocketAddr, allowance: usize) {
         let mut state = self.state.lock().unwrap();
-        state.sockets.iter().for_each(|socket| drop(socket.shutdown(Shutdown::Both)));
+        // The newest first, so that a follower whose feed is cut finds no idle connection left to try.
+        state.sockets.iter().rev().for_each(|socket| drop(socket.shutdown(Shutdown::Both)));
         *state = State { server, sockets: Vec::new(), bytes: 0, allowance };
     }
 }

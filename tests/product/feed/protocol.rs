@@ -64,11 +64,11 @@ fn heartbeats_do_not_keep_a_catalog_current_while_the_next_fails_to_arrive() {
     let keyway = Keyway::builder().settings(source("feed", &[&script.url()], "heartbeat_timeout = '2s'")).start();
     script.send(line("reset"));
     keyway.wait_for_log("slow to send its new catalog");
-    assert!(is_stale(&keyway, WEB));
+    eventually("a stale answer", || is_stale(&keyway, WEB));
     script.send(upsert("web", &["10.0.0.3"]));
     script.send(line("synced"));
     wait_for_addresses(&keyway, WEB, &["10.0.0.3"]);
-    assert!(!is_stale(&keyway, WEB));
+    eventually("a sure answer", || !is_stale(&keyway, WEB));
 }
 
 #[test]

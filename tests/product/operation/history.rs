@@ -71,5 +71,5 @@ fn a_service_that_flaps_leaves_room_in_the_log_for_others() {
     wait_for_addresses(&keyway, "db.service.consul", &["10.0.1.2"]);
     keyway.wait_for_log("instance added name=\"db.service.consul\"");
     assert_eq!(changes(&keyway, WEB).len(), 250);
-    assert_eq!(keyway.log().matches("instance added name=\"web").count(), 40);
+    eventually_eq("web's lines", || keyway.log().matches("instance added name=\"web").count(), 40);
 }

@@ -147,7 +147,10 @@ fn the_settings_bound_the_watches_and_their_wait() {
     let keyway = following_with(&proxy.url(), "max_watches = 4\nmax_wait = '1500ms'").start();
     changes_arrive(&consul, &keyway);
     assert_eq!(proxy.count(&["/health/service/svc-", "index="]), 0, "they are not in use");
-    assert_eq!(proxy.count(&["wait="]), proxy.count(&["wait=1500ms"]) + proxy.count(&["/service/consul?", "wait="]));
+    // A request may arrive between two counts. One with another wait would keep the sums apart for good.
+    eventually("only waits that the setting allows", || {
+        proxy.count(&["wait=1500ms"]) + proxy.count(&["/service/consul?", "wait="]) == proxy.count(&["wait="])
+    });
     assert!(following_with(&proxy.url(), "max_wait = '11m'").run("check").failure().contains("max_wait"));
 }
 
@@ -200,9 +203,9 @@ fn nothing_is_lost_when_nginx_retires_its_connections() {
 #[test]
 fn waits_adapt_to_the_timeout_of_nginx() {
     let (consul, ca) = (Consul::start(), Ca::generate());
-    let (_nginx, address, _folder) = nginx(&consul, &ca, "proxy_read_timeout 3s;");
+    let (_nginx, address, _folder) = nginx(&consul, &ca, "proxy_read_timeout 6s;");
     let keyway = following_with(&format!("https://{address}"), &client_tls(&ca)).start();
-    keyway.wait_for_log("watches now wait for 2.");
+    keyway.wait_for_log("watches now wait for 4.");
     changes_arrive(&consul, &keyway);
     assert_no_fault(&keyway);
 }

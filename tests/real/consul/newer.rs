@@ -199,8 +199,8 @@ fn kinds_localities_and_check_types_are_kept() {
     });
     let mut keyway = following(&proxy.url()).args(["--state-dir", "state"]).start();
     eventually("the agent's service", || keyway.get("/_consul/service/timed?health=any").status == 200);
-    assert_eq!(ask(&keyway, "web.connect").ports(), [21000]);
-    assert_eq!(ask(&keyway, "native.connect").ports(), [3]);
+    wait_for_ports(&keyway, "web.connect", &[21000]);
+    wait_for_ports(&keyway, "native.connect", &[3]);
     assert_eq!(keyway.json("/_consul/service/web/0")["Zone"], "zone-of-service");
     keyway.stop();
     let saved = std::fs::read_to_string(keyway.path("state/catalog.state")).unwrap();

@@ -43,8 +43,8 @@ fn no_answer_is_wrong_empty_or_lost() {
     converges(&keyway, &cluster, "without-the-leader", None);
 
     cluster.servers[1].kill();
-    keyway.wait_for_state("stale");
-    assert_eq!(keyway.dns().edns(1232).ask(WEB, A).extended_error(), Some(3));
+    // The last server reports a leader for a while yet, so the source may be live again in between.
+    eventually_eq("a stale answer", || keyway.dns().edns(1232).ask(WEB, A).extended_error(), Some(3));
     cluster.start_missing();
     converges(&keyway, &cluster, "with-a-quorum-again", None);
     keyway.wait_for_state("live");

@@ -87,7 +87,12 @@ fn compare(catalog: &Catalog, consul: Dns, keyway: Dns) {
     let setup = &Setup { main_domain: DOMAIN.to_owned(), node_ttl: NODE_TTL, keyway_ip: keyway.server.ip() };
     let witness = &Original { dns: consul, instances: catalog.instances() };
     for question in &questions {
-        let (original, actual) = (witness.ask_consul(question), &ask(keyway, question));
+        let (original, mut actual) = (witness.ask_consul(question), ask(keyway, question));
+        // On a busy machine, a first fetch may take longer than a query waits for it.
+        if actual.is(ServFail) && !original.is(ServFail) {
+            actual = ask(keyway, question);
+        }
+        let actual = &actual;
         assert!(actual.code.is_some(), "no reply from keyway to {question:?}");
         let case = Case { question, setup, witness, actual, depth: 0 };
         let (expected, applied) = case.expected(original.clone());

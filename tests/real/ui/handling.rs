@@ -54,12 +54,18 @@ fn the_keyboard_is_enough_and_an_update_disturbs_nothing() {
         let point = page.point_at("svc-60");
         let left_at = page.evaluate("scrollY");
         assert!(left_at.as_f64().unwrap() > 0.0);
+        // The page's clock stops short of its limit for a press, which this one may outlast.
+        page.evaluate(
+            "{ const now = performance.now.bind(performance), end = now() + 1500;
+               performance.now = () => Math.min(now(), end); true }",
+        );
         page.mouse("mousePressed", &point);
         keyway.write_catalog(services(&[25, 69]));
         eventually("the change", || keyway.addresses("svc-69.service.consul").is_empty());
         page.evaluate("performance.clearResourceTimings()");
         page.wait_for("performance.getEntriesByType('resource').length >= 2", true);
         page.mouse("mouseReleased", &point);
+        page.evaluate("delete performance.now");
         page.wait_for("[document.title, scrollY]", json!(["svc-60 · keyway", 0]));
 
         page.evaluate("history.back()");

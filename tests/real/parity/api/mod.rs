@@ -18,8 +18,8 @@ use crate::support::*;
 
 const FILTERS_A_ROUTE: usize = 150;
 const MOST_MISMATCHES: usize = 8;
-/// A name that is fetched on demand may be refused at first, and a listing is polled.
-const SETTLING: Duration = Duration::from_secs(10);
+/// A name that is fetched on demand may be refused at first, and a listing that was slow to read is kept longer.
+const SETTLING: Duration = Duration::from_secs(30);
 
 /// keyway mirrors the local datacenter, and fetches the other on demand.
 struct Pair {

@@ -9,12 +9,14 @@ use crate::support::*;
 const ASKED: [(&str, RecordType); 3] =
     [("web.service.consul", A), ("_web._tcp.consul", SRV), ("1.0.0.10.in-addr.arpa", PTR)];
 
-/// Asks the questions, and gives the log once it has the last.
+/// Asks the questions, and gives the log once it has them all.
 fn log_of(dns: Dns, log: impl Fn() -> String) -> String {
     for (name, kind) in ASKED {
         eventually("an answer", || dns.try_ask(name, kind).is_ok());
     }
-    eventually_some("the last query in the log", || Some(log()).filter(|log| log.contains("1.0.0.10.in-addr.arpa")))
+    eventually_some("every query in the log", || {
+        Some(log()).filter(|log| ASKED.iter().all(|(name, _)| log.contains(name)))
+    })
 }
 
 fn log_of_program(command: &mut Command, port: u16) -> String {

@@ -9,7 +9,8 @@ use foldhash::HashMap;
 use super::answers::{Answer, Answers, Form, Identity, Served, TagList};
 use super::subject::Subject;
 use crate::catalog::{Coverage, Precedence, ServiceId, Text, fold};
-use crate::key::Key;
+use crate::key::{Key, Qualifier};
+use crate::lookup::policy::Choice;
 use crate::lookup::{Asker, Doubt, Found, Gap, Hit, Judged, Outcome, Snapshot, Verdict, View};
 
 /// No registry lets an instance have it.
@@ -79,11 +80,7 @@ impl<'a> Sight<'a> {
     pub fn look_up(self, form: &Form) -> Outcome<'a> {
         let view = View::new(self.snapshot);
         let Some(key): Option<Key<'_>> = self.subject.key(self.snapshot) else { return Err(Gap::NotListable) };
-        let tags = match form {
-            Form::Plain => Vec::new(),
-            Form::Tag(tag) => vec![tag.to_string()],
-            Form::OtherTags => vec![UNUSED_TAG.to_owned()],
-        };
+        let tags = tags_of(form);
         let asker = Asker { tags: &tags, ..Asker::default() };
         match self.subject {
             Subject::Alias(_) => view.lookup(&key, asker),
@@ -103,12 +100,33 @@ impl<'a> Sight<'a> {
         }
     }
 
-    /// What a local service gives before its failover, which only adds to the healthy instances.
+    /// What is served whatever a fetch brings, since a failover only adds to the healthy instances.
     fn healthy_here(self, form: &Form) -> Option<Served> {
-        let Subject::Service(id @ ServiceId { datacenter: None, .. }) = self.subject else { return None };
-        match (Sight { snapshot: self.snapshot, subject: &Subject::Pinned(id.clone()) }).look_up(form) {
+        let key = self.subject.key(self.snapshot)?;
+        let alias = self.snapshot.rules.aliases.find(&key).filter(|_| matches!(self.subject, Subject::Alias(_)));
+        let Some(matched) = alias else { return self.share_of(&key, form) };
+        let mut shares = matched.keys().filter_map(|(_, target)| self.share_of(&target, form));
+        match matched.alias.choice {
+            Choice::First => shares.next(),
+            Choice::Split => Some(shares.flatten().collect()),
+        }
+    }
+
+    /// What a key serves without a fetch. `None` if it has nothing healthy, and no fetch could change that.
+    fn share_of(self, key: &Key<'_>, form: &Form) -> Option<Served> {
+        let tags = tags_of(form);
+        let look_up =
+            |key: &Key<'_>| View::new(self.snapshot).lookup_unaliased(key, Asker { tags: &tags, ..Asker::default() });
+        let if_healthy = |outcome| match outcome {
             Ok(Hit::Instances(found)) if found.tally().healthy > 0 => Some(served(&found)),
             _ => None,
+        };
+        let local = self.snapshot.local.name.as_deref().filter(|_| key.scope.datacenter().is_none());
+        let pinned = local
+            .map(|name| Key { scope: key.scope.clone().with(Qualifier::Datacenter, name.to_owned()), ..key.clone() });
+        match look_up(key) {
+            outcome @ (Ok(Hit::Instances(_)) | Err(Gap::Unknown(..))) => if_healthy(outcome),
+            _ => Some(pinned.as_ref().and_then(|pinned| if_healthy(look_up(pinned))).unwrap_or_default()),
         }
     }
 
@@ -154,6 +172,14 @@ impl<'a> Sight<'a> {
             Some(judged) => &judged.policy.failover,
             None => &self.snapshot.rules.operator_policy(&id.name).failover,
         }
+    }
+}
+
+fn tags_of(form: &Form) -> Vec<String> {
+    match form {
+        Form::Plain => Vec::new(),
+        Form::Tag(tag) => vec![tag.to_string()],
+        Form::OtherTags => vec![UNUSED_TAG.to_owned()],
     }
 }
 

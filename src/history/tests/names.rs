@@ -121,6 +121,25 @@ async fn a_healthy_instance_does_not_pass_for_removed_while_its_service_fails_ov
 }
 
 #[tokio::test]
+async fn an_alias_follows_the_healthy_instances_of_a_target_that_fails_over() {
+    let policy = "[services.web]\nfailover = ['dc2']\nmin_healthy = 2\n[aliases]\n\
+        'one.corp' = 'web.service.consul'\n\
+        'first.corp' = ['gone.service.consul', 'web.service.consul', 'db.service.consul']\n\
+        'split.corp' = { 'web.service.consul' = 1, 'db.service.consul' = 1 }";
+    let db = || at("db", "10.0.0.5", 1);
+    let run = Run::start(policy, None, [web(1), web(2), db()]).await;
+    let (one, two) = (|| failing(web(1)), || failing(web(2)));
+    for [a, b] in [[web(1), web(2)], [one(), web(2)], [one(), two()], [web(1), two()], [web(1), web(2)]] {
+        run.apply(beside_dc2(Coverage::OnDemand, [a, b, db()])).await;
+    }
+    for name in ["one.corp", "first.corp", "split.corp"] {
+        let Changes { changes, gaps, .. } = run.changes(name);
+        assert_eq!(Vec::from_iter(changes.iter().map(brief)), ["-1", "-2", "+1", "+2"], "{name}");
+        assert_eq!(gaps.len(), 1, "{name}");
+    }
+}
+
+#[tokio::test]
 async fn the_time_before_a_datacenter_was_mirrored_is_a_gap() {
     let run = Run::start("", None, []).await;
     let fetched = run.apply(beside_dc2(Coverage::OnDemand, [])).await;

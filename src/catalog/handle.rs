@@ -1,7 +1,7 @@
 //! The catalog as others hold it: a queue into the writer, and snapshots and wake-ups out of it.
 
 use std::hash::BuildHasher;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use arc_swap::{ArcSwap, Guard};
 use tokio::sync::{broadcast, mpsc, oneshot, watch};
@@ -50,6 +50,8 @@ enum Input {
 struct Published<S: Compiled> {
     current: ArcSwap<Snapshot<S>>,
     changes: broadcast::Sender<Arc<Change<S>>>,
+    /// Held from when a snapshot is served until its change is in the stream.
+    announcing: Mutex<()>,
     any_change: watch::Sender<()>,
     by_name: Box<[watch::Sender<()>]>,
 }
@@ -61,6 +63,7 @@ impl<S: Compiled> Catalog<S> {
         let published = Arc::new(Published {
             current: ArcSwap::from_pointee(Snapshot::empty()),
             changes: broadcast::Sender::new(CHANGES_KEPT),
+            announcing: Mutex::new(()),
             any_change: watch::Sender::new(()),
             by_name: (0..WAKE_UPS).map(|_| watch::Sender::new(())).collect(),
         });
@@ -111,9 +114,21 @@ impl<S: Compiled> Catalog<S> {
         self.published.changes.subscribe()
     }
 
+    /// Returns once the stream has the change of every snapshot that has been served.
+    pub fn wait_for_stream(&self) {
+        drop(self.published.announcing.lock());
+    }
+
     /// The same stream, for a reader that needs only the latest version of what changed.
     pub fn backlog(&self) -> Backlog<S> {
         Backlog::new(self.changes(), self.snapshot())
+    }
+}
+
+// A derived clone would needlessly demand `S: Clone`.
+impl<S: Compiled> Clone for Catalog<S> {
+    fn clone(&self) -> Self {
+        Self { published: Arc::clone(&self.published), batches: self.batches.clone(), layouts: self.layouts.clone() }
     }
 }
 
@@ -161,15 +176,19 @@ impl<S: Compiled> Published<S> {
 
     fn announce(&self, change: Option<Change<S>>) {
         let Some(change) = change else { return };
-        self.current.store(Arc::clone(&change.snapshot));
+        let change = Arc::new(change);
+        {
+            let _announcing = self.announcing.lock();
+            self.current.store(Arc::clone(&change.snapshot));
+            // Fails only when nobody subscribes.
+            self.changes.send(Arc::clone(&change)).ok();
+        }
         self.any_change.send_replace(());
         if change.is_wide {
             self.by_name.iter().for_each(|wake_up| wake_up.send_replace(()));
         } else {
             change.services.iter().for_each(|service| self.wake_up_for(&service.id.name).send_replace(()));
         }
-        // Fails only when nobody subscribes.
-        self.changes.send(Arc::new(change)).ok();
     }
 }
 

@@ -36,6 +36,7 @@ const WHILE_STOPPED: &str = "it happened while keyway was not running";
 const WHILE_BEHIND: &str = "it happened while history had fallen behind";
 
 pub struct Recorder {
+    catalog: Catalog,
     stream: Receiver<Arc<Change<Judged>>>,
     /// The one up to which all is recorded.
     snapshot: Arc<Snapshot>,
@@ -62,6 +63,7 @@ impl Recorder {
     pub fn new(catalog: &Catalog, folder: Option<PathBuf>, stats: Arc<Stats>) -> Self {
         let (stream, snapshot) = (catalog.changes(), catalog.snapshot());
         Self {
+            catalog: catalog.clone(),
             stream,
             aliases: AliasIndex::new(&snapshot.rules),
             snapshot,
@@ -84,6 +86,8 @@ impl Recorder {
     pub fn catch_up(&mut self, settings: Settings) {
         self.settings = settings;
         let now = Moment::now();
+        // Otherwise an answer that a client had by now could be recorded as a later one.
+        self.catalog.wait_for_stream();
         match self.last_look {
             None => self.start(),
             Some(last_look) if now.since(last_look) > LONGEST_LULL => self.pause_until(now),

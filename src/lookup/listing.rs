@@ -1,4 +1,4 @@
-//! What lies directly beneath a key.
+//! What lies directly beneath a key, and the list of local services.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -41,6 +41,19 @@ impl Child {
 }
 
 impl<'a> View<'a> {
+    /// The DNS name of each local service, and whether one that is not among them is surely absent.
+    #[cfg(feature = "xds")]
+    pub fn local_service_names(self) -> Outcome<'a, (Vec<String>, bool)> {
+        let local = &self.snapshot.local;
+        let can_claim = |claim| certainty(self.snapshot, Area::In(Reach::One(local)), claim);
+        can_claim(Claim::Listed)?;
+        let domain = self.snapshot.rules.domains.first().filter(|_| local.coverage != Coverage::OnDemand);
+        let domain = domain.ok_or(Gap::NotListable)?;
+        let services = local.services(DEFAULT_NAMESPACE).map(|judged| &judged.service.id.name);
+        let names = services.filter_map(|name| Key::service(Scope::default(), name).name(domain));
+        Ok((names.collect(), can_claim(Claim::Nothing).is_ok()))
+    }
+
     /// `hit` is what `key` gave.
     pub fn children(self, key: &Key<'_>, hit: &Hit<'a>) -> Outcome<'a, Vec<Child>> {
         self.children_starting(key, hit, "")

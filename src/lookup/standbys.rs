@@ -1,9 +1,7 @@
-//! What a client that keeps its own table of instances needs beyond one answer.
+//! The instances that a client with its own table holds ready in other datacenters.
 
-use super::certainty::{Area, Claim, certainty};
-use super::{Asker, Found, Gap, Hit, Outcome, Reach, View};
-use crate::catalog::Coverage;
-use crate::key::{DEFAULT_NAMESPACE, Key, Qualifier, Scope};
+use super::{Asker, Found, Hit, View};
+use crate::key::{Key, Qualifier};
 
 impl<'a> View<'a> {
     /// What `key` gives in each of its failover datacenters, in order. Those that are fetched on
@@ -20,17 +18,5 @@ impl<'a> View<'a> {
             }
         };
         found.policy().failover.iter().filter_map(|name| in_datacenter(name)).collect()
-    }
-
-    /// The DNS name of each local service, and whether one that is not among them is surely absent.
-    pub fn local_service_names(self) -> Outcome<'a, (Vec<String>, bool)> {
-        let local = &self.snapshot.local;
-        let can_claim = |claim| certainty(self.snapshot, Area::In(Reach::One(local)), claim);
-        can_claim(Claim::Listed)?;
-        let domain = self.snapshot.rules.domains.first().filter(|_| local.coverage != Coverage::OnDemand);
-        let domain = domain.ok_or(Gap::NotListable)?;
-        let services = local.services(DEFAULT_NAMESPACE).map(|judged| &judged.service.id.name);
-        let names = services.filter_map(|name| Key::service(Scope::default(), name).name(domain));
-        Ok((names.collect(), can_claim(Claim::Nothing).is_ok()))
     }
 }

@@ -35,7 +35,7 @@ impl OwnResolver {
     fn in_catalog(&self, key: &Key<'_>) -> Vec<IpAddr> {
         let snapshot = self.directory.catalog.snapshot();
         match View::new(&snapshot).lookup(key, Asker { health: Some(Health::Any), ..Asker::default() }) {
-            Ok(Hit::Instances(found)) => found.served().iter().flat_map(|one| one.addresses.iter()).collect(),
+            Ok(Hit::Instances(found)) => found.served().iter().flat_map(|one| one.addresses().iter()).collect(),
             Ok(Hit::Node(found)) => found.addresses.iter().collect(),
             Ok(Hit::Addr(addresses)) => addresses.iter().collect(),
             _ => Vec::new(),

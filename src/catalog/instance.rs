@@ -8,13 +8,13 @@ use std::sync::Arc;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::interned::Pool;
-use super::{Details, Locality, SharedText, Tags, Text, declaration};
+use super::{Check, Details, Few, Locality, SharedText, Status, Tags, Text, declaration};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Instance {
     pub id: Text,
     /// The service's name as it was registered.
-    pub service: Text,
+    pub service: SharedText,
     pub node: Arc<Node>,
     /// `None` means the node's address.
     pub address: Option<Address>,
@@ -22,9 +22,9 @@ pub struct Instance {
     pub tags: Tags,
     pub meta: Meta,
     pub weights: Weights,
-    pub tagged_addresses: Box<[TaggedAddress]>,
+    pub tagged_addresses: Few<TaggedAddress>,
     /// The instance's own checks; the node holds the rest.
-    pub checks: Box<[Check]>,
+    pub checks: Few<Check>,
     /// The registry cannot run checks for it, as with Nomad clients before 1.4.
     pub unchecked: bool,
     /// Served only when asked for by tag, as a Kubernetes service's other ports are.
@@ -39,48 +39,8 @@ pub struct Node {
     pub address: Option<Address>,
     pub tagged_addresses: Box<[TaggedAddress]>,
     pub meta: Meta,
-    pub checks: Box<[Check]>,
+    pub checks: Few<Check>,
     pub locality: Locality,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Check {
-    pub id: Text,
-    pub name: SharedText,
-    pub status: Status,
-    pub output: SharedText,
-    pub r#type: CheckType,
-}
-
-/// How a check is run, as Consul spells it.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Deserialize, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum CheckType {
-    Alias,
-    Docker,
-    Grpc,
-    H2ping,
-    Http,
-    Maintenance,
-    OsService,
-    Script,
-    Tcp,
-    Ttl,
-    Udp,
-    /// The registry names no type, or one that keyway does not know.
-    #[default]
-    #[serde(rename = "", other)]
-    Unknown,
-}
-
-/// Ordered from best to worst.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Deserialize, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Status {
-    #[default]
-    Passing,
-    Warning,
-    Critical,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Deserialize, Serialize)]
@@ -100,7 +60,7 @@ pub enum Address {
 /// One of Consul's `lan_ipv4`, `wan` and the like.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Deserialize, Serialize)]
 pub struct TaggedAddress {
-    pub tag: Text,
+    pub tag: SharedText,
     pub address: Address,
     /// 0 if none was given.
     #[serde(default, skip_serializing_if = "is_zero")]
@@ -121,7 +81,7 @@ fn is_zero(port: &u16) -> bool {
 impl Instance {
     /// The node's checks, then its own.
     pub fn all_checks(&self) -> impl Iterator<Item = &Check> {
-        self.node.checks.iter().chain(&self.checks)
+        self.node.checks.iter().chain(self.checks.iter())
     }
 
     /// The worst state of any check. No checks means passing.
@@ -150,62 +110,6 @@ impl Instance {
 impl Node {
     pub fn has_lost_agent(&self) -> bool {
         self.checks.iter().any(|check| check.is_agent() && check.status != Status::Passing)
-    }
-}
-
-impl Check {
-    const MAX_OUTPUT: usize = 1024;
-
-    /// Keeps the output only while the check is not passing, so that a healthy check's
-    /// ever-changing output is no change at all.
-    pub fn new(id: &str, name: &str, status: Status, output: &str) -> Self {
-        let kept = match status {
-            Status::Passing => 0,
-            _ => output.floor_char_boundary(Self::MAX_OUTPUT),
-        };
-        Self { id: id.into(), name: name.into(), status, output: output[..kept].into(), r#type: CheckType::Unknown }
-    }
-
-    pub fn of_type(self, r#type: CheckType) -> Self {
-        Self { r#type, ..self }
-    }
-
-    /// Whether it reports on the node's Consul agent rather than on what runs there.
-    pub fn is_agent(&self) -> bool {
-        self.id == "serfHealth"
-    }
-
-    pub fn is_maintenance(&self) -> bool {
-        self.id == "_node_maintenance" || self.id.starts_with("_service_maintenance:")
-    }
-}
-
-impl CheckType {
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Alias => "alias",
-            Self::Docker => "docker",
-            Self::Grpc => "grpc",
-            Self::H2ping => "h2ping",
-            Self::Http => "http",
-            Self::Maintenance => "maintenance",
-            Self::OsService => "os_service",
-            Self::Script => "script",
-            Self::Tcp => "tcp",
-            Self::Ttl => "ttl",
-            Self::Udp => "udp",
-            Self::Unknown => "",
-        }
-    }
-}
-
-impl Status {
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Passing => "passing",
-            Self::Warning => "warning",
-            Self::Critical => "critical",
-        }
     }
 }
 
@@ -288,4 +192,11 @@ impl<'de> Deserialize<'de> for Meta {
         let map = Option::<BTreeMap<Text, Text>>::deserialize(deserializer)?;
         Ok(map.into_iter().flatten().collect())
     }
+}
+
+/// The allocator has sizes of 32 and 128 bytes, and the next are 48 and 160.
+#[test]
+fn an_instance_and_its_check_fit_their_allocations() {
+    let arc_counts = 2 * size_of::<usize>();
+    assert!(arc_counts + size_of::<Instance>() <= 128 && size_of::<Check>() <= 32);
 }

@@ -6,6 +6,7 @@ use std::ops::Deref;
 use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 
 use foldhash::HashSet;
+use serde::{Deserialize, Serialize};
 
 use super::Text;
 
@@ -13,7 +14,8 @@ use super::Text;
 pub(super) struct Pool<T>(LazyLock<Mutex<HashSet<Arc<T>>>>);
 
 /// Text that is often the same, or empty, in a third of the room of a [`Text`].
-#[derive(Clone, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Default, PartialEq, Eq, Hash, Deserialize, Serialize)]
+#[serde(from = "Text", into = "Text")]
 pub struct SharedText(Option<Arc<Text>>);
 
 impl<T: Eq + Hash> Pool<T> {
@@ -38,18 +40,31 @@ impl<T: Eq + Hash> Pool<T> {
     }
 }
 
+impl From<Text> for SharedText {
+    fn from(text: Text) -> Self {
+        static TEXTS: Pool<Text> = Pool::new();
+        Self((!text.is_empty()).then(|| TEXTS.share(text)))
+    }
+}
+
 impl From<&str> for SharedText {
     fn from(text: &str) -> Self {
-        static TEXTS: Pool<Text> = Pool::new();
-        Self((!text.is_empty()).then(|| TEXTS.share(text.into())))
+        Text::from(text).into()
+    }
+}
+
+impl From<SharedText> for Text {
+    fn from(text: SharedText) -> Self {
+        Self::clone(&text)
     }
 }
 
 impl Deref for SharedText {
-    type Target = str;
+    type Target = Text;
 
-    fn deref(&self) -> &str {
-        self.0.as_deref().map_or("", Text::as_str)
+    fn deref(&self) -> &Text {
+        static EMPTY: Text = Text::const_new("");
+        self.0.as_deref().unwrap_or(&EMPTY)
     }
 }
 

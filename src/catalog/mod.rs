@@ -2,12 +2,14 @@
 
 mod apply;
 mod change;
+mod check;
 mod cluster;
 mod contents;
 mod datacenter;
 mod demand;
 mod details;
 mod extras;
+mod few;
 mod handle;
 mod instance;
 mod interned;
@@ -31,14 +33,16 @@ mod topology;
 mod writer;
 
 pub use change::{Backlog, Cause, Change, Changed, ServiceChange};
+pub use check::{Check, CheckType, Status};
 pub use cluster::{ClusterHost, ClusterPort, ClusterService, Route};
 pub use contents::{Contents, Registration, Update};
 pub use datacenter::Datacenter;
 pub use demand::{Delivery, Demand, Lease, Listing, Supplier, Supply, Wanted};
 pub use details::{Details, Locality, NamedPort, ServiceKind};
 pub use extras::{Extras, Proxy, ProxyUpstream};
+pub use few::Few;
 pub use handle::{Catalog, Layout, Sink};
-pub use instance::{Address, Check, CheckType, Instance, Meta, Node, Status, TaggedAddress, Weights};
+pub use instance::{Address, Instance, Meta, Node, TaggedAddress, Weights};
 pub use interned::SharedText;
 pub use merge::agent_losses;
 pub use nodes::NodeId;

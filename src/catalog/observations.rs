@@ -180,7 +180,7 @@ pub(super) fn settle_probe_statuses(members: &mut [Member]) {
         let Some(check) = member.instance.check(PROBE_CHECK) else { continue };
         let is_replaceable = stand_ins.iter().any(|other| can_replace(other, member));
         let status = if is_replaceable { Status::Critical } else { Status::Passing };
-        let check = Check { status, ..check.clone() };
+        let check = check.with_status(status);
         set_check(&mut member.instance, PROBE_CHECK, Some(check));
     }
 }

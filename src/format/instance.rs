@@ -164,14 +164,14 @@ impl Instance {
         };
         Self {
             id: instance.id.clone(),
-            service: instance.service.clone(),
+            service: Text::clone(&instance.service),
             node: None,
             address: instance.address.clone(),
             port: instance.port,
             tags: Box::from(&*instance.tags),
             meta: instance.meta.clone(),
             weights: instance.weights,
-            tagged_addresses: instance.tagged_addresses.clone(),
+            tagged_addresses: Box::from(&*instance.tagged_addresses),
             checks: instance.checks.iter().map(Check::from).collect(),
             unchecked: instance.unchecked,
             by_tag_only: instance.by_tag_only,
@@ -195,14 +195,14 @@ impl Instance {
         let ports = self.ports.into_iter().map(|NamedPort { name, port }| catalog::NamedPort { name, port });
         Arc::new(catalog::Instance {
             id: self.id,
-            service: self.service,
+            service: self.service.into(),
             node,
             address: self.address,
             port: self.port,
             tags: self.tags.into(),
             meta: self.meta,
             weights: self.weights,
-            tagged_addresses: self.tagged_addresses,
+            tagged_addresses: self.tagged_addresses.into_iter().collect(),
             checks: self.checks.into_iter().map(Into::into).collect(),
             unchecked: self.unchecked,
             by_tag_only: self.by_tag_only,
@@ -255,8 +255,8 @@ impl From<Node> for catalog::Node {
 
 impl From<&catalog::Check> for Check {
     fn from(check: &catalog::Check) -> Self {
-        let catalog::Check { id, name, status, output, r#type } = check.clone();
-        Self { id, name: Text::from(&*name), status, output: Box::from(&*output), r#type }
+        let (id, name, output) = (check.id.clone(), check.name.clone(), check.output.clone());
+        Self { id, name, status: check.status, output, r#type: check.r#type }
     }
 }
 

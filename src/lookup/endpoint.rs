@@ -14,7 +14,6 @@ use crate::key::{Addresses, Key, Scope};
 pub struct Endpoint {
     pub instance: Arc<Instance>,
     service: Arc<ServiceId>,
-    pub addresses: Addresses,
     pub port: u16,
     pub priority: u16,
     /// With `weight_scale` applied, so it may be more than an SRV record holds.
@@ -77,11 +76,11 @@ impl Endpoint {
         let (own, own_host) = place(instance.address.as_ref(), &instance.tagged_addresses, side);
         let has_own_host = own_host.is_some_and(|host| !surroundings.is_name_of(id, host));
         let uses_node = !has_own_host && (instance.address.is_none() || own.is_empty());
-        let addresses = if uses_node { own.or(node_place(&instance.node, side).0) } else { own };
         let plain_node_ip = instance.node.address.as_ref().and_then(Address::ip);
+        let is_at_plain_node_ip = || node_place(&instance.node, side).0.iter().any(|ip| Some(ip) == plain_node_ip);
         let reached_at = if !uses_node {
             ReachedAt::Instance
-        } else if instance.address.is_none() && own.is_empty() && addresses.iter().any(|ip| Some(ip) == plain_node_ip) {
+        } else if instance.address.is_none() && own.is_empty() && is_at_plain_node_ip() {
             ReachedAt::NodeName
         } else {
             ReachedAt::Node
@@ -102,7 +101,6 @@ impl Endpoint {
         Self {
             instance: Arc::clone(instance),
             service: Arc::clone(id),
-            addresses,
             port: wan_port.unwrap_or(instance.port),
             priority: priority(instance),
             weight: u32::from(weight) * u32::from(policy.weight_scale.get()),
@@ -133,10 +131,20 @@ impl Endpoint {
         self.is_drained || self.instance.all_checks().any(|check| check.is_maintenance())
     }
 
+    /// Worked out each time, since every face keeps what it has made of them.
+    pub fn addresses(&self) -> Addresses {
+        let Instance { address, tagged_addresses, node, .. } = &*self.instance;
+        let (own, _) = place(address.as_ref(), tagged_addresses, self.side);
+        match self.reached_at {
+            ReachedAt::Instance => own,
+            ReachedAt::Node | ReachedAt::NodeName => own.or(node_place(node, self.side).0),
+        }
+    }
+
     /// The one address to show. Of two families, the one that it was registered with.
     pub fn address(&self) -> Option<Address> {
         let registered = self.instance.plain_address().and_then(Address::ip);
-        let ip = self.addresses.iter().min_by_key(|ip| Some(*ip) != registered);
+        let ip = self.addresses().iter().min_by_key(|ip| Some(*ip) != registered);
         ip.map(Address::Ip).or_else(|| Some(Address::Host(self.host()?.into())))
     }
 
@@ -144,7 +152,7 @@ impl Endpoint {
     fn host(&self) -> Option<&str> {
         let Instance { address, tagged_addresses, node, .. } = &*self.instance;
         match self.reached_at {
-            _ if !self.addresses.is_empty() => None,
+            _ if !self.addresses().is_empty() => None,
             ReachedAt::Instance => place(address.as_ref(), tagged_addresses, self.side).1,
             ReachedAt::Node | ReachedAt::NodeName => node_place(node, self.side).1,
         }
@@ -165,10 +173,10 @@ impl Endpoint {
             None if self.reached_at == ReachedAt::NodeName => Target::Node,
             None => Target::Addr,
         };
-        let Self { addresses, port, priority, weight, .. } = *self;
+        let Self { port, priority, weight, .. } = *self;
         let (datacenter, node) =
             (self.service.datacenter.clone(), self.names_node.then(|| Arc::clone(&self.instance.node)));
-        Location { target, addresses, port, priority, weight, datacenter, node }
+        Location { target, addresses: self.addresses(), port, priority, weight, datacenter, node }
     }
 
     pub(super) fn named_port(&self, name: &Text) -> Option<u16> {
@@ -195,7 +203,7 @@ pub(super) fn node_place(node: &Node, side: Side) -> (Addresses, Option<&str>) {
 }
 
 pub(super) fn tagged<'a>(all: &'a [TaggedAddress], tag: &str) -> Option<&'a TaggedAddress> {
-    all.iter().find(|tagged| tagged.tag == tag)
+    all.iter().find(|tagged| *tagged.tag == tag)
 }
 
 /// A tagged address of each family beats the plain one. A host name counts only without any IP.

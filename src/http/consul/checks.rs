@@ -156,7 +156,11 @@ fn idle_checks<'a>(
 /// worst state counts.
 fn in_order(mut rows: Vec<CheckRow>) -> Vec<CheckRow> {
     fn identity(row: &CheckRow) -> (&str, &str, Option<(&str, &str)>) {
-        (&row.node.name, &row.check.id, row.instance.as_ref().map(|instance| (&*instance.service, &*instance.id)))
+        (
+            &row.node.name,
+            &row.check.id,
+            row.instance.as_ref().map(|instance| (instance.service.as_str(), &*instance.id)),
+        )
     }
     rows.sort_unstable_by(|a, b| {
         give_way();

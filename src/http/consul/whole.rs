@@ -77,7 +77,7 @@ pub fn instances_on<'a>(inventory: &Inventory<'a>, node: PlacedNode<'_>) -> Vec<
         one.instance.node.name.eq_ignore_ascii_case(&node.item.name) && one.datacenter.name == node.datacenter.name
     };
     let mut found: Vec<_> = instances(inventory).filter(is_on_it).collect();
-    found.sort_by_key(|one| (&one.instance.id, &one.instance.service));
+    found.sort_by_key(|one| (&one.instance.id, one.instance.service.as_str()));
     found
 }
 

@@ -147,5 +147,5 @@ pub fn failover_datacenters<'a>(
 }
 
 fn is_addressable(endpoint: &Endpoint) -> bool {
-    !endpoint.addresses.is_empty() || address_fault(endpoint).is_none()
+    !endpoint.addresses().is_empty() || address_fault(endpoint).is_none()
 }

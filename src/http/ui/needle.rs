@@ -73,7 +73,7 @@ impl Needle {
         if let Some((kind, text)) = texts.find(|(_, text)| self.is_in(text)) {
             return Some(format!("{kind} {text}"));
         }
-        let mut addresses = endpoint.addresses.iter().map(Address::Ip).chain(endpoint.address());
+        let mut addresses = endpoint.addresses().iter().map(Address::Ip).chain(endpoint.address());
         let address = addresses.find(|address| match self {
             Self::Address { ip, port } => address.ip() == Some(*ip) && port.is_none_or(|port| port == endpoint.port),
             _ => self.is_in(&format!("{address}:{}", endpoint.port)),

@@ -192,7 +192,7 @@ impl InstanceRow {
     /// As its registry has it, with no policy applied.
     fn new(snapshot: &Snapshot, service: &ServiceId, instance: &Instance) -> Self {
         Self {
-            service: instance.service.clone(),
+            service: Text::clone(&instance.service),
             path: key_of_service(snapshot, service).to_string(),
             id: instance.id.clone(),
             address: instance.plain_address().cloned(),

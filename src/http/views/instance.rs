@@ -184,7 +184,11 @@ impl NodeView {
             node: node.name.as_str().into(),
             address: text(node.address.as_ref()),
             datacenter: datacenter.unwrap_or_default().into(),
-            tagged_addresses: node.tagged_addresses.iter().map(|one| (one.tag.clone(), one.address.clone())).collect(),
+            tagged_addresses: node
+                .tagged_addresses
+                .iter()
+                .map(|one| (Text::clone(&one.tag), one.address.clone()))
+                .collect(),
             meta: node.meta.clone(),
         }
     }

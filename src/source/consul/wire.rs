@@ -8,7 +8,7 @@ use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
 use crate::catalog::{
-    Address, Check, CheckType, Details, Extras, Instance, Locality, Meta, NamedPort, Node, Proxy, ProxyUpstream,
+    Address, Check, CheckType, Details, Extras, Few, Instance, Locality, Meta, NamedPort, Node, Proxy, ProxyUpstream,
     ServiceKind, Status, TaggedAddress, Text, Weights, fold,
 };
 use crate::source::Context;
@@ -221,14 +221,14 @@ pub fn is_same_id(a: &str, b: &str) -> bool {
     a.eq_ignore_ascii_case(b) || (!a.is_ascii() && key(a) == key(b))
 }
 
-pub fn checks(all: &[WireCheck<'_>], is_own: impl Fn(&WireCheck<'_>) -> bool) -> Box<[Check]> {
-    let mut checks: Box<[Check]> = all.iter().filter(|check| is_own(check)).map(WireCheck::to_check).collect();
+pub fn checks(all: &[WireCheck<'_>], is_own: impl Fn(&WireCheck<'_>) -> bool) -> Few<Check> {
+    let mut checks: Vec<Check> = all.iter().filter(|check| is_own(check)).map(WireCheck::to_check).collect();
     checks.sort_by(|a, b| a.id.cmp(&b.id));
-    checks
+    checks.into_iter().collect()
 }
 
 fn tagged(tag: &Text, address: &str, port: u16) -> Option<TaggedAddress> {
-    Some(TaggedAddress { tag: tag.clone(), address: Address::parse(address)?, port })
+    Some(TaggedAddress { tag: tag.clone().into(), address: Address::parse(address)?, port })
 }
 
 impl WireNode<'_> {
@@ -280,7 +280,7 @@ impl WireService {
         }
     }
 
-    pub fn into_instance(self, node: Arc<Node>, checks: Box<[Check]>) -> Instance {
+    pub fn into_instance(self, node: Arc<Node>, checks: Few<Check>) -> Instance {
         let weight = |weight: i64| u16::try_from(weight.max(0)).unwrap_or(u16::MAX);
         let weights = |given: WireWeights| Weights { passing: weight(given.passing), warning: weight(given.warning) };
         let default_port = self.ports.iter().find(|named| named.default && self.port == 0).map(|named| named.port);
@@ -288,7 +288,7 @@ impl WireService {
             checks,
             id: self.id().clone(),
             details: self.details().boxed(),
-            service: self.service,
+            service: self.service.into(),
             node,
             address: Address::parse(&self.address),
             port: default_port.unwrap_or(self.port),

@@ -95,13 +95,13 @@ impl Keys {
     pub fn into_instance(self, kind: ServiceKind) -> Instance {
         let named = self.ports.iter().find(|named| named.default).or(self.ports.first());
         let tagged = self.tagged_addresses.into_iter().filter_map(|(tag, Tagged { address, port })| {
-            Some(TaggedAddress { tag: fold(&tag), address: address.0?, port })
+            Some(TaggedAddress { tag: fold(&tag).into(), address: address.0?, port })
         });
         let with_name = self.ports.iter().filter(|named| !named.name.is_empty());
         let ports = with_name.map(|named| NamedPort { name: named.name.clone(), port: named.port }).collect();
         Instance {
             id: self.id,
-            service: self.name,
+            service: self.name.into(),
             address: self.address.0,
             port: named.filter(|_| self.port == 0).map_or(self.port, |named| named.port),
             tags: self.tags.into_iter().filter(|tag| !tag.is_empty()).collect(),

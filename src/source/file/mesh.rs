@@ -74,7 +74,7 @@ impl Sidecar {
             own.meta = inherited.meta.clone();
         }
         let destination = match text(node, "proxy.destination_service_name") {
-            "" => inherited.service.clone(),
+            "" => Text::clone(&inherited.service),
             name => name.into(),
         };
         let mut details = Details { kind: ServiceKind::ConnectProxy { destination }, ..own.details().clone() };

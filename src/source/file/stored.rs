@@ -10,7 +10,7 @@ use foldhash::HashMap;
 use super::check::Definition;
 use super::document::Service;
 use super::mesh::Sidecar;
-use crate::catalog::{Instance, Node, ServiceId, Status, Text, fold};
+use crate::catalog::{Few, Instance, Node, ServiceId, Status, Text, fold};
 
 static NO_NODE: LazyLock<Arc<Node>> = LazyLock::new(Arc::default);
 
@@ -121,7 +121,7 @@ impl<'a> Stored<'a> {
             id: self.instance_id(),
             node: Arc::clone(&NO_NODE),
             address: held.address.clone().filter(|_| self.entry.has_address),
-            checks: Box::default(),
+            checks: Few::default(),
             unchecked: false,
             ..Instance::clone(&held)
         };

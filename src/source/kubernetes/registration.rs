@@ -111,7 +111,7 @@ fn instance(name: &Text, service: &Service, address: Address, zone: &str, offer:
     let tag = Some(&port.name).filter(|tag| !tag.is_empty());
     Instance {
         id: tag.map_or_else(|| format_compact!("{address}"), |tag| format_compact!("{address}-{tag}")),
-        service: name.clone(),
+        service: name.as_str().into(),
         address: Some(address),
         port: port.port,
         tags: tag.into_iter().cloned().collect(),

@@ -8,7 +8,7 @@ use super::poll::{Health, Poll};
 use super::tables::{Change, Services};
 use super::wire::{Allocation, ServiceRegistration};
 use crate::catalog::{
-    Address, Check, Contents, Details, Instance, Meta, Node, Registration, ServiceId, Status, Text, Update, fold,
+    Address, Check, Contents, Details, Few, Instance, Meta, Node, Registration, ServiceId, Status, Text, Update, fold,
 };
 use crate::source::Fault;
 use crate::source::service_parts::Unreadable;
@@ -248,7 +248,7 @@ impl Mirror {
         let checks = self.checks(registration);
         Instance {
             id: registration.id.clone(),
-            service: registration.service_name.clone(),
+            service: registration.service_name.as_str().into(),
             node: Arc::new(node),
             address: Address::parse(&registration.address),
             port: registration.port,
@@ -280,7 +280,7 @@ impl Mirror {
     }
 
     /// `None` if Nomad cannot check it.
-    fn checks(&self, registration: &ServiceRegistration) -> Option<Box<[Check]>> {
+    fn checks(&self, registration: &ServiceRegistration) -> Option<Few<Check>> {
         let withheld =
             |reason: &str| Some([Check::new(OWN_CHECK, "Nomad allocation", Status::Critical, reason)].into());
         let Some(allocation) = self.allocations.get(&registration.allocation) else {
@@ -299,7 +299,7 @@ impl Mirror {
             return None;
         }
         if let Some((health, checks)) = self.polled_checks(registration) {
-            return (!health.is_unchecked).then(|| checks.into());
+            return (!health.is_unchecked).then(|| checks.iter().cloned().collect());
         }
         match (self.held.get(&registration.id), self.failing.get(&allocation.id)) {
             (Some(held), _) => (!held.unchecked).then(|| held.checks.clone()),

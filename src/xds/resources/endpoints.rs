@@ -101,7 +101,7 @@ impl Member {
     fn new(endpoint: &Endpoint, zones: &Zones) -> Option<Self> {
         let address = endpoint.address().filter(|_| endpoint.port != 0)?;
         Some(Self {
-            second: endpoint.addresses.iter().find(|ip| Some(*ip) != address.ip()),
+            second: endpoint.addresses().iter().find(|ip| Some(*ip) != address.ip()),
             address,
             port: endpoint.port,
             zone: zones.of_instance(&endpoint.instance).map(fold).unwrap_or_default(),

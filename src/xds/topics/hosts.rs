@@ -62,7 +62,7 @@ impl HostResolver {
         match view.view().lookup(&key, Asker::default()) {
             Ok(Hit::Instances(found)) => {
                 let best = found.served().iter().filter(|one| Some(one.priority) == found.selection().best_priority());
-                Some(best.flat_map(|one| one.addresses.iter()).collect())
+                Some(best.flat_map(|one| one.addresses().iter()).collect())
             }
             Ok(Hit::Node(found)) => Some(found.addresses.iter().collect()),
             Ok(Hit::Addr(addresses)) => Some(addresses.iter().collect()),

@@ -79,7 +79,7 @@ impl<'a> NodeEntry<'a> {
             tagged_addresses: node
                 .tagged_addresses
                 .iter()
-                .map(|one| (&*one.tag, one.address.to_compact_string()))
+                .map(|one| (one.tag.as_str(), one.address.to_compact_string()))
                 .collect(),
             meta: &node.meta,
             locality: LocalityEntry::new(&node.locality),
@@ -132,6 +132,6 @@ pub fn texts<'a>(pairs: impl Iterator<Item = (&'a str, &'a str)>) -> Value<'a> {
 pub fn shown_address(plain: Option<&Address>, all: &[TaggedAddress], shows_wan: bool) -> Text {
     const PREFERENCE: [&str; 5] = ["wan_ipv6", "lan_ipv6", "wan_ipv4", "lan_ipv4", "wan"];
     let mut candidates = PREFERENCE.into_iter().filter(|_| shows_wan);
-    let translated = candidates.find_map(|tag| all.iter().find(|one| one.tag == tag));
+    let translated = candidates.find_map(|tag| all.iter().find(|one| *one.tag == tag));
     translated.map(|one| &one.address).or(plain).map(Address::to_compact_string).unwrap_or_default()
 }

@@ -105,7 +105,7 @@ impl Shape for ServiceRow {
 impl<'a> ServiceEntry<'a> {
     pub fn new(instance: &'a Instance, site: &Site, purpose: Purpose) -> Self {
         let (details, tagged, shows_wan) = (instance.details(), &instance.tagged_addresses, site.shows_wan(purpose));
-        let wan = tagged.iter().find(|one| shows_wan && one.tag == "wan" && one.port != 0);
+        let wan = tagged.iter().find(|one| shows_wan && *one.tag == "wan" && one.port != 0);
         let default_port = details.ports.iter().position(|named| named.port == instance.port);
         let ports = details.ports.iter().enumerate();
         Self {
@@ -115,7 +115,9 @@ impl<'a> ServiceEntry<'a> {
             tags: &instance.tags,
             address: shown_address(instance.address.as_ref(), tagged, shows_wan),
             tagged_addresses: (tagged.iter())
-                .map(|one| (&*one.tag, AddressEntry { address: one.address.to_compact_string(), port: one.port }))
+                .map(|one| {
+                    (one.tag.as_str(), AddressEntry { address: one.address.to_compact_string(), port: one.port })
+                })
                 .collect(),
             meta: &instance.meta,
             port: wan.map_or(instance.port, |wan| wan.port),

@@ -168,7 +168,8 @@ impl FailingCheck {
         } else {
             &mut instance.checks
         };
-        *checks = checks.iter().filter(|check| check.id != self.check.id).chain([&self.check]).cloned().collect();
-        checks.sort_by(|a, b| a.id.cmp(&b.id));
+        let mut all = Vec::from_iter(checks.iter().filter(|check| check.id != self.check.id).chain([&self.check]));
+        all.sort_by_key(|check| &check.id);
+        *checks = all.into_iter().cloned().collect();
     }
 }

@@ -6,7 +6,7 @@ use foldhash::HashSet;
 
 use super::checks::PlannedCheck;
 use super::index::Spot;
-use crate::catalog::{Instance, Status};
+use crate::catalog::{Few, Instance, Status};
 use crate::source::file::check::{Results, Trial};
 
 pub struct Planned {
@@ -43,7 +43,7 @@ impl Planned {
     /// `None` while a check has no result, unless another has failed already.
     pub fn with(&self, results: &Results) -> Option<Arc<Instance>> {
         let Some(running) = &self.running else { return Some(Arc::clone(&self.instance)) };
-        let checks: Box<[_]> = running.checks.iter().filter_map(|check| check.result(results)).collect();
+        let checks: Few<_> = running.checks.iter().filter_map(|check| check.result(results)).collect();
         let is_decided =
             checks.len() == running.checks.len() || checks.iter().any(|check| check.status == Status::Critical);
         is_decided.then(|| Arc::new(Instance { checks, ..Instance::clone(&self.instance) }))

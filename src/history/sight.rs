@@ -108,7 +108,12 @@ impl<'a> Sight<'a> {
         let mut shares = matched.keys().filter_map(|(_, target)| self.share_of(&target, form));
         match matched.alias.choice {
             Choice::First => shares.next(),
-            Choice::Split => Some(shares.flatten().collect()),
+            Choice::Split => {
+                // As in the lookup, a backend that two targets have is served once.
+                let mut places = BTreeSet::new();
+                let is_new = |(Identity(_, _, address, port), _): &(_, _)| places.insert((address.clone(), *port));
+                Some(shares.flatten().filter(is_new).collect())
+            }
         }
     }
 

@@ -140,6 +140,18 @@ async fn an_alias_follows_the_healthy_instances_of_a_target_that_fails_over() {
 }
 
 #[tokio::test]
+async fn a_backend_on_both_sides_of_a_split_stays_one_during_a_failover() {
+    let policy = "[services.web]\nfailover = ['dc2']\nmin_healthy = 2\n\
+        [aliases]\n'split.corp' = { 'web.service.consul' = 1, 'www.service.consul' = 1 }";
+    let twin = || catalog::Instance { id: "twin".into(), service: "www".into(), ..web(2) };
+    let run = Run::start(policy, None, [web(1), web(2), twin()]).await;
+    for first in [web(1), failing(web(1)), web(1)] {
+        run.apply(beside_dc2(Coverage::OnDemand, [first, web(2), twin()])).await;
+    }
+    assert_eq!(Vec::from_iter(run.changes("split.corp").changes.iter().map(brief)), ["-1", "+1"]);
+}
+
+#[tokio::test]
 async fn the_time_before_a_datacenter_was_mirrored_is_a_gap() {
     let run = Run::start("", None, []).await;
     let fetched = run.apply(beside_dc2(Coverage::OnDemand, [])).await;

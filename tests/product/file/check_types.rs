@@ -16,7 +16,7 @@ fn is_unchecked(keyway: &Keyway, name: &str) -> bool {
 fn a_udp_check_fails_only_when_the_port_is_closed() {
     let socket = UdpSocket::bind(free_addr()).unwrap();
     let check = json!({"udp": socket.local_addr().unwrap().to_string(), "interval": "100ms"});
-    let keyway = Keyway::serving(json!({"name": "web", "check": check}));
+    let keyway = checking(json!({"name": "web", "check": check}));
     assert_eq!(status(&keyway, "web"), "passing");
     drop(socket);
     eventually_eq("the closed port", || status(&keyway, "web"), "critical");
@@ -25,7 +25,7 @@ fn a_udp_check_fails_only_when_the_port_is_closed() {
 #[test]
 fn a_closed_port_or_a_target_that_is_not_valid_fails() {
     let closed = free_addr().to_string();
-    let keyway = Keyway::serving(json!([
+    let keyway = checking(json!([
         {"name": "a", "check": {"grpc": format!("{closed}/db")}},
         {"name": "b", "check": {"h2ping": closed}},
         {"name": "c", "check": {"grpc": "localhost"}},
@@ -40,7 +40,7 @@ fn a_closed_port_or_a_target_that_is_not_valid_fails() {
 fn an_alias_follows_its_target_through_other_aliases() {
     let listener = TcpListener::bind(free_addr()).unwrap();
     let port = json!({"tcp": listener.local_addr().unwrap().to_string(), "interval": "100ms"});
-    let keyway = Keyway::serving(json!([
+    let keyway = checking(json!([
         {"name": "db", "node": "n1", "checks": [port, {"alias_node": "n2", "alias_service": "web"}]},
         {"name": "api", "node": "n2", "check": {"alias_node": "N1", "alias_service": "db"}},
         {"name": "web", "node": "n2", "check": {"alias_service": "api"}},
@@ -57,7 +57,7 @@ fn an_alias_follows_its_target_through_other_aliases() {
 fn a_check_that_keyway_cannot_run_shows_in_explain() {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let port = json!({"tcp": listener.local_addr().unwrap().to_string()});
-    let keyway = Keyway::serving(json!([
+    let keyway = checking(json!([
         {"name": "checked", "check": port},
         {"name": "script", "checks": [port, {"args": ["/bin/false"]}]},
         {"name": "docker", "check": {"docker_container_id": "f00", "args": ["false"]}},

@@ -98,7 +98,7 @@ fn an_https_check_verifies_unless_told_not_to() {
     let tls = format!("http.tls = {{ cert_file = {:?}, key_file = {:?} }}", ca.server.cert, ca.server.key);
     let backend = Keyway::builder().settings(tls).arg("--demo").start();
     let check = |skip| json!({"http": format!("{}/healthz", backend.url()), "tls_skip_verify": skip});
-    let keyway = Keyway::serving(json!([checked("10.0.0.1", check(false)), checked("10.0.0.2", check(true))]));
+    let keyway = checking(json!([checked("10.0.0.1", check(false)), checked("10.0.0.2", check(true))]));
     assert_eq!(keyway.addresses(WEB), ["10.0.0.2"]);
 }
 

@@ -16,6 +16,13 @@ fn web(address: &str) -> Value {
     json!({"name": "web", "id": address, "address": address, "port": 80})
 }
 
+/// A slow check does not keep keyway from being ready, so this waits for the first result of each.
+fn checking(services: Value) -> Keyway {
+    let keyway = Keyway::serving(services);
+    eventually("every check's first result", || source(&keyway)["Partial"] == false);
+    keyway
+}
+
 fn source(keyway: &Keyway) -> Value {
     keyway.json("/status")["Sources"][0].take()
 }

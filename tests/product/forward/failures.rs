@@ -32,7 +32,7 @@ fn a_failing_upstream_gives_way_to_the_next() {
         let second = good.address.to_string();
         let keyway = forwarding_to(&bad).args(["--forward", &second]).start();
         assert_eq!(keyway.addresses("www.example"), [V4]);
-        assert_eq!(bad.questions(), ["www.example. A"]);
+        eventually_eq("its question", || bad.questions(), ["www.example. A"]);
         keyway.wait_for_log(&format!("upstream {}", bad.address));
     }
 }

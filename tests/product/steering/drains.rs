@@ -92,8 +92,12 @@ fn an_instance_is_an_id_a_node_or_an_address_and_the_last_needs_force() {
 #[test]
 fn a_drain_expires_and_beats_another_source_of_the_same_backend() {
     let (first, second) = (three_webs(), Script::serving([webs("other", &["passing"; 3])]));
-    let keyway =
-        gateway(&first, &(source("first", &[&first.url()], "") + &source("second", &[&second.url()], ""))).start();
+    // Without a state folder, since a short drain could expire while a slow disk saves it.
+    let sources = source("first", &[&first.url()], "") + &source("second", &[&second.url()], "");
+    let keyway = following(&first.url())
+        .settings(format!("http.admin_token_file = 'admin.token'\n{sources}"))
+        .file("admin.token", "s3cret\n")
+        .start();
     let follower = following(&feed_of(&keyway)).start();
     as_admin(&keyway, "drain web web-1").success();
     first.kill();

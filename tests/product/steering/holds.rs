@@ -65,6 +65,9 @@ fn what_a_mass_removal_took_is_served_as_stale_until_it_registers_again() {
     gateway.wait_for_log("mass removal");
 
     gateway.stop();
+    // Otherwise the script would replay the removal.
+    script.kill();
+    script.up([upsert("db", &["10.0.0.1"])]);
     gateway.restart();
     script.send(upsert("web", &["10.0.0.1", "10.0.0.2"]));
     eventually("web to be live", || gateway.addresses(WEB).len() == 2 && !is_stale(&gateway, WEB));

@@ -21,6 +21,7 @@ server:
     pidfile: ""
     use-syslog: no
     verbosity: 3
+    infra-cache-min-rtt: 4000
     qname-minimisation: yes
     qname-minimisation-strict: yes
     use-caps-for-id: yes

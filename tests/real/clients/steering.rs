@@ -170,7 +170,7 @@ fn a_consul_that_comes_back_empty_costs_no_answer_and_a_drain_reaches_its_prepar
         consul.url()
     );
     let keyway = Keyway::builder().settings(settings).file("admin", "s3cret").start();
-    assert_eq!(keyway.addresses("near.query.consul").len(), 4);
+    eventually_eq("the prepared query", || keyway.addresses("near.query.consul").len(), 4);
     let admin = keyway.path("admin");
     Keyway::run(["drain", "web", "10.0.0.4", "--http", &keyway.url(), "--token-file", admin.to_str().unwrap()])
         .success();

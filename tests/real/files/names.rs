@@ -57,7 +57,9 @@ fn an_agents_folder_gives_the_same_names_and_records() {
     in_namespace(|| {
         ip("address add 10.0.0.5/24 dev lo");
         // The service `api`, and the sidecars of `api`, `web` and `billing`.
-        let _listeners = [9000, 22000, 22002, 22005].map(|port| TcpListener::bind(("0.0.0.0", port)).unwrap());
+        let listeners = [9000, 22000, 22002, 22005].map(|port| TcpListener::bind(("0.0.0.0", port)).unwrap());
+        // Nothing accepts the checks' connections, which would fill the usual queue in ten seconds.
+        listeners.iter().for_each(|listener| socket2::SockRef::from(listener).listen(4096).unwrap());
         let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/real/files/consul.d");
         let consul = Agent::start(&folder);
         let keyway = Keyway::builder().arg("--file").arg(&folder).start();

@@ -175,6 +175,7 @@ fn the_last_proxy_of_a_name_leaves_the_mesh_name() {
     [&kept, &removed].into_iter().for_each(|proxy| consul.register(proxy));
     let keyway = mirroring(&consul);
     let proxies = || keyway.json("/v1/health/connect/web").as_array().unwrap().len();
+    eventually("the first fetch", || keyway.http().is_ok("/v1/health/connect/web"));
     assert_eq!(proxies(), 2);
     consul.deregister(&removed);
     eventually_eq("the proxy to go", proxies, 1);

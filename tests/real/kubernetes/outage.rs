@@ -25,7 +25,8 @@ pub fn a_relist_shows_no_gap(cluster: &Cluster) {
         cluster.compact();
     });
     wait_for_addresses(keyway.dns(), NAME, &["192.0.2.2"]);
-    keyway.wait_for_log("listing again");
+    // A cut that catches a request in flight ends the session, which lists again too.
+    eventually("a new list", || ["listing again", "source is stale"].iter().any(|text| keyway.log().contains(text)));
     let mut seen: Vec<_> = steady.replies().iter().map(Reply::addresses).collect();
     seen.dedup();
     assert_eq!(seen, [["192.0.2.1"], ["192.0.2.2"]]);

@@ -104,13 +104,15 @@ fn discarded_results_are_not_taken_for_health(nomad: &Nomad, keyway: &Keyway) {
     };
     let wait_for =
         |file: &std::path::Path| format!("for i in $(seq 600); do [ -e {file:?} ] && break; sleep 0.1; done");
-    let mut leader = task("leader", format!("trap '' INT TERM; {}", wait_for(&keyway.path("release"))));
+    let (trapped, release) = (keyway.path("trapped"), keyway.path("release"));
+    let mut leader = task("leader", format!("trap '' INT TERM; : > {trapped:?}; {}", wait_for(&release)));
     (leader["Leader"], leader["KillTimeout"]) = (true.into(), (30 * SECOND).into());
     let mut failing = task("failing", format!("{}; exit 1", wait_for(&trigger)));
     failing["RestartPolicy"] = json!({"Attempts": 0, "Mode": "fail"});
     group["Tasks"].as_array_mut().unwrap().extend([leader, failing]);
     nomad.run(&job);
     wait_until_left_out(keyway, "slow", "connection refused");
+    eventually("the leader to ignore signals", || trapped.exists());
 
     let steady = Steady::start(keyway.dns(), "slow.service.consul", SRV);
     keyway.write("fail", "");

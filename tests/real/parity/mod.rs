@@ -10,6 +10,7 @@ mod shared;
 mod survey;
 
 use std::collections::BTreeSet;
+use std::time::Instant;
 
 use self::catalog::{Catalog, LOCAL, LONG_META_NODE, LONG_META_SIZE, LONG_NODE_SERVICE, REMOTE, Registrar};
 use self::question::{ALT_DOMAIN, DOMAIN, Original, ask, show};
@@ -87,9 +88,10 @@ fn compare(catalog: &Catalog, consul: Dns, keyway: Dns) {
     let setup = &Setup { main_domain: DOMAIN.to_owned(), node_ttl: NODE_TTL, keyway_ip: keyway.server.ip() };
     let witness = &Original { dns: consul, instances: catalog.instances() };
     for question in &questions {
-        let (original, mut actual) = (witness.ask_consul(question), ask(keyway, question));
+        let (original, asked) = (witness.ask_consul(question), Instant::now());
+        let mut actual = ask(keyway, question);
         // On a busy machine, a first fetch may take longer than a query waits for it.
-        if actual.is(ServFail) && !original.is(ServFail) {
+        if actual.is(ServFail) && !original.is(ServFail) && asked.elapsed().as_secs() >= 1 {
             actual = ask(keyway, question);
         }
         let actual = &actual;

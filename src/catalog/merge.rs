@@ -7,7 +7,7 @@ use tokio::time::Instant;
 
 use super::observations::{Observed, settle_probe_statuses};
 use super::{
-    Account, Address, AgentLoss, Compiled, DRAIN_CHECK, Instance, Member, Part, Precedence, Registration, Service,
+    Account, Address, AgentLoss, Compiled, DRAIN_CHECK, Few, Instance, Member, Part, Precedence, Registration, Service,
     ServiceId, Snapshot, Source, SourceId, Standing, copy_check,
 };
 
@@ -110,8 +110,8 @@ fn inherit_tags(live: &mut Arc<Instance>, stale: &Instance) {
 }
 
 /// When each failing agent was first seen to fail. The members of `previous` are in index order.
-pub fn agent_losses(members: &[Member], previous: Option<&Service>) -> Box<[AgentLoss]> {
-    let Some(previous) = previous else { return Box::default() };
+pub fn agent_losses(members: &[Member], previous: Option<&Service>) -> Few<AgentLoss> {
+    let Some(previous) = previous else { return Few::default() };
     let loss = |(position, member): (usize, &Member)| {
         let before = previous.position_of(member)?;
         let was_lost = previous.members[before].instance.node.has_lost_agent();

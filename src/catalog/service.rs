@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
-use super::{ClusterService, Instance, PartId, Registration, Route, SourceId, Text, fold};
+use super::{ClusterService, Few, Instance, PartId, Registration, Route, SourceId, Text, fold};
 use crate::key::{Addresses, Key, Scope};
 
 /// Lower-cased throughout.
@@ -24,9 +24,9 @@ pub struct Service {
     pub members: Box<[Member]>,
     /// What each part says of it: live parts first, then in the order of the settings. Empty for a
     /// service that was fetched on demand.
-    pub accounts: Box<[Account]>,
+    pub accounts: Few<Account>,
     /// By position. Few members have one, so they are kept apart.
-    pub agent_losses: Box<[AgentLoss]>,
+    pub agent_losses: Few<AgentLoss>,
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -3,12 +3,12 @@
 use tokio::time::Instant;
 
 use super::{Endpoint, Judged, Policy};
-use crate::catalog::Service;
+use crate::catalog::{Few, Service};
 
 /// The instances that are held down, each with its position in the service and the moment at which
 /// it recovered. Sorted by position.
 #[derive(Default)]
-pub(super) struct HoldDowns(Box<[(usize, Instant)]>);
+pub(super) struct HoldDowns(Few<(usize, Instant)>);
 
 impl HoldDowns {
     /// Compares each endpoint with its `previous` version, and marks those that are held down.
@@ -29,7 +29,7 @@ impl HoldDowns {
                 held.push((position, recovered));
             }
         }
-        Self(held.into())
+        Self(held.into_iter().collect())
     }
 
     /// When the first of them is let go.

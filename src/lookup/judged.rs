@@ -15,7 +15,7 @@ use super::tags::TagIndex;
 use super::verdict::judge;
 use super::{Endpoint, Order, Policy, Rules, Selection, Snapshot, Verdict};
 use crate::catalog::{
-    Compiled, DRAIN_CHECK, Demand, Instance, Member, PROBE_CHECK, Precedence, Service, ServiceId, ServiceKind,
+    Compiled, DRAIN_CHECK, Demand, Few, Instance, Member, PROBE_CHECK, Precedence, Service, ServiceId, ServiceKind,
     SourceId, Supply, Text, agent_losses, copy_check, fold,
 };
 use crate::key::{Addresses, DEFAULT_NAMESPACE};
@@ -100,7 +100,7 @@ impl Judged {
         if let Some(mirrored) = snapshot.service(&id).filter(|_| !is_of_peer && demand.partition.is_none()) {
             members.iter_mut().for_each(|member| mirrored.share_observations(member));
         }
-        let service = Service { id, members: members.into(), accounts: Box::default(), agent_losses };
+        let service = Service { id, members: members.into(), accounts: Few::default(), agent_losses };
 
         let mut policy = snapshot.rules.policy(&service);
         if let Supply::Query { ttl, .. } = supply {

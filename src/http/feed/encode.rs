@@ -72,7 +72,7 @@ pub fn accounts(snapshot: &Snapshot, judged: &Judged) -> Vec<(PartName, Registra
         return vec![(name_of(only.part), Registration { instances, ..Registration::clone(&only.registration) })];
     }
     let mut accounts: Vec<(PartName, Registration)> = Vec::new();
-    for account in &judged.service.accounts {
+    for account in judged.service.accounts.iter() {
         let part = name_of(account.part);
         match accounts.iter_mut().find(|(earlier, _)| *earlier == part) {
             // A part may hold a local service both with and without the datacenter's name.

@@ -1,13 +1,14 @@
 //! The services of one datacenter as they were last read. The catalog shares these very
 //! allocations, so this is no second copy.
 
+use std::ops::Deref;
 use std::sync::Arc;
 
 use foldhash::HashMap;
 use tokio::time::Instant;
 
 use super::{Instances, ServiceChange};
-use crate::catalog::{Instance, Node, Registration, Text};
+use crate::catalog::{Instance, Node, Registration, SharedText, Text};
 use crate::source::Fault;
 use crate::source::consul::api::{Read, Stamp};
 use crate::source::consul::wire;
@@ -25,8 +26,6 @@ pub struct Services {
 
 #[derive(Default)]
 struct Service {
-    /// For the hosts to share, since a pointer is a third of the size of a name.
-    name: Option<Arc<Text>>,
     registration: Arc<Registration>,
     /// The read that it came from, and when that was taken in. `None` for data from before the start.
     read: Option<(Stamp, Instant)>,
@@ -36,7 +35,7 @@ struct Host {
     /// The latest version, for instances to share.
     node: Arc<Node>,
     /// Once for each instance.
-    services: Vec<Arc<Text>>,
+    services: Vec<SharedText>,
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -86,7 +85,7 @@ impl Services {
     }
 
     pub fn on_node(&self, node: &str) -> impl Iterator<Item = &Text> + use<'_> {
-        self.hosts.get(&wire::key(node)).into_iter().flat_map(|host| &host.services).map(Arc::as_ref)
+        self.hosts.get(&wire::key(node)).into_iter().flat_map(|host| &host.services).map(Deref::deref)
     }
 
     /// Replies overtake each other, and after a restore or a renaming the index misleads.
@@ -159,11 +158,11 @@ impl Services {
         if old.instances == instances {
             return;
         }
-        let shared_name = Arc::clone(service.name.get_or_insert_with(|| Arc::new(name.clone())));
+        let shared_name = SharedText::from(name.clone());
         for instance in &mut instances {
             match find(&old.instances, instance) {
                 Some(held) if held == instance => *instance = Arc::clone(held),
-                held => self.host(instance).extend(held.is_none().then(|| Arc::clone(&shared_name))),
+                held => self.host(instance).extend(held.is_none().then(|| shared_name.clone())),
             }
         }
         for gone in old.instances.iter().filter(|held| find(&instances, held).is_none()) {
@@ -196,7 +195,7 @@ impl Services {
     }
 
     /// Makes the instance share its node with the others there, and gives their services.
-    fn host(&mut self, instance: &mut Arc<Instance>) -> &mut Vec<Arc<Text>> {
+    fn host(&mut self, instance: &mut Arc<Instance>) -> &mut Vec<SharedText> {
         let new = || Host { node: Arc::clone(&instance.node), services: Vec::new() };
         let host = self.hosts.entry(wire::key(&instance.node.name)).or_insert_with(new);
         if host.node != instance.node {

@@ -108,6 +108,11 @@ impl Instance {
 }
 
 impl Node {
+    /// Whether it equals `listed` apart from its checks, which a list of nodes lacks.
+    pub fn is_as_listed(&self, listed: &Self) -> bool {
+        *self == Self { checks: self.checks.clone(), ..listed.clone() }
+    }
+
     pub fn has_lost_agent(&self) -> bool {
         self.checks.iter().any(|check| check.is_agent() && check.status != Status::Passing)
     }

@@ -220,7 +220,7 @@ impl Instance {
 impl Node {
     /// The short form, if `listed` says all the rest.
     pub fn beside(node: &catalog::Node, listed: Option<&catalog::Node>) -> Self {
-        if !listed.is_some_and(|listed| *node == catalog::Node { checks: node.checks.clone(), ..listed.clone() }) {
+        if !listed.is_some_and(|listed| node.is_as_listed(listed)) {
             return node.into();
         }
         let checks = node.checks.iter().map(Check::from).collect();

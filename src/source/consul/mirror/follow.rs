@@ -6,13 +6,13 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::scan::Scan;
-use super::services::Verdict;
+use super::services::{Verdict, find};
 use super::set_aside::is_about_one_service;
 use super::unread::Unread;
 use super::{
     Action, Answer, Instances, Mirror, Names, News, Nodes, Note, Query, READ_PRICE, State, Stop, Topic, is_mass_removal,
 };
-use crate::catalog::Text;
+use crate::catalog::{Instance, Text, fold};
 use crate::source::Fault;
 use crate::source::consul::api::{Mode, Read};
 
@@ -265,9 +265,22 @@ impl Mirror {
                 for former_owner in self.services.former_owners(name, &read.value) {
                     self.rereads.confirm(&former_owner);
                 }
+                if !self.is_covered(name) && self.brings_an_unlisted_version_of_a_node(name, &read.value) {
+                    self.rereads.add(name);
+                }
                 self.accept(name, read);
             }
         }
+    }
+
+    /// A change to a node leads to a read of the services that are held on it. One whose first
+    /// instance there was still on its way is not among them, and may bring the node as it was before.
+    fn brings_an_unlisted_version_of_a_node(&self, name: &str, instances: &[Arc<Instance>]) -> bool {
+        let held = self.services.instances(name);
+        let mut arrivals = instances.iter().filter(|instance| find(held, instance).is_none());
+        arrivals.any(|instance| {
+            self.nodes.get(&fold(&instance.node.name)).is_some_and(|listed| !instance.node.is_as_listed(listed))
+        })
     }
 
     pub(super) fn accept(&mut self, name: &Text, read: Read<Instances>) {

@@ -187,7 +187,7 @@ impl Catalog {
         self.checks_index = self.index;
     }
 
-    fn move_node(&mut self, node: &Text, address: u8) {
+    pub fn move_node(&mut self, node: &Text, address: u8) {
         self.touch_node(node);
         self.nodes.get_mut(node).unwrap().address = address;
         self.nodes_index = self.index;

@@ -77,3 +77,15 @@ fn a_service_that_cannot_be_read_harms_no_other() {
         simulate(Setup { has_clients: watch_capacity == 3, ..setup });
     }
 }
+
+#[test]
+fn a_new_instance_follows_a_node_that_moves_while_the_dump_is_on_its_way() {
+    let setup = Setup { services: 70, has_dump: true, dump_time: Duration::from_secs(4), ..Setup::default() };
+    let mut simulation = Simulation::new(0, setup);
+    simulation.run_for(Duration::from_mins(2));
+    simulation.add_to("s1");
+    simulation.run_for(Duration::from_secs(2));
+    simulation.move_node_of_added();
+    simulation.run_for(Duration::from_secs(30));
+    assert!(simulation.shows_all_of("s1"));
+}

@@ -176,6 +176,11 @@ impl Simulation {
         self.leader.add_to(service);
     }
 
+    /// Gives the node of those new instances another address.
+    pub fn move_node_of_added(&mut self) {
+        self.leader.move_node(&"server".into(), 200);
+    }
+
     pub fn shows_all_of(&self, service: &str) -> bool {
         self.services.get(service).is_some_and(|held| held.instances == self.leader.service(service))
     }

@@ -204,7 +204,7 @@ impl Mirror {
             return Err(Stop::Resync);
         }
         let old = std::mem::replace(&mut self.names, names);
-        self.names_index = stamp.index;
+        (self.names_index, self.names_taken) = (stamp.index, self.now());
         self.start_watches();
         for (name, digest) in &self.names {
             if old.get(name) != Some(digest) && !self.is_covered(name) {
@@ -255,8 +255,10 @@ impl Mirror {
     }
 
     fn take_service(&mut self, name: &Text, read: Read<Instances>) {
-        // The service may have gone since, and neither a watch nor a list would say so.
-        let is_unlisted = !read.value.is_empty() && !read.stamp.is_consistent && !self.names.contains_key(name);
+        // The service may have gone since, and neither a watch nor a list would say so. Only the leader
+        // can overrule the list, and only if it was asked after that came.
+        let overrules_list = read.stamp.is_consistent && read.stamp.asked > self.names_taken;
+        let is_unlisted = !read.value.is_empty() && !overrules_list && !self.names.contains_key(name);
         match self.services.judge(name, &read) {
             Verdict::Outdated => {}
             Verdict::Doubtful => self.rereads.confirm(name),

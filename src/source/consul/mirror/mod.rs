@@ -69,6 +69,8 @@ pub struct Mirror {
     datacenter: Option<Text>,
     names: Names,
     names_index: u64,
+    /// When the list of names last changed while following.
+    names_taken: Instant,
     nodes: Arc<Nodes>,
     nodes_index: u64,
     services: Services,
@@ -129,6 +131,7 @@ impl Mirror {
             datacenter: None,
             names: held.into_keys().map(|name| (name, 0)).collect(),
             names_index: 0,
+            names_taken: now,
             nodes: Arc::new(nodes.into_iter().map(|node| (fold(&node.name), node)).collect()),
             nodes_index: 0,
             services,

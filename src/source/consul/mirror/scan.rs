@@ -86,9 +86,10 @@ impl Scan {
         self.unanswered == 0
     }
 
-    /// The services that have instances in `held`, and none in this scan.
+    /// The services that have instances in `held`, or may have, and none in this scan.
     pub fn emptied(&self, held: &Services) -> Vec<Text> {
-        let with_instances = held.iter().filter(|(_, held)| !held.instances.is_empty()).map(|(name, _)| name);
+        let with_instances = held.iter().filter(|(name, own)| !own.instances.is_empty() || held.is_set_aside(name));
+        let with_instances = with_instances.map(|(name, _)| name);
         with_instances.filter(|name| self.count(name) == 0 && !self.unreadable.contains_key(*name)).cloned().collect()
     }
 

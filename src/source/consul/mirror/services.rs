@@ -96,6 +96,10 @@ impl Services {
         if is_not_newer && last.is_some_and(|(old, _)| new.asked < old.asked) {
             return Verdict::Outdated;
         }
+        // A service that has never been read holds nothing, which is not to say that it has nothing.
+        if read.value.is_empty() && !new.is_consistent && self.is_set_aside(name) {
+            return Verdict::Doubtful;
+        }
         if read.value == held {
             return Verdict::Accept;
         }

@@ -166,7 +166,7 @@ impl Catalog {
         (self.names_index, self.checks_index) = (self.index, self.index);
     }
 
-    fn deregister(&mut self, node: Text, id: Text) {
+    pub fn deregister(&mut self, node: Text, id: Text) {
         self.index += 1;
         let row = self.instances.remove(&(node, id)).unwrap();
         self.service_indexes.insert(row.service, self.index);

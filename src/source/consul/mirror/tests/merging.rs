@@ -10,6 +10,7 @@ use super::super::failing::Failing;
 use super::super::services::{Services, Verdict};
 use super::super::{Checks, FailingList, Instances, ServiceChange};
 use crate::catalog::{Check, Instance, Node, Status, Text};
+use crate::source::Fault;
 use crate::source::consul::api::{Read, Stamp};
 
 const WEB: &Text = &Text::const_new("web");
@@ -59,6 +60,16 @@ async fn only_a_higher_index_or_the_leader_changes_a_service() {
         suspect.stamp.is_consistent = true;
         assert_eq!(services.judge(WEB, &suspect), Verdict::Accept);
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn only_the_leader_may_say_that_a_service_which_was_never_read_is_empty() {
+    let mut services = Services::default();
+    services.fail(WEB, Fault::new("too large"));
+    let mut empty = read(1, &[]).await;
+    assert_eq!(services.judge(WEB, &empty), Verdict::Doubtful);
+    empty.stamp.is_consistent = true;
+    assert_eq!(services.judge(WEB, &empty), Verdict::Accept);
 }
 
 #[tokio::test(start_paused = true)]

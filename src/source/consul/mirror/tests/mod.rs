@@ -89,3 +89,16 @@ fn a_new_instance_follows_a_node_that_moves_while_the_dump_is_on_its_way() {
     simulation.run_for(Duration::from_secs(30));
     assert!(simulation.shows_all_of("s1"));
 }
+
+#[test]
+fn a_late_reply_from_the_leader_does_not_bring_a_removed_service_back() {
+    let mut simulation = Simulation::new(0, Setup { services: 8, watch_capacity: 50, ..Setup::default() });
+    simulation.add_to("s1");
+    simulation.run_for(Duration::from_secs(10));
+    assert!(simulation.has("s1"));
+    let late = simulation.remove_after_a_read("s1");
+    simulation.run_for(Duration::from_secs(5));
+    simulation.handle(late);
+    simulation.run_for(Duration::from_secs(5));
+    assert!(!simulation.has("s1"));
+}

@@ -181,6 +181,20 @@ impl Simulation {
         self.leader.move_node(&"server".into(), 200);
     }
 
+    /// Removes the service's instances. Gives the leader's reply from just before, for the test to hold back.
+    pub fn remove_after_a_read(&mut self, service: &str) -> Event {
+        let reply = self.answer(Query::Confirm(service.into()), self.now).unwrap();
+        for instance in self.leader.service(service) {
+            self.leader.deregister(instance.node.name.clone(), instance.id.clone());
+        }
+        self.last_empty.insert(service.into(), self.now);
+        Event::Answered(reply)
+    }
+
+    pub fn has(&self, service: &str) -> bool {
+        self.services.contains_key(service)
+    }
+
     pub fn shows_all_of(&self, service: &str) -> bool {
         self.services.get(service).is_some_and(|held| held.instances == self.leader.service(service))
     }
